@@ -12,7 +12,7 @@ _READS = ("survey", "product", "transposed_product", "fused_curved_product", "ro
 
 
 def count_passes(model: Any, X: Any, y: Any) -> float:
-    """A product serves all classes in one read. Coordinate passes are averaged over classes."""
+    """A product serves all classes in one read. A coordinate pass serves one panel's."""
     products: list[int] = []
     coordinate_passes: list[float] = []
 
@@ -32,7 +32,7 @@ def count_passes(model: Any, X: Any, y: Any) -> float:
         def call(*arguments: Any) -> Any:
             assert kernel is not None
             result = kernel(*arguments)
-            coordinate_passes.append(result[3] / (matrix.entries + 8 * matrix.shape[0]))
+            coordinate_passes.append(result[2] / (matrix.entries + 8 * matrix.shape[0]))
             return result
 
         return call if kernel else None
@@ -43,4 +43,4 @@ def count_passes(model: Any, X: Any, y: Any) -> float:
                 patches.enter_context(mock.patch.object(kind, name, counted(getattr(kind, name))))
         patches.enter_context(mock.patch.object(HostCsr, "coordinate_kernel", counted_kernel))
         model.fit(X, y)
-    return sum(products) + sum(coordinate_passes) / len(model.coef_)
+    return sum(products) + sum(coordinate_passes)

@@ -65,6 +65,7 @@ def backend(request, monkeypatch):
         request.getfixturevalue("compiled")
     else:
         monkeypatch.setattr("gpulin._arrays.host.matrix.load_kernels", lambda: None)
+        monkeypatch.setattr("gpulin._arrays.host.backend.MAX_DENSIFIED_CELLS", 0)
     return Backend("cpu")
 
 

@@ -105,6 +105,33 @@ def test_a_sampled_gram_matrix_is_close_to_the_whole():
     np.testing.assert_allclose(gram[:4, :4], X.T @ (weights[:, None] * X), rtol=0.1)
 
 
+@pytest.mark.parametrize("bias", [0.0, 2.0])
+def test_the_gram_matrix_of_short_unsorted_rows_is_exact(compiled, bias):
+    generator = np.random.default_rng(0)
+    X = scipy.sparse.random_array((500, 60), density=0.05, format="csr", rng=generator)
+    X = X[:, generator.permutation(60)]
+    weights = generator.random(500) * (generator.random(500) < 0.8)
+    features = read_features(X)
+    matrix = choose_backend("cpu", features, 0, 2).matrix(features.values)
+    padded = np.column_stack([X.toarray(), np.full(500, bias)])
+    assert not X.has_sorted_indices
+    assert matrix.gram_cost < 60 * 60 / 2
+    np.testing.assert_allclose(matrix.gram(weights, bias, 500), padded.T @ (weights * padded.T).T)
+
+
+def test_only_a_small_and_full_csr_matrix_is_made_dense():
+    def wrapped(rows, density):
+        X = scipy.sparse.random_array((rows, 400), density=density, format="csr", rng=0)
+        features = read_features(X)
+        return X, choose_backend("cpu", features, 0, 1).matrix(features.values)
+
+    X, matrix = wrapped(100, 0.5)
+    assert not matrix.is_sparse
+    np.testing.assert_array_equal(matrix.rows(np.arange(100)), X.toarray())
+    assert wrapped(100, 0.1)[1].is_sparse
+    assert wrapped(400, 0.5)[1].is_sparse
+
+
 def _elementwise(ops, grid, by_row, by_column, factor):
     result = ops.where(grid > by_row, ops.exp(-ops.abs(grid)), ops.minimum(grid, 0.5)) * factor
     return result, result * by_column, grid

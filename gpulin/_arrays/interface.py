@@ -14,6 +14,8 @@ import numpy as np
 Array: TypeAlias = Any
 """A NumPy or CuPy array or, inside a formula, a stand-in for one."""
 
+_COST_OF_SAMPLING_A_CELL = 100
+
 
 class Ops(Protocol):
     """The functions that a formula may use, besides arithmetic, comparisons, `&` and `|`."""
@@ -38,6 +40,8 @@ class Backend(ABC):
     name: str
     xp: Any
     is_host: bool
+    threads: int = 1
+    """How many items `map` takes at once."""
     steps_per_sync: int
     """How many steps a loop should queue before it reads a result to decide whether to stop."""
 
@@ -165,6 +169,11 @@ class Matrix(ABC):
     @abstractmethod
     def batches(self, order: np.ndarray, size: int) -> Batches:
         """Cut the rows listed in `order` into batches."""
+
+    @property
+    def gram_cost(self) -> float:
+        """What a row costs `gram`, in multiply-adds of a large dense matrix product."""
+        return self.shape[1] * (self.shape[1] / 2 + _COST_OF_SAMPLING_A_CELL)
 
     def fused_curved_product(
         self, direction: Array, bias: float, curvature: Array, centred: bool, out: Array

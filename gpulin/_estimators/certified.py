@@ -96,7 +96,7 @@ class CertifiedClassifier(LinearClassifier):
 
     def _solve(self, problem: Problem, start: np.ndarray, progress: Progress) -> Solution:
         """Under `warm_start` the duals are kept too: weights alone say little about them."""
-        keep = self.warm_start and problem.loss.scalar_dual is not None
+        keep = self.warm_start
         usable = keep and np.shape(self._duals) == problem.signs.shape
         duals = self._duals if usable else None
         solution = solve_certified(problem, start, duals, float(self.tol), self.max_iter, progress)

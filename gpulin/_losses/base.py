@@ -39,15 +39,16 @@ class Loss(ABC):
 class ScalarDual(NamedTuple):
     """One row of the dual problem, in the Python that Numba compiles.
 
-    The loss is the largest `earning(dual) - dual * margin` over the duals in its domain, which
-    starts at 0. A dual is `-sign * slope`.
+    The loss is the largest `earning(dual, sign) - dual * margin` over the duals in its domain,
+    which starts at 0. A dual is `-sign * slope`. A coupled loss sums that over a row's columns,
+    and its `step` and `gap` take vectors, as in `softmax.py`.
     """
 
-    step: Callable[[float, float, float], float]
+    step: Callable[..., float]
     """From `(dual, margin, norm)`, a dual that raises the above less `norm * change**2 / 2`."""
-    gap: Callable[[float, float], float]
+    gap: Callable[..., float]
     """From `(dual, margin)`, roughly how far the above is below the loss."""
-    earning: Callable[[float], float]
+    earning: Callable[[float, float], float]
 
 
 class CertifiedLoss(Loss):
@@ -56,7 +57,7 @@ class CertifiedLoss(Loss):
     smooth: ClassVar[bool] = True
     typical_curvature: ClassVar[float] = 1.0
     """Roughly, the mean curvature of rows at an optimum."""
-    scalar_dual: ClassVar[ScalarDual | None] = None
+    scalar_dual: ClassVar[ScalarDual]
 
     @abstractmethod
     def expand(
@@ -76,6 +77,12 @@ class CertifiedLoss(Loss):
     @abstractmethod
     def conjugate(self, ops: Ops, slopes: Array, signs: Array) -> Array:
         """Terms of the convex conjugate, at feasible slopes."""
+
+    def value_and_expansion(
+        self, ops: Ops, scores: Array, signs: Array, *smoothing: Array
+    ) -> tuple[Array, Array, Array]:
+        """`value` and `expand`, for a loss to override if they share much work."""
+        return self.value(ops, scores, signs), *self.expand(ops, scores, signs, *smoothing)
 
     def slope(self, ops: Ops, scores: Array, signs: Array) -> Array:
         return self.expand(ops, scores, signs)[0]

@@ -16,7 +16,7 @@ def _hinge_gap(dual: float, margin: float) -> float:
     return max(1 - margin, 0.0) - dual * (1 - margin)
 
 
-def _hinge_earning(dual: float) -> float:
+def _hinge_earning(dual: float, _sign: float) -> float:
     return dual
 
 
@@ -28,7 +28,7 @@ def _squared_hinge_gap(dual: float, margin: float) -> float:
     return (max(1 - margin, 0.0) - 0.5 * dual) ** 2 + dual * max(margin - 1, 0.0)
 
 
-def _squared_hinge_earning(dual: float) -> float:
+def _squared_hinge_earning(dual: float, _sign: float) -> float:
     return dual * (1 - 0.25 * dual)
 
 

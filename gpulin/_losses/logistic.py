@@ -24,7 +24,7 @@ def _logistic_gap(dual: float, margin: float) -> float:
     return 0.5 * (dual - target) ** 2 / (middle * (1 - middle) + 1e-300)
 
 
-def _logistic_earning(dual: float) -> float:
+def _logistic_earning(dual: float, _sign: float) -> float:
     if not 0 < dual < 1:
         return 0.0
     return -dual * math.log(dual) - (1 - dual) * math.log1p(-dual)

@@ -8,10 +8,13 @@ from gpulin._arrays import Array
 from gpulin._solvers.certificate import feasible
 from gpulin._solvers.coordinate import solve_coordinate
 from gpulin._solvers.newton import solve_newton
+from gpulin._solvers.preconditioner import plan_gram
 from gpulin._solvers.problem import Problem, Progress, Solution, Status
+from gpulin._solvers.stiffness import has_stiff_features
 
 _FLOAT64 = np.dtype(np.float64)
 _DEFAULT_NEWTON_ITERATIONS = 1000
+_CHEAP_GRAM_STEPS = 12
 _UNLIMITED = 2**62
 
 
@@ -25,7 +28,7 @@ def solve_certified(
 ) -> Solution:
     """`max_iter` covers all solvers together: passes of coordinate descent, and Newton steps.
 
-    `start_duals` is `abs(slopes)` of an earlier solution, for a loss with a scalar dual.
+    `start_duals` is `abs(slopes)` of an earlier solution.
     """
     slopes = None
     if start_duals is not None:  # the loss may have changed since
@@ -39,6 +42,12 @@ def solve_certified(
     return dataclasses.replace(better, iterations=solution.iterations + cold.iterations)
 
 
+def _suits_newton(problem: Problem) -> bool:
+    """Few and frequent features slow coordinate descent, and make a Gram matrix cheap."""
+    cheap = plan_gram(problem).steps_per_build <= _CHEAP_GRAM_STEPS
+    return problem.loss.smooth and cheap and has_stiff_features(problem)
+
+
 def _solve(
     problem: Problem,
     start: np.ndarray,
@@ -50,7 +59,7 @@ def _solve(
     matrix, loss = problem.matrix, problem.loss
     best: Solution | None = None
     spent = 0
-    if loss.scalar_dual and (kernel := matrix.coordinate_kernel(loss.scalar_dual)):
+    if not _suits_newton(problem) and (kernel := matrix.coordinate_kernel(loss.scalar_dual)):
         best = solve_coordinate(
             problem, kernel, start, slopes, tol, max_iter or _UNLIMITED, progress
         )

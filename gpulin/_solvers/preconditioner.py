@@ -5,9 +5,12 @@ badly scaled and correlated columns harmless. It is built, and later rebuilt, wh
 gradients have spent as much as building it would, so it at most doubles an easy problem's time.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gpulin._arrays import Array, Ops
+from gpulin._solvers.problem import Problem
 from gpulin._solvers.shard import Shard
 
 MAX_GRAM_WIDTH = 2049
@@ -20,7 +23,30 @@ _DIAGONAL_SHARE = 0.01
 # Rough costs, in multiply-adds of a large dense matrix product.
 _CALL_COST = 4_000_000
 _COST_OF_READING_AN_ENTRY = 20
-_COST_OF_SAMPLING_A_CELL = 100
+# A sample may grow until it costs this many steps, and a build this cheap is made at the start.
+_CHEAP_STEPS = 4
+
+
+class GramPlan(NamedTuple):
+    groups: int
+    """How many Gram matrices serve the columns."""
+    sample_size: int
+    steps_per_build: float
+    """The cost of a build, in steps of conjugate gradients. Infinite if there will be none."""
+
+
+def plan_gram(problem: Problem) -> GramPlan:
+    matrix, columns, is_host = problem.matrix, problem.signs.shape[1], problem.backend.is_host
+    rows, width = matrix.shape[0], matrix.shape[1] + 1
+    if width > MAX_GRAM_WIDTH or not (is_host or width**2 <= max(matrix.entries // 32, 2**16)):
+        return GramPlan(1, 0, np.inf)
+    # On a GPU one Gram matrix serves all columns, so that launches don't grow with them.
+    groups = columns if is_host and columns * width**2 <= _MAX_GRAM_ELEMENTS else 1
+    step = matrix.entries * (_COST_OF_READING_AN_ENTRY + 2 * columns)
+    cheap_rows = int(_CHEAP_STEPS * step / (groups * matrix.gram_cost + 1))
+    sample_size = max(_SAMPLE_ROWS_PER_FEATURE * width, 1024, cheap_rows)
+    build = min(sample_size, rows) * matrix.gram_cost + 2 * width**3
+    return GramPlan(groups, sample_size, groups * (build + _CALL_COST) / (step + _CALL_COST))
 
 
 class Preconditioner:
@@ -33,19 +59,8 @@ class Preconditioner:
         self._mean_squares = self._backend.from_host(mean_squares, shard.dtype)
         self._diagonal = self._backend.xp.empty((width, columns), dtype=shard.dtype)
         self._inverses: list[Array] = []
-        self._steps_since_built = 0
-
-        # On a GPU one Gram matrix serves all columns, so that launches don't grow with them.
-        separate = self._backend.is_host and columns * width**2 <= _MAX_GRAM_ELEMENTS
-        self._groups = columns if separate else 1
-        self._sample_size = max(_SAMPLE_ROWS_PER_FEATURE * width, 1024)
-        sampled = min(self._sample_size, rows)
-        build = sampled * width * (width / 2 + _COST_OF_SAMPLING_A_CELL) + 2 * width**3
-        step = matrix.entries * (_COST_OF_READING_AN_ENTRY + 2 * columns)
-        self._steps_per_build = self._groups * (build + _CALL_COST) / (step + _CALL_COST)
-        small = width**2 <= max(matrix.entries // 32, 2**16)
-        if width > MAX_GRAM_WIDTH or not (small or self._backend.is_host):
-            self._steps_per_build = np.inf
+        self._groups, self._sample_size, self._steps_per_build = plan_gram(problem)
+        self._steps_since_built = _CHEAP_STEPS
 
     @property
     def max_steps(self) -> int:

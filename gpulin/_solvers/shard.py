@@ -80,8 +80,8 @@ def _choose(ops: Ops, old: Array, new: Array, flags: Array) -> tuple[Array]:
 def _expansion(
     ops: Ops, scores: Array, signs: Array, costs: Array, loss: CertifiedLoss, *smoothing: Array
 ) -> tuple[Array, ...]:
-    slopes, curvature = loss.expand(ops, scores, signs, *smoothing)
-    value, weighted = loss.value(ops, scores, signs), costs * curvature
+    value, slopes, curvature = loss.value_and_expansion(ops, scores, signs, *smoothing)
+    weighted = costs * curvature
     diagonal = weighted * (1 - curvature) if loss.coupled else weighted
     results = (slopes, costs * slopes, weighted, costs * value, diagonal)
     if loss.smooth:  # a true slope leaves no gap in its row

@@ -17,21 +17,26 @@ _SOFTENING = 3.0
 _MIN_STIFF_SHARE = 0.3
 
 
+def _limit(problem: Problem, level: int) -> float:
+    curvature = problem.costs.mean() * problem.loss.typical_curvature
+    return _STIFFNESS_LIMIT * _SOFTENING**level / curvature
+
+
+def has_stiff_features(problem: Problem, level: int = 0) -> bool:
+    """A pass is quicker with none, so they must hold much of the rows' length."""
+    squares, limit = problem.matrix.column_squares, _limit(problem, level)
+    return bool(np.sum(squares[squares > limit] - limit) >= _MIN_STIFF_SHARE * squares.sum())
+
+
 class Metric:
     """Each column's compliance, `1 / m`, and the rows' squared norms under it."""
 
     def __init__(self, problem: Problem, level: int) -> None:
         matrix, bias = problem.matrix, problem.bias
         squares = np.append(matrix.column_squares, matrix.shape[0] * bias**2)
-        limit = (
-            _STIFFNESS_LIMIT
-            * _SOFTENING**level
-            / (problem.costs.mean() * problem.loss.typical_curvature)
-        )
+        limit = _limit(problem, level)
         stiff = squares > limit
-        # A pass is quicker with no stiff feature, so they must hold much of the rows' length.
-        if np.sum(squares[:-1][stiff[:-1]] - limit) < _MIN_STIFF_SHARE * squares[:-1].sum():
-            stiff[:-1] = False
+        stiff[:-1] &= has_stiff_features(problem, level)
         stiff[-1] |= problem.free_intercept
         self.stiff_columns = np.flatnonzero(stiff)
         self.compliance = np.ones(len(squares), matrix.dtype)

@@ -24,6 +24,7 @@ def warm_duals(
         backend.apply(_implied_slopes, slopes, signs, loss, out=[slopes])
     problem.transposed_product(problem.costs * slopes, gradient, sums)
     norms = np.sum(np.square(gradient * problem.penalised), axis=0, dtype=float)
+    norms, sums = norms.reshape(problem.count, -1).sum(axis=1), np.empty((1, problem.count))
     values = []
     for scale in _SCALES:
         backend.apply(_conjugates, scale * slopes, signs, problem.costs, loss, sums=sums)

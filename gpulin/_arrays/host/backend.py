@@ -17,6 +17,14 @@ from gpulin._arrays.host.threads import run_from_queue, serial_blas, thread_coun
 from gpulin._arrays.intake import CsrParts, grouping_parts, stored_values, to_numpy, working_dtype
 from gpulin._arrays.interface import Array, Backend, Formula, Matrix
 
+# SciPy takes longer to set up a product of this size than BLAS takes to finish it.
+MAX_DENSIFIED_CELLS = 100_000
+
+
+def _is_small_and_full(matrix: HostCsr) -> bool:
+    cells = matrix.shape[0] * matrix.shape[1]
+    return cells <= min(MAX_DENSIFIED_CELLS, 4 * matrix.entries) and not matrix.kernels()
+
 
 class HostBackend(Backend):
     name = "cpu"
@@ -45,6 +53,8 @@ class HostBackend(Backend):
                 stored, to_numpy(values.indices), to_numpy(values.indptr), values.shape
             )
             matrix = HostCsr(self, parts)
+            if reused and _is_small_and_full(matrix):
+                matrix = HostDense(self, matrix.rows(np.arange(matrix.shape[0])).toarray())
         else:
             matrix = HostDense(self, np.asarray(stored))
         if reused:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.sparse
 
-from gpulin._arrays.host.matrix import HostMatrix
-from gpulin._arrays.host.threads import run_in_lanes
+from gpulin._arrays.host.matrix import HostMatrix, importance_sample
+from gpulin._arrays.host.threads import run_in_lanes, spans
 from gpulin._arrays.intake import CsrParts, working_dtype
 from gpulin._arrays.interface import Array, Matrix
 
@@ -21,6 +21,8 @@ _MIN_BLOCK_WORK = 1 << 17
 _MAX_BLOCK_WORK = 1 << 27
 # SciPy copies a block's values to change their type.
 _MAX_SCIPY_BLOCK_ENTRIES = 1 << 19
+# In the units of `Matrix.gram_cost`.
+_COST_OF_A_PAIR = 12
 
 
 class HostCsr(HostMatrix):
@@ -140,6 +142,26 @@ class HostCsr(HostMatrix):
 
         run_in_lanes(work, self._blocks(1), self.backend.threads)
         return out
+
+    @functools.cached_property
+    def gram_cost(self) -> float:
+        lengths = np.diff(self._indptr).astype(float)
+        by_pairs = _COST_OF_A_PAIR * float(lengths @ (lengths + 10)) / (2 * len(lengths))
+        return min(by_pairs, super().gram_cost) if self._kernels else super().gram_cost
+
+    def gram(self, row_weights: Array, bias: float, sample_size: int) -> Array:
+        if self.gram_cost == super().gram_cost:
+            return super().gram(row_weights, bias, sample_size)
+        rows, weights = importance_sample(row_weights, sample_size)
+
+        def add(part: slice, total: np.ndarray) -> None:
+            self._kernels.add_half_gram(*self._csr, rows[part], weights[part], bias, total)
+
+        half = np.empty((self.shape[1] + 1,) * 2)
+        self.sum_over_blocks(add, spans(len(rows), 1 + len(rows) // self.backend.threads), half)
+        gram = (half + half.T).astype(row_weights.dtype)
+        np.fill_diagonal(gram, half.diagonal())
+        return gram
 
     def rows(self, rows: np.ndarray) -> Any:
         starts = self._indptr[rows]

@@ -44,11 +44,11 @@ class HostMatrix(Matrix):
         return _HostBatches(self, order, size)
 
     def gram(self, row_weights: Array, bias: float, sample_size: int) -> Array:
-        rows, weights = _importance_sample(row_weights, sample_size)
+        rows, weights = importance_sample(row_weights, sample_size)
         scales = np.sqrt(weights).astype(row_weights.dtype)[:, None]
         width = self.shape[1] + 1
         gram = np.zeros((width, width), scales.dtype)
-        for chunk in spans(len(rows), max(256, 2**19 // width)):
+        for chunk in spans(len(rows), max(256, 2**18 // width)):
             picked = self.rows(rows[chunk])
             scaled = np.empty((picked.shape[0], width), scales.dtype)
             dense = picked.toarray() if self.is_sparse else picked
@@ -70,7 +70,7 @@ class HostMatrix(Matrix):
             out += total
 
 
-def _importance_sample(weights: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+def importance_sample(weights: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """About `size` rows, picked in proportion to weight, and weights that keep sums unbiased."""
     rows = np.flatnonzero(weights > 0)
     weights = weights[rows]

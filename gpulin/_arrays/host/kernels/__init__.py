@@ -2,6 +2,7 @@
 
 from gpulin._arrays.host.kernels.compiling import csr_arguments, frozen
 from gpulin._arrays.host.kernels.coordinate import bind_coordinate_passes
+from gpulin._arrays.host.kernels.gram import add_half_gram
 from gpulin._arrays.host.kernels.minibatch import bind_csr_minibatch, bind_dense_minibatch
 from gpulin._arrays.host.kernels.products import (
     add_column_squares,
@@ -14,6 +15,7 @@ from gpulin._arrays.host.kernels.products import (
 __all__ = [
     "add_column_squares",
     "add_curved_product",
+    "add_half_gram",
     "add_transposed_product",
     "bind_coordinate_passes",
     "bind_csr_minibatch",

@@ -1,6 +1,7 @@
 """How kernels are compiled, and how arguments are presented so that few versions are needed."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -23,11 +24,22 @@ def kernel(function: Callable[..., Any]) -> Any:
     return _with_disk_cache(functools.partial(numba.njit, function, nogil=True, **_OPTIONS))
 
 
+def helper(function: Callable[..., Any]) -> Any:
+    """Part of a kernel. It compiles faster for having no entry point from Python."""
+    return numba.extending.register_jitable(**_OPTIONS)(function)
+
+
 @functools.cache
 def scalar_function(function: Callable[..., float]) -> Any:
     """Compile a loss's scalar form. Kernels take its address, which keeps them cacheable."""
-    signature = numba.float64(*[numba.float64] * function.__code__.co_argcount)
-    return _with_disk_cache(lambda cache: numba.cfunc(signature, cache=cache)(function))
+    number, vector = numba.float64, numba.types.CPointer(numba.float64)
+    parameters = inspect.signature(function).parameters.values()
+    signature = number(*(number if each.annotation is float else vector for each in parameters))
+    return _with_disk_cache(functools.partial(_compile_callback, function, signature))
+
+
+def _compile_callback(function: Callable[..., float], signature: Any, cache: bool) -> Any:
+    return numba.cfunc(signature, cache=cache, error_model="numpy")(function)
 
 
 def frozen(array: np.ndarray) -> np.ndarray:

@@ -13,6 +13,8 @@ from numba.extending import intrinsic
 
 _WIDTHS = (16, 8, 4, 2, 1)
 _FLAGS = ("contract",)
+# Below this many entries, setting up an unrolled loop costs more than it saves.
+_SHORT_ROW = 40
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -25,15 +27,18 @@ class _SparseRow:
 
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
         self._context, self._builder, self._types = context, builder, signature.args
-        self._data, self._indices, self._matrix, self._vector = (
-            context.make_array(self._types[i])(context, builder, values[i]) for i in (0, 1, 4, 5)
-        )
+        self._values = values
+        self._data, self._indices, self._matrix = (self._array(i) for i in (0, 1, 4))
         self._start, self._stop = (
             context.cast(builder, values[i], self._types[i], types.int64) for i in (2, 3)
         )
         self._columns = builder.extract_value(self._matrix.shape, 1)
         self._float = self._types[4].dtype
         self._alignment = self._float.bitwidth // 8
+
+    def _array(self, position: int) -> Any:
+        make = self._context.make_array(self._types[position])
+        return make(self._context, self._builder, self._values[position])
 
     def for_each_strip(self, emit: Callable[[Any, Any], None]) -> None:
         builder, first = self._builder, _INT64(0)
@@ -49,22 +54,27 @@ class _SparseRow:
     def _strip(self, array: Any, offset: Any, strip: Any) -> Any:
         return self._builder.bitcast(self._builder.gep(array.data, [offset]), strip.as_pointer())
 
-    def _read_entry(self, entry: Any, strip: Any, column: Any) -> tuple[Any, Any]:
-        """The entry's value in every lane, and the address of its strip of the matrix."""
+    def _value_and_index(self, entry: Any) -> tuple[Any, Any]:
         builder, cast = self._builder, self._context.cast
         value = builder.load(builder.gep(self._data.data, [entry]))
-        value = cast(builder, value, self._types[0].dtype, self._float)
         index = builder.load(builder.gep(self._indices.data, [entry]))
-        index = cast(builder, index, self._types[1].dtype, types.int64)
+        return (
+            cast(builder, value, self._types[0].dtype, self._float),
+            cast(builder, index, self._types[1].dtype, types.int64),
+        )
+
+    def _read_entry(self, entry: Any, strip: Any, column: Any) -> tuple[Any, Any]:
+        """The entry's value in every lane, and the address of its strip of the matrix."""
+        builder, (value, index) = self._builder, self._value_and_index(entry)
         lanes = builder.insert_element(strip(ir.Undefined), value, _INT32(0))
         lanes = builder.shuffle_vector(lanes, lanes, ir.VectorType(_INT32, strip.count)(None))
         offset = builder.add(builder.mul(index, self._columns), column)
         return lanes, self._strip(self._matrix, offset, strip)
 
-    def _add_product(self, address: Any, left: Any, right: Any) -> None:
+    def _add_product(self, address: Any, left: Any, right: Any, flags: Any = _FLAGS) -> None:
         builder = self._builder
-        term = builder.fmul(left, right, flags=_FLAGS)
-        total = builder.fadd(builder.load(address, align=self._alignment), term, flags=_FLAGS)
+        term = builder.fmul(left, right, flags=flags)
+        total = builder.fadd(builder.load(address, align=self._alignment), term, flags=flags)
         builder.store(total, address, align=self._alignment)
 
     def gather(self, strip: Any, column: Any) -> None:
@@ -73,15 +83,40 @@ class _SparseRow:
         with self._entries() as (entry, _):
             value, address = self._read_entry(entry, strip, column)
             self._add_product(total, value, builder.load(address, align=self._alignment))
-        target = self._strip(self._vector, column, strip)
+        target = self._strip(self._array(5), column, strip)
         builder.store(builder.load(total), target, align=self._alignment)
 
     def scatter(self, strip: Any, column: Any) -> None:
-        source = self._strip(self._vector, column, strip)
+        source = self._strip(self._array(5), column, strip)
         factors = self._builder.load(source, align=self._alignment)
         with self._entries() as (entry, _):
             value, address = self._read_entry(entry, strip, column)
             self._add_product(address, value, factors)
+
+    def dot(self) -> Any:
+        builder = self._builder
+        total = cgutils.alloca_once_value(builder, self._context.get_constant(self._float, 0))
+        is_short = builder.icmp_signed(
+            "<", builder.sub(self._stop, self._start), _INT64(_SHORT_ROW)
+        )
+        # LLVM unrolls and vectorises only the sum that it may reorder.
+        with builder.if_else(is_short) as branches:
+            for branch, flags in zip(branches, (_FLAGS, (*_FLAGS, "reassoc", "nsz")), strict=True):
+                with branch, self._entries() as (entry, _):
+                    value, index = self._value_and_index(entry)
+                    weight = builder.load(builder.gep(self._matrix.data, [index]))
+                    self._add_product(total, value, weight, flags)
+        return builder.load(total)
+
+    def add(self) -> None:
+        factor = self._context.cast(self._builder, self._values[5], self._types[5], self._float)
+        with self._entries() as (entry, _):
+            value, index = self._value_and_index(entry)
+            self._add_product(self._builder.gep(self._matrix.data, [index]), value, factor)
+
+
+def _are_contiguous(*arrays: Any) -> bool:
+    return all(array.layout == "C" for array in arrays)
 
 
 def _row_intrinsic(emit: Callable[[_SparseRow, Any, Any], None]) -> Any:
@@ -92,8 +127,7 @@ def _row_intrinsic(emit: Callable[[_SparseRow, Any, Any], None]) -> Any:
             row = _SparseRow(context, builder, signature, values)
             row.for_each_strip(lambda strip, column: emit(row, strip, column))
 
-        contiguous = all(array.layout == "C" for array in (data, indices, matrix, vector))
-        if not contiguous or matrix.dtype != vector.dtype:
+        if not _are_contiguous(data, indices, matrix, vector) or matrix.dtype != vector.dtype:
             return None
         return types.void(data, indices, start, stop, matrix, vector), generate
 
@@ -104,6 +138,31 @@ def _row_intrinsic(emit: Callable[[_SparseRow, Any, Any], None]) -> Any:
 # `matrix += outer(row, vector)`.
 gather_row = _row_intrinsic(_SparseRow.gather)
 scatter_row = _row_intrinsic(_SparseRow.scatter)
+
+
+@intrinsic
+def _sparse_dot(_typing: Any, data: Any, indices: Any, start: Any, stop: Any, column: Any) -> Any:
+    def generate(*emitting: Any) -> Any:
+        return _SparseRow(*emitting).dot()
+
+    signature = column.dtype(data, indices, start, stop, column)
+    return (signature, generate) if _are_contiguous(data, indices, column) else None
+
+
+@intrinsic
+def _sparse_add(
+    _typing: Any, data: Any, indices: Any, start: Any, stop: Any, column: Any, factor: Any
+) -> Any:
+    def generate(*emitting: Any) -> None:
+        _SparseRow(*emitting).add()
+
+    signature = types.void(data, indices, start, stop, column, factor)
+    return (signature, generate) if _are_contiguous(data, indices, column) else None
+
+
+# The same for a (d, 1) matrix: `row @ column` as a number, and `column += factor * row`.
+sparse_dot: Any = _sparse_dot
+sparse_add: Any = _sparse_add
 
 
 @intrinsic
@@ -123,14 +182,19 @@ def _prefetch(_typing: Any, array: Any, index: Any) -> Any:
 def _call_address(_typing: Any, address: Any, arguments: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         given = zip(cgutils.unpack_tuple(builder, values[1]), signature.args[1], strict=True)
-        doubles = [context.cast(builder, value, kind, types.float64) for value, kind in given]
-        function = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * len(doubles))
-        return builder.call(builder.inttoptr(values[0], function.as_pointer()), doubles)
+        passed = [
+            context.make_array(kind)(context, builder, value).data
+            if isinstance(kind, types.Array)
+            else context.cast(builder, value, kind, types.float64)
+            for value, kind in given
+        ]
+        function = ir.FunctionType(ir.DoubleType(), [value.type for value in passed])
+        return builder.call(builder.inttoptr(values[0], function.as_pointer()), passed)
 
     return types.float64(types.int64, arguments), generate
 
 
 # `prefetch(array, flat_index)` never faults, whatever the index.
 prefetch: Any = _prefetch
-# `call_address(address, (x, ...))` calls a C function of doubles.
+# `call_address(address, (x, ...))` calls a C function of doubles, and of float64 vectors.
 call_address: Any = _call_address

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from gpulin._arrays.host.kernels.compiling import frozen, kernel, scalar_function
-from gpulin._arrays.host.kernels.intrinsics import call_address, gather_row, prefetch
-from gpulin._arrays.host.kernels.products import sparse_dot
+from gpulin._arrays.host.kernels.compiling import frozen, helper, kernel, scalar_function
+from gpulin._arrays.host.kernels.intrinsics import call_address, gather_row, prefetch, sparse_dot
 
 Slope = Callable[[float, float], float]
 
@@ -34,7 +33,7 @@ def bind_dense_minibatch(values: ndarray, slope: Slope) -> Callable[..., None]:
     return run
 
 
-@kernel
+@helper
 def _row_ahead(
     order: ndarray, batches: ndarray, batch_size: int, position: int, slot: int, distance: int
 ) -> int:
@@ -76,7 +75,7 @@ def _csr_steps(
                 prefetch(indices, entry)
             start, stop = indptr[order[slot]], indptr[order[slot] + 1]
             if problems == 1:
-                scores[slot, 0] = sparse_dot(data, indices, start, stop, vector)
+                scores[slot, 0] = sparse_dot(data, indices, start, stop, weights)
             else:
                 gather_row(data, indices, start, stop, weights, scores[slot])
             for problem in range(problems):
@@ -158,7 +157,7 @@ def _dense_steps(
                     _add_row(average[problem], share * move, rates, row)
 
 
-@kernel
+@helper
 def _add_row(target: ndarray, move: float, rates: ndarray, row: ndarray) -> None:
     for column in range(len(row)):
         target[column] += move * rates[column] * row[column]

@@ -3,16 +3,8 @@
 import numpy as np
 from numpy import ndarray
 
-from gpulin._arrays.host.kernels.compiling import kernel
-from gpulin._arrays.host.kernels.intrinsics import gather_row, scatter_row
-
-
-@kernel
-def sparse_dot(data: ndarray, indices: ndarray, start: int, stop: int, vector: ndarray) -> float:
-    total = vector.dtype.type(0)
-    for entry in range(start, stop):
-        total += vector.dtype.type(data[entry]) * vector[indices[entry]]
-    return total
+from gpulin._arrays.host.kernels.compiling import helper, kernel
+from gpulin._arrays.host.kernels.intrinsics import gather_row, scatter_row, sparse_add, sparse_dot
 
 
 @kernel
@@ -26,15 +18,14 @@ def product(
     out: ndarray,
 ) -> None:
     if out.shape[1] == 1:
-        vector = weights.reshape(-1)
         for row in range(first, last):
-            out[row, 0] = sparse_dot(data, indices, indptr[row], indptr[row + 1], vector)
+            out[row, 0] = sparse_dot(data, indices, indptr[row], indptr[row + 1], weights)
     else:
         for row in range(first, last):
             gather_row(data, indices, indptr[row], indptr[row + 1], weights, out[row])
 
 
-@kernel
+@helper
 def _any_nonzero(matrix: ndarray, row: int) -> bool:
     found = False
     for column in range(matrix.shape[1]):
@@ -53,7 +44,10 @@ def add_transposed_product(
     total: ndarray,
 ) -> None:
     for row in range(first, last):
-        if _any_nonzero(residuals, row):
+        if total.shape[1] == 1:
+            if residuals[row, 0] != 0:
+                sparse_add(data, indices, indptr[row], indptr[row + 1], total, residuals[row, 0])
+        elif _any_nonzero(residuals, row):
             scatter_row(data, indices, indptr[row], indptr[row + 1], total, residuals[row])
 
 
@@ -74,15 +68,21 @@ def add_curved_product(
     problems = total.shape[1]
     scores = np.empty(problems, total.dtype)
     score_sums = np.zeros(problems)
-    vector = direction.reshape(-1)
+    if problems == 1 and not centred:
+        offset, score_sum = total.dtype.type(bias * direction[-1, 0]), 0.0
+        for row in range(first, last):
+            if curvature[row, 0] != 0:
+                start, stop = indptr[row], indptr[row + 1]
+                score = sparse_dot(data, indices, start, stop, direction) + offset
+                sparse_add(data, indices, start, stop, total, curvature[row, 0] * score)
+                score_sum += curvature[row, 0] * score
+        total[-1, 0] += bias * score_sum
+        return
     for row in range(first, last):
         if not _any_nonzero(curvature, row):
             continue
         start, stop = indptr[row], indptr[row + 1]
-        if problems == 1:
-            scores[0] = sparse_dot(data, indices, start, stop, vector)
-        else:
-            gather_row(data, indices, start, stop, direction, scores)
+        gather_row(data, indices, start, stop, direction, scores)
         mass = moment = 0.0
         for column in range(problems):
             scores[column] += bias * direction[-1, column]
@@ -106,12 +106,16 @@ def add_column_squares(
     latest_row = np.zeros(len(total), np.uint32)
     repeats = 0
     for row in range(first, last):
-        stamp = np.uint32(row + 1)
+        stamp, previous, ascending = np.uint32(row + 1), -1, True
         for entry in range(indptr[row], indptr[row + 1]):
             column, value = indices[entry], np.float64(data[entry])
             total[column] += value * value
-            repeats += latest_row[column] == stamp
-            latest_row[column] = stamp
+            ascending &= bool(np.int64(column) > previous)
+            previous = int(np.int64(column))
+        if not ascending:
+            for entry in range(indptr[row], indptr[row + 1]):
+                repeats += latest_row[indices[entry]] == stamp
+                latest_row[indices[entry]] = stamp
     total[-1] += repeats
 
 
@@ -125,9 +129,13 @@ def row_squares(
     column_weights: ndarray,
     out: ndarray,
 ) -> None:
+    unweighted = True
+    for column in range(len(column_weights)):
+        unweighted &= column_weights[column, 0] == 1
     for row in range(first, last):
         total = out.dtype.type(0)
         for entry in range(indptr[row], indptr[row + 1]):
             value = out.dtype.type(data[entry])
-            total += value * value * column_weights[indices[entry], 0]
+            square = value * value
+            total += square if unweighted else square * column_weights[indices[entry], 0]
         out[row, 0] = total

@@ -1,0 +1,104 @@
+"""Coordinate descent on its own: Newton's method may not finish a fit for it here."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import entr, rel_entr, softmax
+
+import gpulin
+from gpulin._losses import Softmax
+from gpulin._solvers import certified, panel
+from tests.support import each_certified, objective
+
+
+def words(classes, rows=300, features=2100, counts=False, seed=0):
+    """Zipf-distributed rows, with a few words that tell the classes apart."""
+    generator = np.random.default_rng(seed)
+    y = np.arange(rows) % classes
+    columns = (features ** generator.random((rows, 25))).astype(int) - 1
+    columns[:, :3] = 100 + 3 * y[:, None] + generator.integers(0, 5, (rows, 3))
+    X = scipy.sparse.csr_array(
+        (np.ones(columns.size), (np.repeat(np.arange(rows), 25), columns.ravel())), (rows, features)
+    )
+    return (X if counts else X / 8), y
+
+
+@pytest.fixture
+def fit_alone(compiled, monkeypatch):
+    def fit(model, *arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr(certified, "solve_newton", None)
+            return model.fit(*arguments)
+
+    return fit
+
+
+def optimum(model, X, y, weights=1.0, sample_weight=None):
+    """By Newton's method, on the dense matrix."""
+    reference = type(model)(**{**model.get_params(), "tol": 1e-6, "warm_start": False})
+    return objective(reference.fit(X.toarray(), y, sample_weight), X, y, weights)
+
+
+@each_certified
+@pytest.mark.parametrize(("classes", "threads"), [(3, 1), (7, 2), (19, 1)])
+@pytest.mark.parametrize("counts", [False, True])
+def test_panels_reach_the_optimum(fit_alone, make, classes, threads, counts):
+    X, y = words(classes, rows=150, counts=counts)
+    weights = np.random.default_rng(0).integers(0, 3, len(y)).astype(float)
+    weights[:classes] = 1
+    model = fit_alone(make(n_jobs=threads, device="cpu"), X.astype(np.float32), y, weights)
+    reached = objective(model, X, y, weights[:, None])
+    assert reached == pytest.approx(model.objective_, rel=1e-6)
+    assert reached == pytest.approx(optimum(model, X, y, weights[:, None], weights), rel=1e-4)
+
+
+@each_certified
+def test_each_label_of_a_panel_has_its_own_weights(fit_alone, make):
+    X, y = words(5)
+    labels = (y[:, None] + np.arange(5)) % 5 < 2
+    tables = [{0: 1, 1: weight} for weight in (1, 5, 0.2, 2, 30)]
+    model = fit_alone(make(class_weight=tables, n_jobs=1, device="cpu", tol=1e-6), X, labels)
+    for column, table in enumerate(tables):
+        single = make(class_weight=table, tol=1e-6).fit(X.toarray(), labels[:, column].astype(int))
+        np.testing.assert_allclose(model.coef_[column], single.coef_[0], atol=0.02)
+
+
+def test_columns_leave_a_panel_when_they_share_few_rows(fit_alone, monkeypatch):
+    left, give_away = [], panel.Panel._give_away
+    monkeypatch.setattr(
+        panel.Panel, "_give_away", lambda self, lane: left.append(lane) or give_away(self, lane)
+    )
+    X, y = words(16, rows=600)
+    model = fit_alone(gpulin.LinearSVC(loss="hinge", C=10, n_jobs=1, device="cpu"), X, y)
+    assert left
+    assert objective(model, X, y) == pytest.approx(optimum(model, X, y), rel=1e-4)
+
+
+@each_certified
+def test_a_warm_start_saves_passes(fit_alone, make):
+    X, y = words(5)
+    model = fit_alone(make(warm_start=True, device="cpu"), X, y)
+    cold, first = np.max(model.n_iter_), model.objective_
+    assert np.max(fit_alone(model, X, y).n_iter_) < cold
+    assert model.objective_ == pytest.approx(first, rel=1e-4)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([0.1, 3, 100]), st.sampled_from([0, 0.5, 1e4]))
+def test_the_softmax_step_stays_feasible_and_raises_the_dual(seed, scale, norm):
+    generator = np.random.default_rng(seed)
+    scores, before = scale * generator.normal(size=4), softmax(3 * generator.normal(size=4))
+    signs = np.where(np.arange(4) == seed % 4, 1.0, -1.0)
+    duals, updated = np.where(signs > 0, 1 - before, before), np.empty(4)
+    Softmax.scalar_dual.step(4, duals, signs * scores, signs, norm, updated)
+    after = np.where(signs > 0, 1 - updated, updated).clip(0)
+
+    def value(p):
+        return entr(p).sum() + p @ scores - 0.5 * norm * np.sum((p - before) ** 2)
+
+    assert updated.min() >= 0
+    assert after.sum() == pytest.approx(1)
+    assert value(after) > value(before)
+    if not norm:
+        assert rel_entr(softmax(scores), after + 1e-300).sum() < 1e-9
