@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import gpulin
-from bench import certified, entrants, estimators, resources
+from bench import certified, entrants, estimators, resources, text
 from bench.options import parse_options
 
 _SECTIONS = {
@@ -13,6 +13,7 @@ _SECTIONS = {
     "online": estimators.run_online,
     "scoring": estimators.run_scoring,
     "resources": resources.run,
+    "text": text.run,
 }
 
 

@@ -53,7 +53,7 @@ def load(folder: Path, name: str) -> Dataset:
 def _load_text(folder: Path, name: str) -> Dataset:
     stem, make_vectorizer = _TEXT[name]
     (texts, y), (test_texts, test_y) = (
-        _read_table(folder / f"{stem}-{part}.tsv.xz") for part in ("train", "test")
+        read_table(folder / f"{stem}-{part}.tsv.xz") for part in ("train", "test")
     )
     vectorizer = make_vectorizer()
     X, test_X = vectorizer.fit_transform(texts), vectorizer.transform(test_texts)
@@ -64,7 +64,7 @@ def _load_text(folder: Path, name: str) -> Dataset:
     return Dataset(X, indicator, test_X, binarizer.transform(labels.split() for labels in test_y))
 
 
-def _read_table(path: Path) -> tuple[list[str], list[str]]:
+def read_table(path: Path) -> tuple[list[str], list[str]]:
     with lzma.open(path, "rt", encoding="utf-8", newline="\n") as file:
         rows = [line.rstrip("\n").split("\t") for line in file][1:]
     return [row[1] for row in rows], [row[0] for row in rows]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.data import GENERATED
 
-SECTIONS = ("jobs", "race", "online", "scoring", "resources")
+SECTIONS = ("jobs", "race", "online", "scoring", "resources", "text")
 
 
 @dataclass(frozen=True)

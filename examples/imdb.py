@@ -14,9 +14,8 @@ import sys
 import time
 from pathlib import Path
 
-from sklearn.feature_extraction.text import TfidfVectorizer
-
 import gpulin
+from gpulin.text import TfidfVectorizer, top_features
 
 
 def read_reviews(folder: Path, part: str) -> tuple[list[str], list[str]]:
@@ -66,6 +65,10 @@ def main() -> None:
         seconds = time.perf_counter() - start
         accuracy = model.score(test_X, test_labels)
         print(f"{name:26}test accuracy {accuracy:.4f}  {seconds:5.2f} s on {model.device_}")
+
+    names = vectorizer.get_feature_names_out()
+    for label, words in top_features(models["LinearSVC(C=0.1)"], feature_names=names).items():
+        print(f"{label}: {', '.join(word for word, _ in words)}")
 
 
 if __name__ == "__main__":

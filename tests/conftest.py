@@ -6,11 +6,18 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from tests.support import SIMULATOR, Backend
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=30,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
 settings.load_profile("seeded")
 
 
@@ -76,3 +83,28 @@ def data_folder():
     if not folder.is_dir():
         pytest.skip("the public data sets are absent; GPULIN_DATA names their folder")
     return folder
+
+
+def _compile_all_text(monkeypatch):
+    monkeypatch.setattr("gpulin.text._corpus.MIN_COMPILED_CHARACTERS", 0)
+    monkeypatch.setattr("gpulin.text._compiled.CHUNK_BYTES", 60)
+
+
+@pytest.fixture(params=["general", "compiled"])
+def either_path(request, monkeypatch):
+    """In turn, send small text down the general path, and to the kernels if they can take it."""
+    if request.param == "compiled":
+        _compile_all_text(monkeypatch)
+
+
+@pytest.fixture
+def compiled_text(monkeypatch):
+    """Send even the smallest text to the kernels, in tiny chunks, and fail if it goes elsewhere."""
+    _compile_all_text(monkeypatch)
+    monkeypatch.setattr("gpulin.text._general.learn", None)
+
+
+@pytest.fixture(params=["general", "compiled"])
+def text_path(request):
+    if request.param == "compiled":
+        request.getfixturevalue("compiled_text")

@@ -32,15 +32,20 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signa
 
 def test_the_public_names():
     public = ["LinearSVC", "LogisticRegression", "Perceptron", "SGDClassifier", "devices"]
-    assert gpulin.__all__ == public
-    assert [name for name in dir(gpulin) if not name.startswith("_")] == public
+    text = "CountVectorizer DictVectorizer FeatureCrosser FeatureSampler HashingVectorizer"
+    for module, names in {
+        gpulin: [*public, "text"],
+        gpulin.text: [*text.split(), "TfidfVectorizer", "top_features"],
+    }.items():
+        assert module.__all__ == names
+        assert [name for name in dir(module) if not name.startswith("_")] == names
 
 
 def test_imports_go_down_the_layers():
-    layers = ["_cli", "_estimators", "_solvers", "_losses", "_arrays"]
+    layers = ["_cli", "text", "_estimators", "_solvers", "_losses", "_arrays"]
     for depth, layer in enumerate(layers):
         banned = [f"gpulin.{name}" for name in layers[:depth]]
-        banned += ["cupy", "numba", "scipy"] if layer != "_arrays" else []
+        banned += {"_arrays": [], "text": ["cupy", "numba"]}.get(layer, ["cupy", "numba", "scipy"])
         for path in (ROOT / "gpulin" / layer).rglob("*.py"):
             for node in ast.walk(ast.parse(path.read_text())):
                 if isinstance(node, ast.Import | ast.ImportFrom):

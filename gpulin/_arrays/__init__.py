@@ -1,23 +1,32 @@
 """The array layer: the only code that knows dense from CSR and host from device."""
 
-from gpulin._arrays.devices import choose_backend, devices, parse_device
+from gpulin._arrays.devices import choose_backend, devices, output_backend, parse_device
 from gpulin._arrays.host.matrix import load_kernels
-from gpulin._arrays.intake import Features, read_features, to_numpy
+from gpulin._arrays.host.threads import map_stream, run_in_lanes, thread_count
+from gpulin._arrays.intake import CsrParts, Features, read_features, to_numpy
 from gpulin._arrays.interface import Array, Backend, Batches, Matrix, Ops
 from gpulin._arrays.scoring import score_rows
+from gpulin._arrays.weighting import Weighting, weighted_matrix
 
 __all__ = [
     "Array",
     "Backend",
     "Batches",
+    "CsrParts",
     "Features",
     "Matrix",
     "Ops",
+    "Weighting",
     "choose_backend",
     "devices",
     "load_kernels",
+    "map_stream",
+    "output_backend",
     "parse_device",
     "read_features",
+    "run_in_lanes",
     "score_rows",
+    "thread_count",
     "to_numpy",
+    "weighted_matrix",
 ]

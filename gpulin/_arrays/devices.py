@@ -72,11 +72,26 @@ def choose_backend(
         if kind == "cuda" or _has_room(backend, features, state_bytes):
             return backend
     elif kind == "cuda" and not scoring:
-        raise RuntimeError(
-            f'device="{device}" is not available: {gpu.detail}. To run on the CPU, pass '
-            'device="cpu" or "auto".'
-        )
+        raise _unavailable(device, gpu)
     return HostBackend(n_jobs)
+
+
+def output_backend(device: str, n_jobs: int | None) -> Backend:
+    """Where features that are made on the host should go. "auto" leaves them there."""
+    kind, index = parse_device(device)
+    if kind != "cuda":
+        return HostBackend(n_jobs)
+    gpu = _find_gpu(index)
+    if not gpu.available:
+        raise _unavailable(device, gpu)
+    return _cuda_backend(int(gpu.name.partition(":")[2]))
+
+
+def _unavailable(device: str, gpu: Device) -> RuntimeError:
+    return RuntimeError(
+        f'device="{device}" is not available: {gpu.detail}. To run on the CPU, pass '
+        'device="cpu" or "auto".'
+    )
 
 
 def _cuda_backend(index: int) -> Backend:

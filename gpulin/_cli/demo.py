@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.datasets import load_digits
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import train_test_split
 
 import gpulin
+from gpulin.text import TfidfVectorizer, top_features
 
 _PRAISE = ["brilliant", "moving", "funny", "gripping", "warm", "clever", "superb", "fresh"]
 _BLAME = ["dull", "clumsy", "tedious", "shallow", "noisy", "stale", "awful", "confused"]
@@ -30,6 +30,9 @@ def run_demo(device: str) -> None:
     for review in ("a warm and clever film", "tedious plot and stale jokes"):
         row = vectorizer.transform([review])
         print(f"  {review!r}: {model.predict(row)[0]} ({model.predict_proba(row).max():.0%})")
+    names = vectorizer.get_feature_names_out()
+    for label, words in top_features(model, 5, feature_names=names).items():
+        print(f"  Strongest words for {label}: {', '.join(word for word, _ in words)}")
     print("\nOn a new machine, the times include compiling kernels, which happens once.")
 
 

@@ -4,8 +4,9 @@ import contextvars
 import functools
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ import joblib
 import threadpoolctl
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class _Shared:
@@ -68,6 +70,22 @@ def run_in_lanes(work: Callable[[int, Item], None], items: Sequence[Item], lanes
 def run_from_queue(work: Callable[[int, Item], None], items: list[Item], lanes: int) -> None:
     """As `run_in_lanes`, for independent items of uneven cost: a free lane takes the next."""
     _run(work, [iter(items)] * min(lanes, len(items)))
+
+
+def map_stream(
+    work: Callable[[int, Item], Result], items: Iterable[Item], lanes: int
+) -> Iterator[Result]:
+    """`work(lane, item)` in order. Items are made in this thread, one ahead of the lanes."""
+    if lanes == 1:
+        yield from (work(0, item) for item in items)
+        return
+    pending: deque[Future[Result]] = deque()
+    for index, item in enumerate(items):
+        oldest = [pending.popleft().result()] if len(pending) == lanes else []
+        pending.append(_shared.pool.submit(work, index % lanes, item))
+        yield from oldest
+    while pending:
+        yield pending.popleft().result()
 
 
 def _run(work: Callable[[int, Item], None], shares: Sequence[Iterable[Item]]) -> None:

@@ -2,6 +2,7 @@
 
 from gpulin._arrays.host.kernels.compiling import csr_arguments, frozen
 from gpulin._arrays.host.kernels.coordinate import bind_coordinate_passes
+from gpulin._arrays.host.kernels.counting import deal_entries, key_entries, tally
 from gpulin._arrays.host.kernels.gram import add_half_gram
 from gpulin._arrays.host.kernels.minibatch import bind_csr_minibatch, bind_dense_minibatch
 from gpulin._arrays.host.kernels.products import (
@@ -10,6 +11,20 @@ from gpulin._arrays.host.kernels.products import (
     add_transposed_product,
     product,
     row_squares,
+)
+from gpulin._arrays.host.kernels.terms import (
+    find_terms,
+    hash_spans,
+    move_slots,
+    murmur_columns,
+    read_heads,
+    sort_ties,
+)
+from gpulin._arrays.host.kernels.tokens import (
+    drop_words,
+    list_ngrams,
+    split_characters,
+    split_words,
 )
 
 __all__ = [
@@ -21,7 +36,20 @@ __all__ = [
     "bind_csr_minibatch",
     "bind_dense_minibatch",
     "csr_arguments",
+    "deal_entries",
+    "drop_words",
+    "find_terms",
     "frozen",
+    "hash_spans",
+    "key_entries",
+    "list_ngrams",
+    "move_slots",
+    "murmur_columns",
     "product",
+    "read_heads",
     "row_squares",
+    "sort_ties",
+    "split_characters",
+    "split_words",
+    "tally",
 ]

@@ -165,17 +165,30 @@ sparse_dot: Any = _sparse_dot
 sparse_add: Any = _sparse_add
 
 
+def _element_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    return builder.gep(data, [context.cast(builder, values[1], signature.args[1], types.int64)])
+
+
 @intrinsic
 def _prefetch(_typing: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, values[0]).data
-        offset = context.cast(builder, values[1], signature.args[1], types.int64)
-        address = builder.bitcast(builder.gep(data, [offset]), cgutils.voidptr_t)
+        address = _element_address(context, builder, signature, values)
+        address = builder.bitcast(address, cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])
 
     return types.void(array, index), generate
+
+
+@intrinsic
+def _load_eight_bytes(_typing: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _element_address(context, builder, signature, values)
+        return builder.load(builder.bitcast(address, _INT64.as_pointer()), align=1)
+
+    return types.uint64(array, index), generate
 
 
 @intrinsic
@@ -196,5 +209,7 @@ def _call_address(_typing: Any, address: Any, arguments: Any) -> Any:
 
 # `prefetch(array, flat_index)` never faults, whatever the index.
 prefetch: Any = _prefetch
+# `load_eight_bytes(array, flat_index)` reads a little-endian number, and checks no bound.
+load_eight_bytes: Any = _load_eight_bytes
 # `call_address(address, (x, ...))` calls a C function of doubles, and of float64 vectors.
 call_address: Any = _call_address

@@ -1,0 +1,95 @@
+"""gpulin's vectorizers beside scikit-learn's, on IMDB."""
+
+import functools
+import multiprocessing
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from sklearn import svm
+from sklearn.feature_extraction import text as sklearn_text
+from sklearn.pipeline import make_pipeline
+
+import gpulin
+from bench.data import read_table
+from bench.options import Options
+from bench.report import duration, print_table, ratio
+from bench.timing import medians
+
+_LIBRARIES = {"gpulin": gpulin.text, "scikit-learn": sklearn_text}
+# Title, class, arguments, and the speed-up that the project aims for.
+_ROWS: list[tuple[str, str, dict[str, Any], int]] = [
+    ("Word counts", "CountVectorizer", {}, 10),
+    ("Word tf-idf", "TfidfVectorizer", {}, 10),
+    ("Tf-idf with bigrams", "TfidfVectorizer", {"ngram_range": (1, 2)}, 8),
+    ("Hashed words", "HashingVectorizer", {}, 10),
+    ("`char_wb` (2, 4)", "TfidfVectorizer", {"analyzer": "char_wb", "ngram_range": (2, 4)}, 10),
+]
+# Linux only. `getrusage` would count the parent's peak too.
+_STATUS = Path("/proc/self/status")
+_MESSAGE = "A warm and funny film, though the ending is far too long."
+
+
+def run(options: Options) -> None:
+    if options.data is None:
+        return
+    reviews, labels = read_table(options.data / "imdb-train.tsv.xz")
+    test = read_table(options.data / "imdb-test.tsv.xz")[0]
+    header = ["Features", "Call", "gpulin", "scikit-learn", "Speed-up", "Aim"]
+    print_table("Text to features", header, _speed_rows(options, reviews, labels, test))
+    header = ["Features", "gpulin", "scikit-learn", "Time, 10x text"]
+    print_table(
+        "Peak memory of `fit_transform`, and growth", header, _growth_rows(options, reviews)
+    )
+
+
+def _speed_rows(
+    options: Options, reviews: list[str], labels: list[str], test: list[str]
+) -> Iterator[list[str]]:
+    def cells(calls: list[Any], aim: int, inner: int = 1) -> list[str]:
+        ours, theirs = medians(calls, min(options.repeats, 3), inner)
+        return [duration(ours), duration(theirs), ratio(theirs, ours), f"{aim}x"]
+
+    for title, name, arguments, aim in _ROWS:
+        if options.wants(title, "IMDB"):
+            pair = [getattr(library, name)(**arguments) for library in _LIBRARIES.values()]
+            for method, documents in (("fit_transform", reviews), ("transform", test)):
+                if method == "transform" or name != "HashingVectorizer":
+                    calls = [functools.partial(getattr(x, method), documents) for x in pair]
+                    yield [title, f"`{method}`", *cells(calls, aim)]
+    if options.wants(title := "One short message", "IMDB"):
+        pipelines = (
+            make_pipeline(gpulin.text.TfidfVectorizer(), gpulin.LinearSVC(device="cpu")),
+            make_pipeline(sklearn_text.TfidfVectorizer(), svm.LinearSVC()),
+        )
+        calls = [functools.partial(x.fit(reviews, labels).predict, [_MESSAGE]) for x in pipelines]
+        yield [title, "a pipeline's `predict`", *cells(calls, 3, inner=1000)]
+
+
+def _growth_rows(options: Options, reviews: list[str]) -> Iterator[list[str]]:
+    for title, name, arguments, _ in _ROWS:
+        if options.wants(title, "IMDB"):
+            peaks = [] if _STATUS.exists() else ["not measured"] * 2
+            for library in _LIBRARIES if _STATUS.exists() else ():
+                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                    peak = pool.submit(_added_peak, options.data, library, name, arguments).result()
+                peaks.append(f"{peak / 1e6:,.0f} MB")
+            fit = getattr(gpulin.text, name)(**arguments).fit_transform
+            calls = [functools.partial(fit, part) for part in (reviews[::10], reviews)]
+            small, large = medians(calls, options.repeats)
+            yield [title, *peaks, ratio(large, small)]
+
+
+def _added_peak(folder: Path, library: str, name: str, arguments: dict[str, Any]) -> int:
+    """Bytes by which a fit raises a new process's resident peak, once its code is loaded."""
+    reviews = read_table(folder / "imdb-train.tsv.xz")[0]
+    vectorizer = getattr(_LIBRARIES[library], name)(**arguments)
+    vectorizer.fit_transform(reviews[:200])
+    before = _resident_peak()
+    vectorizer.fit_transform(reviews)
+    return _resident_peak() - before
+
+
+def _resident_peak() -> int:
+    return 1024 * int(_STATUS.read_text().partition("VmHWM:")[2].split()[0])

@@ -1,0 +1,150 @@
+"""What the text vectorizers add to scikit-learn's analyzers, and which path a corpus takes."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from numbers import Integral
+from typing import Any, NoReturn
+
+from sklearn.feature_extraction.text import CountVectorizer
+
+from gpulin._arrays import load_kernels, thread_count
+from gpulin.text._compiled import EncodedCorpus
+from gpulin.text._corpus import (
+    TOKEN_LISTS,
+    NotText,
+    check_corpus,
+    checked_tokens,
+    measure,
+    read_each,
+)
+from gpulin.text._splitter import TOKEN_PATTERNS, Splitter, encode_tokens
+from gpulin.text._term_table import encode
+
+WORDS = r"(?u)\b\w\w+\b"
+
+
+def store_arguments(arguments: dict[str, Any]) -> None:
+    """Keep a constructor's `locals()` as attributes, which is all that scikit-learn's do."""
+    for name, value in arguments.items():
+        if name != "self":
+            setattr(arguments["self"], name, value)
+
+
+class _Reached(Exception):
+    pass
+
+
+class _Unread:
+    def __iter__(self) -> NoReturn:
+        raise _Reached
+
+
+def check_settings(method: Callable[[Any, Any], Any], vectorizer: Any, documents: Any) -> None:
+    """Run one of scikit-learn's methods until it asks for a document, for its checks."""
+    with contextlib.suppress(_Reached):
+        method(vectorizer, documents if isinstance(documents, str) else _Unread())
+
+
+class TakesTokens:
+    """A mixin that goes before one of scikit-learn's vectorizers."""
+
+    def build_analyzer(self: Any) -> Callable[[Any], list[str]]:
+        """Return a function from a document, which may be a list of tokens, to its terms."""
+        analyse = super().build_analyzer()  # type: ignore[misc]
+        return analyse if _user_takes_documents(self) else _Analyzer(self, analyse)
+
+
+def _user_takes_documents(vectorizer: Any) -> bool:
+    """Whether scikit-learn would give a document of any type to the user's own function."""
+    if vectorizer.input != "content" or callable(vectorizer.analyzer) or vectorizer.preprocessor:
+        return True
+    untouched = not vectorizer.lowercase and not vectorizer.strip_accents
+    return untouched and vectorizer.tokenizer not in (None, str.split)
+
+
+class _Analyzer:
+    def __init__(self, vectorizer: Any, analyse: Callable[[Any], list[str]]) -> None:
+        self._vectorizer, self._analyse = vectorizer, analyse
+
+    def __call__(self, document: Any) -> list[str]:
+        if isinstance(document, TOKEN_LISTS):
+            return self._from_tokens(checked_tokens(document))
+        _require_text(self._vectorizer, document)
+        return self._analyse(document)
+
+    def _from_tokens(self, tokens: list[str]) -> list[str]:
+        vectorizer = self._vectorizer
+        if vectorizer.analyzer != "word":
+            plain = CountVectorizer(
+                analyzer=vectorizer.analyzer, ngram_range=vectorizer.ngram_range, lowercase=False
+            )
+            return plain.build_analyzer()(" ".join(tokens))
+        if stop_words := vectorizer.get_stop_words():
+            tokens = [token for token in tokens if token not in stop_words]
+        low, high = vectorizer.ngram_range
+        return [
+            " ".join(tokens[first : first + n])
+            for n in range(low, min(high, len(tokens)) + 1)
+            for first in range(len(tokens) - n + 1)
+        ]
+
+
+def _require_text(vectorizer: Any, document: Any) -> None:
+    if not isinstance(document, str | bytes) and not isinstance(vectorizer.decode(document), str):
+        raise NotText(f"is of type {type(document).__name__}")
+
+
+def open_corpus(vectorizer: Any, documents: Any) -> EncodedCorpus | Iterator[Iterable[Any]]:
+    """The corpus for the kernels if they can take it, and else each document's terms."""
+    check_corpus(documents)
+    are_files = vectorizer.input != "content"
+    analyse = vectorizer.build_analyzer()
+    pattern = r"\S+" if vectorizer.tokenizer is str.split else vectorizer.token_pattern
+    if _has_compiled_form(vectorizer, pattern):
+        documents, is_large = measure(documents, are_files)
+        if is_large and not _is_overridden(vectorizer) and load_kernels():
+            stop_words = vectorizer.get_stop_words() if vectorizer.analyzer == "word" else None
+            splitter = Splitter(
+                vectorizer.analyzer, pattern, vectorizer.ngram_range, stop_words or ()
+            )
+            encoded = read_each(_encoder(vectorizer), documents, are_files)
+            return EncodedCorpus(encoded, splitter, thread_count(vectorizer.n_jobs))
+    return read_each(analyse, documents, are_files)
+
+
+def _has_compiled_form(vectorizer: Any, pattern: str | None) -> bool:
+    if vectorizer.analyzer == "word":
+        if vectorizer.tokenizer not in (None, str.split) or pattern not in TOKEN_PATTERNS:
+            return False
+    elif vectorizer.analyzer not in ("char", "char_wb"):
+        return False
+    low, high = vectorizer.ngram_range
+    return isinstance(low, Integral) and isinstance(high, Integral) and 1 <= int(low) <= int(high)
+
+
+def _is_overridden(vectorizer: Any) -> bool:
+    """Whether a subclass has its own way to split, as stemming vectorizers do."""
+    classes = type(vectorizer).__mro__
+    owners = [vectorizer, *classes[: classes.index(TakesTokens)]]
+    return any(
+        name in ("build_analyzer", "build_tokenizer") or name.endswith("_ngrams")
+        for owner in owners
+        for name in vars(owner)
+    )
+
+
+def _encoder(vectorizer: Any) -> Callable[[Any], bytes]:
+    """Python lowers the case, because that depends on context and can change the length."""
+    decode, preprocess = vectorizer.decode, vectorizer.build_preprocessor()
+    checked, of_words = not _user_takes_documents(vectorizer), vectorizer.analyzer == "word"
+
+    def prepare(document: Any) -> bytes:
+        if checked and not isinstance(document, str):
+            if isinstance(document, TOKEN_LISTS):
+                tokens = checked_tokens(document)
+                return encode_tokens(tokens) if of_words else encode(" ".join(tokens))
+            _require_text(vectorizer, document)
+        # Called on the class, so that no other type can hand the kernels bytes that aren't UTF-8.
+        return str.encode(preprocess(decode(document)), "utf-8", "surrogatepass")
+
+    return prepare

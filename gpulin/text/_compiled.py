@@ -1,0 +1,150 @@
+"""Count or hash terms in kernels. The caller's thread reads documents while others work on them."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpulin._arrays import CsrParts, load_kernels, map_stream
+from gpulin.text._pruning import Pruning
+from gpulin.text._splitter import Splitter
+from gpulin.text._term_table import TermTable, enlarged
+
+CHUNK_BYTES = 1 << 19
+# What a document adds to a chunk besides its text, so that empty ones fill it too.
+_DOCUMENT_BYTES = 16
+# Each thread keeps a record for every term, and their vocabularies are merged one by one.
+_MAX_COUNTING_THREADS = 8
+
+
+class EncodedCorpus(NamedTuple):
+    documents: Iterable[bytes]
+    splitter: Splitter
+    threads: int
+
+    def chunks(self) -> Iterator[list[bytes]]:
+        chunk, size = [], 0
+        for document in self.documents:
+            chunk.append(document)
+            size += len(document) + _DOCUMENT_BYTES
+            if size >= CHUNK_BYTES:
+                yield chunk
+                chunk, size = [], 0
+        yield chunk
+
+
+class _Rows(NamedTuple):
+    values: np.ndarray
+    columns: np.ndarray
+    indptr: np.ndarray
+
+
+class _Counter:
+    """One thread's tally of the terms in a table."""
+
+    def __init__(self, table: TermTable) -> None:
+        self.table, self._entries = table, 0
+        self.records = np.zeros((len(table), 3), np.int64)
+
+    def count(self, splitter: Splitter, chunk: list[bytes], *, add: bool) -> _Rows:
+        spans, indptr = splitter.split(chunk)
+        terms = self.table.find(spans, add=add)
+        if len(self.table) > len(self.records):
+            self.records = enlarged(self.records, len(self.table) * 3 // 2)
+        counts = np.empty_like(terms)
+        load_kernels().tally(terms, indptr, self.records, self._entries, counts)
+        size = int(indptr[-1])
+        self._entries += size
+        return _Rows(counts[:size].copy(), terms[:size].copy(), indptr)
+
+
+def learn(corpus: EncodedCorpus, pruning: Pruning) -> tuple[CsrParts, TermTable, np.ndarray]:
+    """The counts, the terms in the order of the columns, and how many rows have each."""
+    lanes = min(corpus.threads, _MAX_COUNTING_THREADS)
+    counters = [_Counter(TermTable()) for _ in range(lanes)]
+
+    def count(lane: int, chunk: list[bytes]) -> tuple[int, _Rows]:
+        return lane, counters[lane].count(corpus.splitter, chunk, add=True)
+
+    blocks = list(map_stream(count, corpus.chunks(), lanes))
+    table, numbers, (frequencies, totals) = _merge(counters)
+    counters.clear()
+
+    rows = sum(len(block.indptr) - 1 for _, block in blocks)
+    kept = table.sort(pruning.by_frequency(frequencies, rows), corpus.threads)
+    kept = pruning.most_used(kept, frequencies, totals)
+    columns = np.full(len(table), -1, np.int32)
+    columns[kept] = np.arange(len(kept))
+    table = TermTable.from_spans(table.spans(kept))
+    columns_by_lane = [columns[own] for own in numbers]
+
+    def finish(_lane: int, item: tuple[int, _Rows]) -> _Rows:
+        lane, block = item
+        return _canonical(block._replace(columns=columns_by_lane[lane].take(block.columns)))
+
+    blocks.reverse()  # each is let go once it is finished
+    finished = map_stream(finish, (blocks.pop() for _ in range(len(blocks))), corpus.threads)
+    return _stack(finished, len(kept)), table, frequencies[kept]
+
+
+def _merge(counters: list[_Counter]) -> tuple[TermTable, list[np.ndarray], np.ndarray]:
+    """One table, the numbers in it of each counter's terms, and the terms' summed records."""
+    table = counters[0].table
+    numbers = [np.arange(len(table))]
+    numbers += [table.find(counter.table.spans(), add=True) for counter in counters[1:]]
+    sums = np.zeros((2, len(table)), np.int64)
+    for counter, own in zip(counters, numbers, strict=True):
+        for field, total in enumerate(sums, 1):
+            total[own] += counter.records[: len(own), field]
+    return table, numbers, sums
+
+
+def look_up(
+    corpus: EncodedCorpus, table: TermTable, width: int, columns: np.ndarray | None
+) -> CsrParts:
+    """`columns` has one for each term, unless the terms' numbers are their columns."""
+    lanes = min(corpus.threads, _MAX_COUNTING_THREADS)
+    counters = [_Counter(table) for _ in range(lanes)]
+
+    def count(lane: int, chunk: list[bytes]) -> _Rows:
+        block = counters[lane].count(corpus.splitter, chunk, add=False)
+        return _canonical(
+            block if columns is None else block._replace(columns=columns.take(block.columns))
+        )
+
+    return _stack(map_stream(count, corpus.chunks(), lanes), width)
+
+
+def hash_terms(corpus: EncodedCorpus, width: int, signed: bool) -> CsrParts:
+    def count(_lane: int, chunk: list[bytes]) -> _Rows:
+        spans, indptr = corpus.splitter.split(chunk)
+        columns, values = np.empty((2, indptr[-1]), np.int32)
+        load_kernels().murmur_columns(*spans, width, signed, columns, values)
+        return _canonical(_Rows(values, columns, indptr))
+
+    return _stack(map_stream(count, corpus.chunks(), corpus.threads), width)
+
+
+def _canonical(block: _Rows) -> _Rows:
+    """Drop negative columns, sort each row and add up repeats. One vector sort serves all rows."""
+    kernels, size = load_kernels(), len(block.columns)
+    keys, rows = np.empty(size, np.int64), np.empty(size, np.int32)
+    keys = keys[: kernels.key_entries(block.columns, block.indptr, keys, rows)]
+    keys.sort()
+    values, columns = np.empty((2, len(keys)), np.int32)
+    indptr = np.zeros_like(block.indptr)
+    kernels.deal_entries(keys, rows, block.values, indptr, columns, values)
+    return _Rows(values[: indptr[-1]].copy(), columns[: indptr[-1]].copy(), indptr)
+
+
+def _stack(finished: Iterable[_Rows], width: int) -> CsrParts:
+    values, columns, lengths = [], [], [np.zeros(1, np.int64)]
+    for block in finished:
+        values.append(block.values)
+        columns.append(block.columns)
+        lengths.append(np.diff(block.indptr))
+    data, indptr = np.concatenate(values), np.concatenate(lengths).cumsum()
+    values.clear()
+    index_type = np.int32 if len(data) < 2**31 else np.int64
+    indices = np.concatenate(columns, dtype=index_type)
+    return CsrParts(data, indices, indptr.astype(index_type), (len(indptr) - 1, width), True)

@@ -1,0 +1,209 @@
+"""The vectorizers that keep a vocabulary."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import CountVectorizer as BaseCount
+from sklearn.feature_extraction.text import TfidfVectorizer as BaseTfidf
+
+from gpulin._arrays import Backend, CsrParts, Weighting
+from gpulin.text._analysis import WORDS, TakesTokens, check_settings, store_arguments
+from gpulin.text._output import drafted, finish, open_device, output_dtype
+from gpulin.text._pruning import Pruning
+from gpulin.text._vocabulary import KeepsVocabulary
+
+
+class CountVectorizer(TakesTokens, KeepsVocabulary, BaseCount):
+    """Count the words or character n-grams of documents.
+
+    It takes the arguments of scikit-learn's `CountVectorizer` and gives the same matrix, in
+    float32 by default. A document may also be a list of tokens.
+
+    Parameters
+    ----------
+    device : "cpu", "cuda" or "cuda:N", default="cpu"
+        Where the matrix goes: SciPy's CSR on the CPU, or CuPy's on a GPU. "auto" is "cpu".
+    n_jobs : int, optional
+        CPU threads. None is every core that the process may use.
+    """
+
+    _is_weighted = False
+
+    def __init__(
+        self,
+        *,
+        input: str = "content",
+        encoding: str = "utf-8",
+        decode_error: str = "strict",
+        strip_accents: Any = None,
+        lowercase: bool = True,
+        preprocessor: Any = None,
+        tokenizer: Any = None,
+        stop_words: Any = None,
+        token_pattern: str | None = WORDS,
+        ngram_range: tuple[int, int] = (1, 1),
+        analyzer: Any = "word",
+        max_df: float = 1.0,
+        min_df: float = 1,
+        max_features: int | None = None,
+        vocabulary: Any = None,
+        binary: bool = False,
+        dtype: Any = np.float32,
+        device: str = "cpu",
+        n_jobs: int | None = None,
+    ) -> None:
+        store_arguments(locals())
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._has_vocabulary()
+
+    def fit(self, raw_documents: Any, y: Any = None) -> Self:
+        """Learn the vocabulary from an iterable of documents, which is read once."""
+        backend = open_device(self, fitting=True)
+        with drafted(self) as draft:
+            draft._fit(raw_documents, backend)
+        return self
+
+    def fit_transform(self, raw_documents: Any, y: Any = None) -> Any:
+        """Learn the vocabulary, and return a canonical CSR matrix with a row for each document."""
+        backend = open_device(self, fitting=True)
+        with drafted(self) as draft:
+            return draft._finish(draft._fit(raw_documents, backend), backend)
+
+    def transform(self, raw_documents: Any) -> Any:
+        """Return a canonical CSR matrix with a row for each document. New terms are ignored."""
+        if isinstance(raw_documents, str) or not self._has_vocabulary():
+            # It refuses a bare string, and takes up a fixed vocabulary that was never fitted.
+            check_settings(BaseCount.transform, self, raw_documents)
+        backend = open_device(self, fitting=False)
+        return self._finish(self._look_up(raw_documents), backend)
+
+    def _fit(self, documents: Any, backend: Backend) -> CsrParts:
+        self._forget_vocabulary()
+        self._check_settings(documents)
+        dtype = output_dtype(self.dtype, backend, weighted=self._is_weighted)
+        if self.fixed_vocabulary_:
+            counts = self._look_up(documents)
+            frequencies = np.bincount(counts.indices, minlength=counts.shape[1])
+        else:
+            limits = (self.min_df, self.max_df, self.max_features, self.binary)
+            pruning = Pruning(*limits, self._why_empty())
+            counts, frequencies = self._learn(documents, pruning)
+        self._fit_weighting(
+            frequencies.astype(dtype if self._is_weighted else int), counts.shape[0]
+        )
+        return counts
+
+    def _check_settings(self, documents: Any) -> None:
+        check_settings(BaseCount.fit_transform, self, documents)
+
+    def _why_empty(self) -> str:
+        if callable(self.analyzer):
+            return "the analyzer found no term in any document"
+        shortest = self.ngram_range[0]
+        if self.analyzer == "char":
+            return f"no document has {shortest} characters, the shortest n-gram length"
+        if self.analyzer == "char_wb":
+            return "the documents are blank"
+        words = "a token" if shortest == 1 else f"{shortest} tokens, the shortest n-gram length"
+        aside = ", stop words aside" if self.stop_words else ""
+        rule = "the tokenizer" if self.tokenizer else f"token_pattern={self.token_pattern}"
+        return f"under {rule}, no document has {words}{aside}"
+
+    def _fit_weighting(self, frequencies: np.ndarray, rows: int) -> None:
+        pass
+
+    def _weighting(self) -> Weighting | None:
+        return None
+
+    def _finish(self, counts: CsrParts, backend: Backend) -> Any:
+        dtype = output_dtype(self.dtype, backend, weighted=self._is_weighted)
+        return finish(counts, self.binary, dtype, self._weighting(), backend)
+
+
+class TfidfVectorizer(CountVectorizer, BaseTfidf):
+    """Count the words or character n-grams of documents, and weigh them by tf-idf.
+
+    It takes the arguments of scikit-learn's `TfidfVectorizer` and gives the same matrix, in
+    float32 by default. A document may also be a list of tokens. On a GPU, the weighting runs there.
+
+    Parameters
+    ----------
+    device : "cpu", "cuda" or "cuda:N", default="cpu"
+        Where the matrix goes: SciPy's CSR on the CPU, or CuPy's on a GPU. "auto" is "cpu".
+    n_jobs : int, optional
+        CPU threads. None is every core that the process may use.
+    """
+
+    _is_weighted = True
+    _idf: np.ndarray | None = None
+    _fitted_scaling: tuple[bool, str | None] | None = None
+
+    def __init__(
+        self,
+        *,
+        input: str = "content",
+        encoding: str = "utf-8",
+        decode_error: str = "strict",
+        strip_accents: Any = None,
+        lowercase: bool = True,
+        preprocessor: Any = None,
+        tokenizer: Any = None,
+        stop_words: Any = None,
+        token_pattern: str | None = WORDS,
+        ngram_range: tuple[int, int] = (1, 1),
+        analyzer: Any = "word",
+        max_df: float = 1.0,
+        min_df: float = 1,
+        max_features: int | None = None,
+        vocabulary: Any = None,
+        binary: bool = False,
+        dtype: Any = np.float32,
+        norm: str | None = "l2",
+        use_idf: bool = True,
+        smooth_idf: bool = True,
+        sublinear_tf: bool = False,
+        device: str = "cpu",
+        n_jobs: int | None = None,
+    ) -> None:
+        store_arguments(locals())
+
+    @property
+    def idf_(self) -> np.ndarray:
+        """Each column's inverse document frequency, if `use_idf` was set."""
+        if self._idf is None:
+            raise NotFittedError(
+                "This TfidfVectorizer has no idf_ until it is fitted with use_idf."
+            )
+        return self._idf
+
+    @idf_.setter
+    def idf_(self, values: Any) -> None:
+        BaseTfidf.idf_.fset(self, values)  # for its checks
+        self._idf = np.asarray(values)
+        self._fitted_scaling = self._fitted_scaling or (self.sublinear_tf, self.norm)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted_scaling is not None
+
+    def transform(self, raw_documents: Any) -> Any:
+        """Return a canonical CSR matrix with a row for each document. New terms are ignored."""
+        if self._fitted_scaling is None and not isinstance(raw_documents, str):
+            raise NotFittedError("This TfidfVectorizer is not fitted yet. Call fit first.")
+        return super().transform(raw_documents)
+
+    def _check_settings(self, documents: Any) -> None:
+        check_settings(BaseTfidf.fit, self, documents)
+
+    def _fit_weighting(self, frequencies: np.ndarray, rows: int) -> None:
+        if not rows:
+            raise ValueError("Fitting tf-idf needs documents, and there are none.")
+        extra = int(self.smooth_idf)
+        self._idf = np.log((rows + extra) / (frequencies + extra)) + 1 if self.use_idf else None
+        self._fitted_scaling = (self.sublinear_tf, self.norm)
+
+    def _weighting(self) -> Weighting:
+        assert self._fitted_scaling is not None
+        sublinear, norm = self._fitted_scaling
+        return Weighting(sublinear, self._idf, norm)

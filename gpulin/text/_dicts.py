@@ -1,0 +1,83 @@
+"""Features from dicts."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn import feature_extraction
+
+from gpulin._arrays import Backend, CsrParts, weighted_matrix
+from gpulin.text._output import drafted, open_device, output_dtype
+
+
+class DictVectorizer(feature_extraction.DictVectorizer):
+    """Give a number or boolean one column, and each value of a string a column of its own.
+
+    It takes the arguments of scikit-learn's `DictVectorizer` and gives the same matrix, in float32
+    by default.
+
+    Parameters
+    ----------
+    device : "cpu", "cuda" or "cuda:N", default="cpu"
+        Where the matrix goes: SciPy's CSR on the CPU, or CuPy's on a GPU. "auto" is "cpu".
+    """
+
+    def __init__(
+        self,
+        *,
+        dtype: Any = np.float32,
+        separator: str = "=",
+        sparse: bool = True,
+        sort: bool = True,
+        device: str = "cpu",
+    ) -> None:
+        super().__init__(dtype=dtype, separator=separator, sparse=sparse, sort=sort)
+        self.device = device
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the names of the features from an iterable of dicts."""
+        self._open(fitting=True)
+        with drafted(self) as draft:
+            super(DictVectorizer, draft).fit(_checked_rows(X))
+            draft._require_features()
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Learn the names of the features, and return a row for each dict."""
+        backend = self._open(fitting=True)
+        with drafted(self) as draft:
+            matrix = super(DictVectorizer, draft).fit_transform(_checked_rows(X))
+            draft._require_features()
+            return self._place(matrix, backend)
+
+    def transform(self, X: Any) -> Any:
+        """Return a row for each dict. New names are ignored."""
+        backend = self._open(fitting=False)
+        return self._place(super().transform(_checked_rows(X)), backend)
+
+    def _open(self, *, fitting: bool) -> Backend:
+        backend = open_device(self, fitting=fitting)
+        output_dtype(self.dtype, backend, weighted=False)
+        return backend
+
+    def _require_features(self) -> None:
+        if not self.feature_names_:
+            raise ValueError("Fitting gave an empty vocabulary: no row has a feature.")
+
+    def _place(self, matrix: Any, backend: Backend) -> Any:
+        if self.sparse:
+            matrix.sum_duplicates()
+            parts = CsrParts(matrix.data, matrix.indices, matrix.indptr, matrix.shape, True)
+            return weighted_matrix(parts, None, backend)
+        with backend.active():
+            return matrix if backend.is_host else backend.from_host(matrix)
+
+
+def _checked_rows(rows: Any) -> Iterator[Mapping[Any, Any]]:
+    if hasattr(rows, "columns"):
+        raise ValueError("X is a data frame. Pass its rows, as X.to_dict('records').")
+    for index, row in enumerate([rows] if isinstance(rows, Mapping | str | None) else rows):
+        if not hasattr(row, "items"):
+            raise ValueError(f"Each row must be a dict, but row {index} is {row!r:.40}.")
+        # scikit-learn does not count NumPy's booleans as numbers.
+        yield {name: bool(x) if isinstance(x, np.bool_) else x for name, x in row.items()}

@@ -1,0 +1,104 @@
+"""The features that weigh most in a linear model."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from gpulin._arrays import read_features, to_numpy
+from gpulin._estimators import parameters as rules
+from gpulin.text._matrices import host_copy
+
+
+def top_features(
+    model: Any, n: int = 10, *, document: Any = None, feature_names: Any = None
+) -> dict[Any, list[tuple[str, float]]]:
+    """List the features that speak most for each class, or for one document's prediction.
+
+    Parameters
+    ----------
+    model : fitted linear classifier, or a pipeline or search that ends in one
+    n : int, default=10
+        The most features to list for a class. Only those in its favour are listed.
+    document : optional
+        One input for `model`: text for a pipeline that starts with a vectorizer, or else one row.
+        Only its predicted classes are then listed, and a strength is weight times value.
+    feature_names : sequence of str, optional
+        By default they come from the pipeline or the training data frame, or are `x0`, `x1`, ...
+
+    Returns
+    -------
+    dict
+        For each class, `(name, strength)` pairs from the strongest down.
+    """
+    if not rules.COUNT.accepts(n):
+        raise ValueError(f"n must be {rules.COUNT.expected}, not {n!r}.")
+    steps, classifier = _unwrap(model)
+    weights = _weights_by_class(classifier)
+    names = _names(steps, classifier, feature_names, weights.shape[1])
+    classes, columns = np.asarray(classifier.classes_).tolist(), np.arange(weights.shape[1])
+    chosen = list(range(len(classes)))
+    if document is not None:
+        row = _transform(steps, document)
+        predicted = to_numpy(classifier.predict(row))[0]
+        is_chosen = predicted == (1 if np.ndim(predicted) else classifier.classes_)
+        chosen, entries = np.flatnonzero(is_chosen).tolist(), host_copy(read_features(row))
+        columns, weights = entries.indices, weights[:, entries.indices] * entries.data
+    result = {}
+    for index in chosen:
+        strengths = weights[index]
+        best = [i for i in np.argsort(-strengths, kind="stable")[:n] if strengths[i] > 0]
+        result[classes[index]] = [(str(names[columns[i]]), float(strengths[i])) for i in best]
+    return result
+
+
+def _unwrap(model: Any) -> tuple[list[Any], Any]:
+    """The transformers, and the classifier after them."""
+    steps = []
+    while True:
+        check_is_fitted(model)
+        if hasattr(model, "best_estimator_"):
+            model = model.best_estimator_
+        elif isinstance(model, Pipeline):
+            *earlier, model = (step for _, step in model.steps if step not in (None, "passthrough"))
+            steps += earlier
+        else:
+            return steps, model
+
+
+def _weights_by_class(classifier: Any) -> np.ndarray:
+    if not (hasattr(classifier, "coef_") and hasattr(classifier, "classes_")):
+        raise ValueError(
+            f"top_features needs a linear classifier, with coef_ and classes_, and "
+            f"{type(classifier).__name__} is not one."
+        )
+    weights = np.atleast_2d(to_numpy(classifier.coef_))
+    return np.vstack([-weights, weights]) if len(weights) == 1 else weights
+
+
+def _names(steps: list[Any], classifier: Any, names: Any, width: int) -> Any:
+    if names is None:
+        for step in steps:
+            if not hasattr(step, "get_feature_names_out"):
+                raise ValueError(
+                    f"{type(step).__name__} gives its features no names. Pass feature_names, or "
+                    "use a vectorizer with a vocabulary."
+                )
+            names = step.get_feature_names_out(names)
+    if names is None:
+        names = getattr(classifier, "feature_names_in_", [f"x{i}" for i in range(width)])
+    if len(names) != width:
+        raise ValueError(f"There are {len(names)} feature names for {width} features.")
+    return np.asarray(names, dtype=object)
+
+
+def _transform(steps: list[Any], document: Any) -> Any:
+    dimensions = len(getattr(document, "shape", ()))
+    is_numbers = dimensions == 1 and hasattr(document, "reshape") and document.dtype != object
+    row = document if dimensions == 2 else document.reshape(1, -1) if is_numbers else [document]
+    for step in steps:
+        row = step.transform(row)
+    if (rows := read_features(row).shape[0]) != 1:
+        raise ValueError(f"document must be one input, but it gives {rows} rows.")
+    return row

@@ -1,0 +1,42 @@
+"""Which terms a vocabulary keeps."""
+
+from numbers import Integral
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Pruning(NamedTuple):
+    min_df: float
+    max_df: float
+    max_features: int | None
+    binary: bool
+    why_empty: str
+    """What would explain documents with no term at all."""
+
+    def by_frequency(self, frequencies: np.ndarray, rows: int) -> np.ndarray:
+        """The terms whose number of rows is within the bounds."""
+        if not len(frequencies):
+            cause = self.why_empty if rows else "there are no documents"
+            raise ValueError(f"Fitting gave an empty vocabulary: {cause}.")
+        low, high = (x if isinstance(x, Integral) else x * rows for x in self[:2])
+        bounds = f"min_df={self.min_df} and max_df={self.max_df}"
+        if high < low:
+            raise ValueError(f"{bounds} leave no room: max_df is below min_df in {rows} documents.")
+        kept = np.flatnonzero((frequencies >= low) & (frequencies <= high))
+        if not len(kept):
+            raise ValueError(
+                f"Fitting gave an empty vocabulary: no terms remain under {bounds}, of the "
+                f"{len(frequencies):,} in {rows:,} documents. Lower min_df, or raise max_df."
+            )
+        return kept
+
+    def most_used(
+        self, terms: np.ndarray, frequencies: np.ndarray, totals: np.ndarray
+    ) -> np.ndarray:
+        """Of terms in alphabetical order, up to `max_features`, still in that order."""
+        if self.max_features is None or len(terms) <= self.max_features:
+            return terms
+        # NumPy's default sort, which is not stable, breaks ties as it does for scikit-learn.
+        uses = (frequencies if self.binary else totals)[terms].astype(np.int64)
+        return terms[np.sort(np.argsort(-uses)[: self.max_features])]

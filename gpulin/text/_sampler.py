@@ -1,0 +1,79 @@
+"""A random subset of the columns."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from gpulin._arrays import CsrParts
+from gpulin._estimators import parameters as rules
+from gpulin.text._matrices import beside, host_copy, read_matrix
+from gpulin.text._output import drafted
+
+_SHARE = rules.Rule("a share above 0, up to 1", lambda x: rules.POSITIVE.accepts(x) and x <= 1)
+_RULES = {
+    "n_features": rules.COUNT | _SHARE,
+    "strategy": rules.one_of("uniform", "frequency"),
+    "random_state": rules.NONE | rules.WHOLE | rules.RANDOM_STATE,
+}
+
+
+class FeatureSampler(SelectorMixin, BaseEstimator):
+    """Keep a random sample of the columns, in their order, where there are too many to train on.
+
+    Dense input stays dense and sparse input becomes CSR, on the device where it lives.
+
+    Parameters
+    ----------
+    n_features : int or float, default=100_000
+        How many columns to keep at most or, as a float, what share of them.
+    strategy : "uniform" or "frequency", default="uniform"
+        "frequency" draws columns, without replacement, in proportion to the rows that have them.
+    random_state : int, RandomState, Generator or None, default=0
+
+    Attributes
+    ----------
+    columns_ : array of shape (n_kept,)
+    """
+
+    def __init__(
+        self, n_features: float = 100_000, *, strategy: str = "uniform", random_state: Any = 0
+    ) -> None:
+        self.n_features = n_features
+        self.strategy = strategy
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Draw the columns."""
+        rules.check_parameters(self, _RULES)
+        with drafted(self) as draft:
+            features = read_matrix(draft, X, reset=True)
+            width, wanted = features.shape[1], self.n_features
+            count = int(wanted) if isinstance(wanted, Integral) else max(1, round(wanted * width))
+            # The first arrivals of independent clocks are a draw in proportion to their rates.
+            arrivals = np.random.default_rng(self.random_state).exponential(size=width)
+            if self.strategy == "frequency":
+                arrivals /= np.bincount(host_copy(features).indices, minlength=width) + 1e-100
+            draft.columns_ = np.sort(np.argsort(arrivals)[:count])
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return the sampled columns."""
+        features = read_matrix(self, X, reset=False)
+        if isinstance(features.values, CsrParts):
+            return beside(features, host_copy(features)[:, self.columns_])
+        with features.device():
+            return features.in_callers_library(features.values[:, self.columns_])
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self)
+        return np.bincount(self.columns_, minlength=self.n_features_in_) > 0

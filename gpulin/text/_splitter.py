@@ -1,0 +1,95 @@
+"""The compiled form of an analyzer: from a chunk of prepared documents to their terms."""
+
+import functools
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpulin._arrays import load_kernels
+from gpulin.text._term_table import PADDING, Spans, TermTable, encode
+
+# Patterns that match whole runs of one class of characters: the class, and the shortest run.
+TOKEN_PATTERNS = {
+    flags + pattern: meaning
+    for flags in ("", "(?u)")
+    for meaning, patterns in {
+        (r"\w", 2): (r"\b\w\w+\b", r"\w\w+", r"\w{2,}", r"\b\w{2,}\b"),
+        (r"\w", 1): (r"\b\w+\b", r"\w+"),
+        (r"\S", 1): (r"\S+", r"[^\s]+"),
+    }.items()
+    for pattern in patterns
+}
+
+
+@functools.cache
+def _character_flags(character_class: str) -> np.ndarray:
+    """By code point. Asking `re` keeps them in step with this Python's version of Unicode."""
+    codes = np.arange(sys.maxunicode + 1, dtype="<u4")
+    flags = np.zeros(len(codes), np.uint8)
+    for run in re.finditer(character_class + "+", str(codes.data, "utf-32-le", "surrogatepass")):
+        flags[run.start() : run.end()] = 1
+    return flags
+
+
+def encode_tokens(tokens: Sequence[str]) -> bytes:
+    """In the form that the kernel takes as words already split."""
+    joined = "\0".join(["", *tokens, ""])
+    if joined.count("\0") == len(tokens) + 1:
+        return encode(joined).replace(b"\0", b"\xff")
+    return b"\xff".join([b"", *map(encode, tokens), b""])
+
+
+class Splitter:
+    def __init__(
+        self, analyzer: str, pattern: str, ngram_range: tuple[int, int], stop_words: Iterable[Any]
+    ) -> None:
+        self._analyzer = analyzer
+        self._low, self._high = (min(int(n), 2**31) for n in ngram_range)
+        members, self._shortest = TOKEN_PATTERNS[pattern] if analyzer == "word" else (r"\s", 1)
+        self._flags = _character_flags(members)
+        words = [word for word in stop_words if isinstance(word, str)]
+        self._stop_words = TermTable.from_terms(words) if words else None
+
+    def split(self, documents: list[bytes]) -> tuple[Spans, np.ndarray]:
+        """Every use of a term, and where each document's uses start and end."""
+        text = np.frombuffer(b"".join(documents), np.uint8)
+        ends = np.fromiter(map(len, documents), np.int64, len(documents)).cumsum()
+        by_word, of_words = self._analyzer == "char_wb", self._analyzer == "word"
+        room = (1 + by_word) * len(text) + len(ends) + 1
+        clean, marks = np.empty(room + PADDING, np.uint8), np.empty(room, np.int64)
+        runs, document_runs = (self._words if of_words else self._characters)(
+            text, ends, clean, marks
+        )
+
+        lengths = np.diff(runs)
+        longest = np.minimum(lengths, self._high)
+        sizes = np.maximum(longest - self._low + 1, 0)
+        count = sizes @ (2 * lengths + 2 - self._low - longest) // 2 + np.sum(sizes == 0)
+        starts, stops = np.empty((2, count), np.int64)
+        indptr = np.empty(len(ends) + 1, np.int64)
+        rule = (self._low, self._high, int(of_words), by_word)
+        load_kernels().list_ngrams(marks, runs, document_runs, *rule, starts, stops, indptr)
+        return Spans(clean, starts[: indptr[-1]], stops[: indptr[-1]]), indptr
+
+    def _words(
+        self, text: np.ndarray, ends: np.ndarray, clean: np.ndarray, marks: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        kernels, runs = load_kernels(), np.empty(len(ends) + 1, np.int64)
+        kernels.split_words(text, ends, self._flags, self._shortest, clean, marks, runs)
+        if self._stop_words is not None:
+            words = Spans(clean, marks[: runs[-1]], marks[1 : runs[-1] + 1] - 1)
+            kernels.drop_words(self._stop_words.find(words, add=False) >= 0, clean, marks, runs)
+        return runs, np.arange(len(runs), dtype=np.int64)
+
+    def _characters(
+        self, text: np.ndarray, ends: np.ndarray, clean: np.ndarray, marks: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        by_word = self._analyzer == "char_wb"
+        runs = np.empty(by_word * len(text) // 2 + len(ends) + 1, np.int64)
+        document_runs = np.empty(len(ends) + 1, np.int64)
+        outputs = (clean, marks, runs, document_runs)
+        load_kernels().split_characters(text, ends, self._flags, by_word, *outputs)
+        return runs[: document_runs[-1] + 1], document_runs
