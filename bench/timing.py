@@ -10,18 +10,26 @@ import numpy as np
 
 from bench.entrants import CORES
 
+_LONG_SECONDS = 10
+
 
 def medians(calls: Sequence[Callable[[], Any]], repeats: int, inner: int = 1) -> list[float]:
-    """Seconds for each call: warmed up, then taken in turns, `inner` times to a turn."""
+    """Seconds for each call: warmed up, then taken in turns, `inner` times to a turn.
+
+    One of over ten seconds is timed once. The first call, which may compile, is always warmed up.
+    """
     times: list[list[float]] = [[] for _ in calls]
     for turn in range(repeats + 1):
         for call, seconds in zip(calls, times, strict=True):
+            if seconds and seconds[0] > _LONG_SECONDS:
+                continue
             time.sleep(0.1)  # idle BLAS threads spin for a moment
             start = time.perf_counter()
             for _ in range(inner):
                 call()
-            if turn:
-                seconds.append((time.perf_counter() - start) / inner)
+            elapsed = (time.perf_counter() - start) / inner
+            if turn or (elapsed > _LONG_SECONDS and call is not calls[0]):
+                seconds.append(elapsed)
     return [statistics.median(seconds) for seconds in times]
 
 

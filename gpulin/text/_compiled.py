@@ -10,7 +10,8 @@ from gpulin.text._pruning import Pruning
 from gpulin.text._splitter import Splitter
 from gpulin.text._term_table import TermTable, enlarged
 
-CHUNK_BYTES = 1 << 19
+# For single words. Smaller chunks would have threads wait for the GIL more often.
+CHUNK_BYTES = 1 << 21
 # What a document adds to a chunk besides its text, so that empty ones fill it too.
 _DOCUMENT_BYTES = 16
 # Each thread keeps a record for every term, and their vocabularies are merged one by one.
@@ -27,10 +28,24 @@ class EncodedCorpus(NamedTuple):
         for document in self.documents:
             chunk.append(document)
             size += len(document) + _DOCUMENT_BYTES
-            if size >= CHUNK_BYTES:
+            if size * self.splitter.density >= CHUNK_BYTES:
                 yield chunk
                 chunk, size = [], 0
         yield chunk
+
+
+class Index(NamedTuple):
+    table: TermTable
+    width: int
+    columns: np.ndarray | None
+    """Each term's column, or -1. None if the terms' numbers are their columns."""
+
+    def vocabulary(self) -> dict[str, int]:
+        table = self.table
+        if self.columns is not None:
+            order = np.argsort(self.columns)[len(table) - self.width :]
+            table = TermTable.from_spans(table.spans(order))
+        return dict(zip(table.terms(), range(self.width), strict=True))
 
 
 class _Rows(NamedTuple):
@@ -58,8 +73,8 @@ class _Counter:
         return _Rows(counts[:size].copy(), terms[:size].copy(), indptr)
 
 
-def learn(corpus: EncodedCorpus, pruning: Pruning) -> tuple[CsrParts, TermTable, np.ndarray]:
-    """The counts, the terms in the order of the columns, and how many rows have each."""
+def learn(corpus: EncodedCorpus, pruning: Pruning) -> tuple[CsrParts, Index, np.ndarray]:
+    """The counts, the vocabulary, and how many rows have each column."""
     lanes = min(corpus.threads, _MAX_COUNTING_THREADS)
     counters = [_Counter(TermTable()) for _ in range(lanes)]
 
@@ -75,16 +90,18 @@ def learn(corpus: EncodedCorpus, pruning: Pruning) -> tuple[CsrParts, TermTable,
     kept = pruning.most_used(kept, frequencies, totals)
     columns = np.full(len(table), -1, np.int32)
     columns[kept] = np.arange(len(kept))
-    table = TermTable.from_spans(table.spans(kept))
+    index = Index(table, len(kept), columns)
+    if len(kept) < 0.75 * len(table):  # a smaller table repays building it
+        index = Index(TermTable.from_spans(table.spans(kept)), len(kept), None)
     columns_by_lane = [columns[own] for own in numbers]
 
     def finish(_lane: int, item: tuple[int, _Rows]) -> _Rows:
         lane, block = item
-        return _canonical(block._replace(columns=columns_by_lane[lane].take(block.columns)))
+        return _sorted(block._replace(columns=columns_by_lane[lane].take(block.columns)))
 
     blocks.reverse()  # each is let go once it is finished
     finished = map_stream(finish, (blocks.pop() for _ in range(len(blocks))), corpus.threads)
-    return _stack(finished, len(kept)), table, frequencies[kept]
+    return _stack(finished, len(kept)), index, frequencies[kept]
 
 
 def _merge(counters: list[_Counter]) -> tuple[TermTable, list[np.ndarray], np.ndarray]:
@@ -99,16 +116,14 @@ def _merge(counters: list[_Counter]) -> tuple[TermTable, list[np.ndarray], np.nd
     return table, numbers, sums
 
 
-def look_up(
-    corpus: EncodedCorpus, table: TermTable, width: int, columns: np.ndarray | None
-) -> CsrParts:
-    """`columns` has one for each term, unless the terms' numbers are their columns."""
+def look_up(corpus: EncodedCorpus, index: Index) -> CsrParts:
+    table, width, columns = index
     lanes = min(corpus.threads, _MAX_COUNTING_THREADS)
     counters = [_Counter(table) for _ in range(lanes)]
 
     def count(lane: int, chunk: list[bytes]) -> _Rows:
         block = counters[lane].count(corpus.splitter, chunk, add=False)
-        return _canonical(
+        return _sorted(
             block if columns is None else block._replace(columns=columns.take(block.columns))
         )
 
@@ -120,21 +135,23 @@ def hash_terms(corpus: EncodedCorpus, width: int, signed: bool) -> CsrParts:
         spans, indptr = corpus.splitter.split(chunk)
         columns, values = np.empty((2, indptr[-1]), np.int32)
         load_kernels().murmur_columns(*spans, width, signed, columns, values)
-        return _canonical(_Rows(values, columns, indptr))
+        values, columns, indptr = _sorted(_Rows(values, columns, indptr))
+        load_kernels().add_repeats(indptr, columns, values)
+        return _Rows(values[: indptr[-1]].copy(), columns[: indptr[-1]].copy(), indptr)
 
     return _stack(map_stream(count, corpus.chunks(), corpus.threads), width)
 
 
-def _canonical(block: _Rows) -> _Rows:
-    """Drop negative columns, sort each row and add up repeats. One vector sort serves all rows."""
+def _sorted(block: _Rows) -> _Rows:
+    """Drop negative columns, and sort each row. One vector sort serves all rows."""
     kernels, size = load_kernels(), len(block.columns)
     keys, rows = np.empty(size, np.int64), np.empty(size, np.int32)
-    keys = keys[: kernels.key_entries(block.columns, block.indptr, keys, rows)]
+    indptr = np.empty_like(block.indptr)
+    keys = keys[: kernels.key_entries(block.columns, block.indptr, keys, rows, indptr)]
     keys.sort()
-    values, columns = np.empty((2, len(keys)), np.int32)
-    indptr = np.zeros_like(block.indptr)
+    values, columns = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
     kernels.deal_entries(keys, rows, block.values, indptr, columns, values)
-    return _Rows(values[: indptr[-1]].copy(), columns[: indptr[-1]].copy(), indptr)
+    return _Rows(values, columns, indptr)
 
 
 def _stack(finished: Iterable[_Rows], width: int) -> CsrParts:

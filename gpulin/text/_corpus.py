@@ -21,7 +21,7 @@ def check_corpus(documents: Any) -> None:
         raise ValueError("The corpus is one bytes object. Pass a list of documents.")
     if not isinstance(documents, Iterable) and not hasattr(documents, "__getitem__"):
         raise ValueError(f"The corpus must be an iterable of documents, not {documents!r}.")
-    shape = getattr(documents, "shape", ())
+    shape: Any = getattr(documents, "shape", ())
     # Iterating a data frame would give its column names.
     if len(shape) == 2 and (hasattr(documents, "columns") or shape[1] == 1):
         raise ValueError(

@@ -76,7 +76,8 @@ class DictVectorizer(feature_extraction.DictVectorizer):
 def _checked_rows(rows: Any) -> Iterator[Mapping[Any, Any]]:
     if hasattr(rows, "columns"):
         raise ValueError("X is a data frame. Pass its rows, as X.to_dict('records').")
-    for index, row in enumerate([rows] if isinstance(rows, Mapping | str | None) else rows):
+    many: Any = [rows] if isinstance(rows, Mapping | str | None) else rows
+    for index, row in enumerate(many):
         if not hasattr(row, "items"):
             raise ValueError(f"Each row must be a dict, but row {index} is {row!r:.40}.")
         # scikit-learn does not count NumPy's booleans as numbers.

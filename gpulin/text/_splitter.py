@@ -49,13 +49,15 @@ class Splitter:
         self._analyzer = analyzer
         self._low, self._high = (min(int(n), 2**31) for n in ngram_range)
         members, self._shortest = TOKEN_PATTERNS[pattern] if analyzer == "word" else (r"\s", 1)
+        self.density = min(self._high - self._low + 1, 16) * (1 if analyzer == "word" else 2)
+        """Roughly, the memory that a byte of text takes, over that for single words."""
         self._flags = _character_flags(members)
         words = [word for word in stop_words if isinstance(word, str)]
         self._stop_words = TermTable.from_terms(words) if words else None
 
     def split(self, documents: list[bytes]) -> tuple[Spans, np.ndarray]:
         """Every use of a term, and where each document's uses start and end."""
-        text = np.frombuffer(b"".join(documents), np.uint8)
+        text = np.frombuffer(b"".join([*documents, bytes(PADDING)]), np.uint8)
         ends = np.fromiter(map(len, documents), np.int64, len(documents)).cumsum()
         by_word, of_words = self._analyzer == "char_wb", self._analyzer == "word"
         room = (1 + by_word) * len(text) + len(ends) + 1
@@ -78,7 +80,8 @@ class Splitter:
         self, text: np.ndarray, ends: np.ndarray, clean: np.ndarray, marks: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         kernels, runs = load_kernels(), np.empty(len(ends) + 1, np.int64)
-        kernels.split_words(text, ends, self._flags, self._shortest, clean, marks, runs)
+        bounds = np.empty(2 * np.diff(ends, prepend=0).max(initial=0) + 2, np.int64)
+        kernels.split_words(text, ends, self._flags, self._shortest > 1, bounds, clean, marks, runs)
         if self._stop_words is not None:
             words = Spans(clean, marks[: runs[-1]], marks[1 : runs[-1] + 1] - 1)
             kernels.drop_words(self._stop_words.find(words, add=False) >= 0, clean, marks, runs)

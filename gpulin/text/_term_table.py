@@ -8,8 +8,8 @@ import numpy as np
 
 from gpulin._arrays import load_kernels, run_in_lanes
 
-# Kernels read eight bytes at a time.
-PADDING = 8
+# Kernels read and write this many bytes at a time.
+PADDING = 16
 # Unknown outside the process, so that nobody can write text whose terms all collide.
 HASH_FACTOR = 0x1E3779B97F4A7C15 ^ secrets.randbits(40) << 8
 

@@ -2,7 +2,7 @@
 
 from gpulin._arrays.host.kernels.compiling import csr_arguments, frozen
 from gpulin._arrays.host.kernels.coordinate import bind_coordinate_passes
-from gpulin._arrays.host.kernels.counting import deal_entries, key_entries, tally
+from gpulin._arrays.host.kernels.counting import add_repeats, deal_entries, key_entries, tally
 from gpulin._arrays.host.kernels.gram import add_half_gram
 from gpulin._arrays.host.kernels.minibatch import bind_csr_minibatch, bind_dense_minibatch
 from gpulin._arrays.host.kernels.products import (
@@ -31,6 +31,7 @@ __all__ = [
     "add_column_squares",
     "add_curved_product",
     "add_half_gram",
+    "add_repeats",
     "add_transposed_product",
     "bind_coordinate_passes",
     "bind_csr_minibatch",

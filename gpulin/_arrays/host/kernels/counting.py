@@ -1,9 +1,12 @@
 """From the numbered terms of documents to the rows of a canonical CSR matrix."""
 
+import numpy as np
 from numpy import ndarray
 
 from gpulin._arrays.host.kernels.compiling import kernel
 from gpulin._arrays.host.kernels.intrinsics import prefetch
+
+_U = np.uint64
 
 
 @kernel
@@ -18,16 +21,16 @@ def tally(terms: ndarray, indptr: ndarray, records: ndarray, base: int, counts: 
         row_start, stop = size, indptr[row]
         for entry in range(start, stop):
             if entry + 16 < len(terms):
-                prefetch(records, 3 * terms[entry + 16])
-            term = terms[entry]
-            if term < 0:
+                prefetch(records, 3 * terms[_U(entry + 16)])
+            if terms[_U(entry)] < 0:
                 continue
+            term = _U(terms[_U(entry)])
             place = records[term, 0] - base - 1
             is_new = place < row_start
             place += (size - place) * is_new
-            counts[size] = 0
-            counts[place] += 1
-            terms[size], records[term, 0] = term, place + base + 1
+            counts[_U(size)] = 0
+            counts[_U(place)] += 1
+            terms[_U(size)], records[term, 0] = term, place + base + 1
             records[term, 1] += is_new
             records[term, 2] += 1
             size += is_new
@@ -35,32 +38,47 @@ def tally(terms: ndarray, indptr: ndarray, records: ndarray, base: int, counts: 
 
 
 @kernel
-def key_entries(columns: ndarray, indptr: ndarray, keys: ndarray, rows: ndarray) -> int:
-    """A sort key for each entry whose column is not negative: the column, then the position."""
-    count = 0
+def key_entries(
+    columns: ndarray, indptr: ndarray, keys: ndarray, rows: ndarray, places: ndarray
+) -> int:
+    """A sort key for each entry whose column is not negative: the column, then the position.
+
+    `places[row + 1]` gets the number of keys before the row.
+    """
+    count = places[0] = 0
     for row in range(len(indptr) - 1):
+        places[row + 1] = count
         for entry in range(indptr[row], indptr[row + 1]):
-            keys[count], rows[entry] = columns[entry] << 32 | entry, row
-            count += columns[entry] >= 0
+            keys[_U(count)], rows[_U(entry)] = columns[_U(entry)] << 32 | entry, row
+            count += columns[_U(entry)] >= 0
     return count
 
 
 @kernel
 def deal_entries(
-    keys: ndarray, rows: ndarray, values: ndarray, indptr: ndarray, indices: ndarray, data: ndarray
+    keys: ndarray, rows: ndarray, values: ndarray, places: ndarray, indices: ndarray, data: ndarray
 ) -> None:
-    """Deal sorted keys back to their rows, adding up repeats. `indptr` starts as zeros."""
-    for filling in range(2):
-        previous = place = -1
-        for index in range(len(keys)):
-            column, entry = keys[index] >> 32, keys[index] & 0xFFFFFFFF
-            cell = column << 32 | rows[entry]
-            is_new, previous = cell != previous, cell
-            indptr[rows[entry] + 1] += is_new
-            if filling:
-                place = indptr[rows[entry] + 1] - 1
-                indices[place], data[place] = column, data[place] * (1 - is_new) + values[entry]
-        if not filling:  # each row's size becomes its start, which filling moves on to its end
-            start = 0
-            for row in range(1, len(indptr)):
-                start, indptr[row] = start + indptr[row], start
+    """Deal sorted keys back to their rows, which turns `places` into their `indptr`."""
+    for index in range(len(keys)):
+        entry = _U(keys[index] & 0xFFFFFFFF)
+        row = _U(rows[entry] + 1)
+        place = places[row]
+        indices[_U(place)], data[_U(place)], places[row] = (
+            keys[index] >> 32,
+            values[entry],
+            place + 1,
+        )
+
+
+@kernel
+def add_repeats(indptr: ndarray, indices: ndarray, data: ndarray) -> None:
+    """In place, in sorted rows."""
+    size = start = 0
+    for row in range(1, len(indptr)):
+        previous, total, stop = -1, 0, indptr[row]
+        for entry in range(start, stop):
+            column = indices[_U(entry)]
+            is_new, previous = column != previous, column
+            size, total = size + is_new, total * (1 - is_new) + data[_U(entry)]
+            indices[_U(size - 1)], data[_U(size - 1)] = column, total
+        start, indptr[row] = stop, size

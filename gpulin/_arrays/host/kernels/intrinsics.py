@@ -192,6 +192,15 @@ def _load_eight_bytes(_typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def _store_eight_bytes(_typing: Any, array: Any, index: Any, _value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _element_address(context, builder, signature, values)
+        builder.store(values[2], builder.bitcast(address, _INT64.as_pointer()), align=1)
+
+    return types.void(array, index, types.uint64), generate
+
+
+@intrinsic
 def _call_address(_typing: Any, address: Any, arguments: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         given = zip(cgutils.unpack_tuple(builder, values[1]), signature.args[1], strict=True)
@@ -209,7 +218,8 @@ def _call_address(_typing: Any, address: Any, arguments: Any) -> Any:
 
 # `prefetch(array, flat_index)` never faults, whatever the index.
 prefetch: Any = _prefetch
-# `load_eight_bytes(array, flat_index)` reads a little-endian number, and checks no bound.
+# `load_eight_bytes(array, flat_index)` reads a little-endian number. Neither checks a bound.
 load_eight_bytes: Any = _load_eight_bytes
+store_eight_bytes: Any = _store_eight_bytes
 # `call_address(address, (x, ...))` calls a C function of doubles, and of float64 vectors.
 call_address: Any = _call_address

@@ -12,7 +12,8 @@ from gpulin._arrays.host.kernels.intrinsics import load_eight_bytes, prefetch
 
 _U = np.uint64
 _HALF, _LOW_HALF = _U(32), _U(0xFFFFFFFF)
-_LOOKAHEAD = 12
+_LOOKAHEAD = 6
+_CACHED_TERMS = 20_000
 
 
 @helper
@@ -37,7 +38,7 @@ def hash_spans(text: ndarray, starts: ndarray, stops: ndarray, factor: int, out:
 
 
 @helper
-def _home(hashed: int, slots: int) -> np.uint64:
+def _home(hashed: np.uint64, slots: int) -> np.uint64:
     return _U(hashed) * _U(slots) >> _HALF
 
 
@@ -61,15 +62,21 @@ def find_terms(
     """
     last_slot = _U(len(slots) - 1)
     for span in range(first, len(out)):
-        if span + _LOOKAHEAD < len(out):
-            prefetch(slots, _home(hashes[span + _LOOKAHEAD], len(slots)))
-        start, length, hashed = starts[span], stops[span] - starts[span], _U(hashes[span])
-        slot, term = _home(hashes[span], len(slots)), -1
+        if span + 3 * _LOOKAHEAD < len(out):
+            prefetch(slots, _home(hashes[_U(span + 3 * _LOOKAHEAD)], len(slots)))
+            if count > _CACHED_TERMS:  # follow the likely slot to the term's offset and letters
+                soon = slots[_home(hashes[_U(span + 2 * _LOOKAHEAD)], len(slots))] & _LOW_HALF
+                prefetch(offsets, soon)
+                sooner = slots[_home(hashes[_U(span + _LOOKAHEAD)], len(slots))] & _LOW_HALF
+                prefetch(letters, offsets[sooner] - 8)
+        start, hashed = starts[_U(span)], _U(hashes[_U(span)])
+        length, slot, term = stops[_U(span)] - start, _home(hashed, len(slots)), -1
         while slots[slot]:
             if slots[slot] >> _HALF == hashed:
                 candidate = (slots[slot] & _LOW_HALF) - _U(1)
-                known, done = offsets[candidate], 0
+                known, done = offsets[candidate], 8
                 same = offsets[candidate + _U(1)] - known - 1 == length
+                same &= _head(text, start, length) == _head(letters, known, length)
                 while same and done < length:
                     left = length - done
                     same = _head(text, start + done, left) == _head(letters, known + done, left)
@@ -86,7 +93,7 @@ def find_terms(
                 letters[end + offset] = text[start + offset]
             term, count, letters[end + length] = count, count + 1, 0
             slots[slot], offsets[count] = hashed << _HALF | _U(count), end + length + 1
-        out[span] = term
+        out[_U(span)] = term
     return len(out), count
 
 

@@ -5,10 +5,13 @@ and a word is followed by a space. N-grams stay within a run of units, from `run
 `runs[r + 1]`. Document i ends at byte `ends[i]` of `text`, which must be well formed.
 """
 
+import numpy as np
 from numpy import ndarray
 
 from gpulin._arrays.host.kernels.compiling import helper, kernel
+from gpulin._arrays.host.kernels.intrinsics import load_eight_bytes, store_eight_bytes
 
+_U = np.uint64
 _SPACE = 32
 # No UTF-8 holds this byte. A document that starts with it is tokens, each followed by another.
 _TOKEN_END = 255
@@ -27,55 +30,69 @@ def _read_character(text: ndarray, position: int) -> tuple[int, int]:
     return code, size
 
 
+@helper
+def _word_bounds(text: ndarray, start: int, stop: int, in_word: ndarray, bounds: ndarray) -> int:
+    """Where each run of flagged characters starts and stops. Returns how many numbers that is."""
+    count = inside = _U(0)
+    for position in range(_U(start), _U(stop)):
+        byte, was_inside = text[position], inside
+        if byte < 0x80:
+            inside = _U(in_word[byte])
+        elif byte >= 0xC0:
+            inside = _U(in_word[_read_character(text, int(np.int64(position)))[0]])
+        # No branch here, which would be mispredicted twice a word.
+        bounds[count] = position
+        count += inside ^ was_inside
+    bounds[count] = stop
+    return int(np.int64(count + inside))
+
+
+@helper
+def _token_bounds(text: ndarray, start: int, stop: int, bounds: ndarray) -> int:
+    count = 0
+    for position in range(start + 1, stop):
+        if text[position] == _TOKEN_END:
+            bounds[count], bounds[count + 1] = start + 1, position
+            start, count = position, count + 2
+    return count
+
+
 @kernel
 def split_words(
     text: ndarray,
     ends: ndarray,
     in_word: ndarray,
-    shortest: int,
+    drop_single: bool,
+    bounds: ndarray,
     clean: ndarray,
     marks: ndarray,
     runs: ndarray,
 ) -> None:
-    """A word is `shortest` or more characters that `in_word` flags. A run is a document."""
-    position = size = words = marks[0] = runs[0] = 0
+    """Words are characters that `in_word` flags, and a run is a document.
+
+    `bounds` is work space. Both `text` and `clean` need 16 bytes to spare.
+    """
+    start = size = words = marks[0] = runs[0] = 0
     for document in range(len(ends)):
-        stop, begin, length = ends[document], size, 0
-        if position < stop and text[position] == _TOKEN_END:
-            for source in range(position + 1, stop):
-                is_end = text[source] == _TOKEN_END
-                clean[size] = _SPACE if is_end else text[source]
-                size += 1
-                if is_end:
-                    words += 1
-                    marks[words] = begin = size
-            position = stop
-        while position < stop:
-            byte = text[position] & 255
-            if byte < 0x80:
-                inside = in_word[byte] & 1
-                position += 1
-            else:
-                code, width = _read_character(text, position)
-                inside = in_word[code] & 1
-                for offset in range(width - 1):
-                    clean[size] = text[position + offset]
-                    size += inside
-                byte = text[position + width - 1] & 255
-                position += width
-            # Arithmetic in place of branches, which would be mispredicted twice a word.
-            clean[size] = _SPACE + inside * (byte - _SPACE)
-            complete = (1 - inside) & (length >= shortest)
-            size = begin + ((size + 1 - begin) & -(inside | complete))
-            begin += (size - begin) & -complete
-            words += complete
-            marks[words] = begin
-            length = (length + 1) & -inside
-        if length >= shortest:
-            clean[size] = _SPACE
-            words += 1
-            marks[words] = begin = size + 1
-        size, runs[document + 1] = begin, words
+        stop = ends[document]
+        given = start < stop and text[start] == _TOKEN_END
+        if given:
+            count = _token_bounds(text, start, stop, bounds)
+        else:
+            count = _word_bounds(text, start, stop, in_word, bounds)
+        for index in range(_U(0), _U(count), _U(2)):
+            first = bounds[index]
+            length, lead = bounds[index + _U(1)] - first, text[_U(first)]
+            store_eight_bytes(clean, size, load_eight_bytes(text, first))
+            store_eight_bytes(clean, size + 8, load_eight_bytes(text, first + 8))
+            for offset in range(16, length):
+                clean[size + offset] = text[first + offset]
+            clean[_U(size + length)] = _SPACE
+            single = length == 1 + (lead >= 0xC0) + (lead >= 0xE0) + (lead >= 0xF0)
+            kept = given | (not (single & drop_single))
+            size, words = size + kept * (length + 1), words + kept
+            marks[_U(words)] = size
+        start, runs[document + 1] = stop, words
 
 
 @kernel
@@ -159,6 +176,7 @@ def list_ngrams(
             shortest = length if keep_short_runs and length < low else low
             for n in range(shortest, (high if high < length else length) + 1):
                 for unit in range(first, first + length - n + 1):
-                    starts[count], stops[count] = marks[unit], marks[unit + n] - separator
+                    starts[_U(count)] = marks[_U(unit)]
+                    stops[_U(count)] = marks[_U(unit + n)] - separator
                     count += 1
         indptr[document] = count
