@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from numbers import Integral
 from typing import Any, NoReturn
 
+import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 
 from gpulin._arrays import load_kernels, thread_count
@@ -94,7 +95,9 @@ def _require_text(vectorizer: Any, document: Any) -> None:
         raise NotText(f"is of type {type(document).__name__}")
 
 
-def open_corpus(vectorizer: Any, documents: Any) -> EncodedCorpus | Iterator[Iterable[Any]]:
+def open_corpus(
+    vectorizer: Any, documents: Any, dtype: np.dtype
+) -> EncodedCorpus | Iterator[Iterable[Any]]:
     """The corpus for the kernels if they can take it, and else each document's terms."""
     check_corpus(documents)
     are_files = vectorizer.input != "content"
@@ -108,7 +111,7 @@ def open_corpus(vectorizer: Any, documents: Any) -> EncodedCorpus | Iterator[Ite
                 vectorizer.analyzer, pattern, vectorizer.ngram_range, stop_words or ()
             )
             encoded = read_each(_encoder(vectorizer), documents, are_files)
-            return EncodedCorpus(encoded, splitter, thread_count(vectorizer.n_jobs))
+            return EncodedCorpus(encoded, splitter, thread_count(vectorizer.n_jobs), dtype)
     return read_each(analyse, documents, are_files)
 
 

@@ -11,7 +11,7 @@ from gpulin.text._splitter import Splitter
 from gpulin.text._term_table import TermTable, enlarged
 
 # For single words. Smaller chunks would have threads wait for the GIL more often.
-CHUNK_BYTES = 1 << 21
+CHUNK_BYTES = 1 << 20
 # What a document adds to a chunk besides its text, so that empty ones fill it too.
 _DOCUMENT_BYTES = 16
 # Each thread keeps a record for every term, and their vocabularies are merged one by one.
@@ -22,6 +22,8 @@ class EncodedCorpus(NamedTuple):
     documents: Iterable[bytes]
     splitter: Splitter
     threads: int
+    dtype: np.dtype
+    """Of the result."""
 
     def chunks(self) -> Iterator[list[bytes]]:
         chunk, size = [], 0
@@ -79,7 +81,10 @@ def learn(corpus: EncodedCorpus, pruning: Pruning) -> tuple[CsrParts, Index, np.
     counters = [_Counter(TermTable()) for _ in range(lanes)]
 
     def count(lane: int, chunk: list[bytes]) -> tuple[int, _Rows]:
-        return lane, counters[lane].count(corpus.splitter, chunk, add=True)
+        block = counters[lane].count(corpus.splitter, chunk, add=True)
+        # All blocks are held until the vocabulary is known, and most counts fit a byte.
+        narrow = block.values.astype(np.min_scalar_type(block.values.max(initial=0)))
+        return lane, block._replace(values=narrow)
 
     blocks = list(map_stream(count, corpus.chunks(), lanes))
     table, numbers, (frequencies, totals) = _merge(counters)
@@ -96,12 +101,13 @@ def learn(corpus: EncodedCorpus, pruning: Pruning) -> tuple[CsrParts, Index, np.
     columns_by_lane = [columns[own] for own in numbers]
 
     def finish(_lane: int, item: tuple[int, _Rows]) -> _Rows:
-        lane, block = item
-        return _sorted(block._replace(columns=columns_by_lane[lane].take(block.columns)))
+        lane, (counts, terms, indptr) = item
+        return _sorted(_Rows(counts.astype(np.int32), columns_by_lane[lane].take(terms), indptr))
 
     blocks.reverse()  # each is let go once it is finished
     finished = map_stream(finish, (blocks.pop() for _ in range(len(blocks))), corpus.threads)
-    return _stack(finished, len(kept)), index, frequencies[kept]
+    frequencies = frequencies[kept]
+    return _stack(finished, len(kept), corpus.dtype, int(frequencies.sum())), index, frequencies
 
 
 def _merge(counters: list[_Counter]) -> tuple[TermTable, list[np.ndarray], np.ndarray]:
@@ -127,7 +133,7 @@ def look_up(corpus: EncodedCorpus, index: Index) -> CsrParts:
             block if columns is None else block._replace(columns=columns.take(block.columns))
         )
 
-    return _stack(map_stream(count, corpus.chunks(), lanes), width)
+    return _stack(map_stream(count, corpus.chunks(), lanes), width, corpus.dtype)
 
 
 def hash_terms(corpus: EncodedCorpus, width: int, signed: bool) -> CsrParts:
@@ -139,7 +145,7 @@ def hash_terms(corpus: EncodedCorpus, width: int, signed: bool) -> CsrParts:
         load_kernels().add_repeats(indptr, columns, values)
         return _Rows(values[: indptr[-1]].copy(), columns[: indptr[-1]].copy(), indptr)
 
-    return _stack(map_stream(count, corpus.chunks(), corpus.threads), width)
+    return _stack(map_stream(count, corpus.chunks(), corpus.threads), width, corpus.dtype)
 
 
 def _sorted(block: _Rows) -> _Rows:
@@ -154,14 +160,22 @@ def _sorted(block: _Rows) -> _Rows:
     return _Rows(values, columns, indptr)
 
 
-def _stack(finished: Iterable[_Rows], width: int) -> CsrParts:
-    values, columns, lengths = [], [], [np.zeros(1, np.int64)]
+def _stack(finished: Iterable[_Rows], width: int, dtype: np.dtype, expected: int = 0) -> CsrParts:
+    """Blocks are copied as they come, to arrays that grow in place, so few are ever held twice."""
+    data, indices = np.empty(expected, dtype), np.empty(expected, np.int32)
+    ends, size = [np.zeros(1, np.int64)], 0
     for block in finished:
-        values.append(block.values)
-        columns.append(block.columns)
-        lengths.append(np.diff(block.indptr))
-    data, indptr = np.concatenate(values), np.concatenate(lengths).cumsum()
-    values.clear()
-    index_type = np.int32 if len(data) < 2**31 else np.int64
-    indices = np.concatenate(columns, dtype=index_type)
-    return CsrParts(data, indices, indptr.astype(index_type), (len(indptr) - 1, width), True)
+        start, size = size, size + len(block.values)
+        for array, part in ((data, block.values), (indices, block.columns)):
+            if size > len(array):
+                array.resize(size + size // 8, refcheck=False)
+            array[start:size] = part
+        ends.append(block.indptr[1:] + start)
+    for array in (data, indices):
+        array.resize(size, refcheck=False)
+    index_type = np.int32 if size < 2**31 else np.int64
+    indptr, indexing = (
+        np.concatenate(ends).astype(index_type),
+        indices.astype(index_type, copy=False),
+    )
+    return CsrParts(data, indexing, indptr, (len(indptr) - 1, width), True)

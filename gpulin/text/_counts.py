@@ -77,19 +77,20 @@ class CountVectorizer(TakesTokens, KeepsVocabulary, BaseCount):
             # It refuses a bare string, and takes up a fixed vocabulary that was never fitted.
             check_settings(BaseCount.transform, self, raw_documents)
         backend = open_device(self, fitting=False)
-        return self._finish(self._look_up(raw_documents), backend)
+        dtype = output_dtype(self.dtype, backend, weighted=self._is_weighted)
+        return self._finish(self._look_up(raw_documents, dtype), backend)
 
     def _fit(self, documents: Any, backend: Backend) -> CsrParts:
         self._forget_vocabulary()
         self._check_settings(documents)
         dtype = output_dtype(self.dtype, backend, weighted=self._is_weighted)
         if self.fixed_vocabulary_:
-            counts = self._look_up(documents)
+            counts = self._look_up(documents, dtype)
             frequencies = np.bincount(counts.indices, minlength=counts.shape[1])
         else:
             limits = (self.min_df, self.max_df, self.max_features, self.binary)
             pruning = Pruning(*limits, self._why_empty())
-            counts, frequencies = self._learn(documents, pruning)
+            counts, frequencies = self._learn(documents, dtype, pruning)
         self._fit_weighting(
             frequencies.astype(dtype if self._is_weighted else int), counts.shape[0]
         )

@@ -74,7 +74,7 @@ class HashingVectorizer(
         rules.check_parameters(self, _RULES)
         backend = open_device(self, fitting=False)
         dtype = output_dtype(self.dtype, backend, weighted=self.norm is not None)
-        corpus = open_corpus(self, X)
+        corpus = open_corpus(self, X, dtype)
         rule = (int(self.n_features), bool(self.alternate_sign))
         if isinstance(corpus, _compiled.EncodedCorpus):
             counts = _compiled.hash_terms(corpus, *rule)

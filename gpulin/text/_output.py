@@ -54,5 +54,7 @@ def output_dtype(dtype: Any, backend: Backend, *, weighted: bool) -> np.dtype:
 def finish(
     counts: CsrParts, binary: bool, dtype: np.dtype, weighting: Weighting | None, backend: Backend
 ) -> Any:
-    values = np.ones(len(counts.data), dtype) if binary else counts.data.astype(dtype, copy=False)
+    values = counts.data.astype(dtype, copy=False)
+    if binary:
+        values.fill(1)
     return weighted_matrix(counts._replace(data=values), weighting, backend)

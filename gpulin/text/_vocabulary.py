@@ -41,17 +41,19 @@ class KeepsVocabulary:
         for name in ("vocabulary_", *_CACHES):
             vars(self).pop(name, None)
 
-    def _learn(self, documents: Any, pruning: Pruning) -> tuple[CsrParts, np.ndarray]:
+    def _learn(
+        self, documents: Any, dtype: np.dtype, pruning: Pruning
+    ) -> tuple[CsrParts, np.ndarray]:
         """The counts, and how many rows have each term."""
-        corpus = open_corpus(self, documents)
+        corpus = open_corpus(self, documents, dtype)
         if isinstance(corpus, _compiled.EncodedCorpus):
             counts, self._index, frequencies = _compiled.learn(corpus, pruning)
         else:
             counts, self.vocabulary_, frequencies = _general.learn(corpus, pruning)
         return counts, frequencies
 
-    def _look_up(self, documents: Any) -> CsrParts:
-        corpus = open_corpus(self, documents)
+    def _look_up(self, documents: Any, dtype: np.dtype) -> CsrParts:
+        corpus = open_corpus(self, documents, dtype)
         if isinstance(corpus, _compiled.EncodedCorpus):
             return _compiled.look_up(corpus, self._current_index())
         return _general.look_up(corpus, self.vocabulary_)
