@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import gpulin
-from bench import certified, entrants, estimators, resources, text
+from bench import certified, entrants, estimators, resources, selection, text
 from bench.options import parse_options
 
 _SECTIONS = {
@@ -14,6 +14,7 @@ _SECTIONS = {
     "scoring": estimators.run_scoring,
     "resources": resources.run,
     "text": text.run,
+    "selection": selection.run,
 }
 
 

@@ -18,6 +18,7 @@ PEERS = {
     "Snap ML": "snapml",
     "PyTorch": "torch",
     "cuML": "cuml",
+    "skglm": "skglm",
 }
 _NO_LIMIT = 1_000_000
 
@@ -37,7 +38,8 @@ class Entrant:
         """Tolerances from loose to tight, in the same steps for all."""
         if self.library == "gpulin":
             return [0.9, *(10 ** (-step / 3) for step in range(1, 13))]
-        by_mean_gradient = self.solver.startswith(("lbfgs", "newton")) or self.library == "cuML"
+        by_mean_gradient = self.solver.startswith(("lbfgs", "newton"))
+        by_mean_gradient |= self.library in ("cuML", "skglm")
         return [10 ** (-step / 3) for step in range(6 if by_mean_gradient else -5, 28)]
 
 
@@ -51,6 +53,13 @@ def peers(loss: str, X: Any, y: np.ndarray, gpu: bool = False) -> list[Entrant]:
 
 
 def _all_peers(loss: str, X: Any, y: np.ndarray, gpu: bool) -> Iterator[Entrant]:
+    if loss == "l1_logistic":
+        yield from (
+            Entrant("LIBLINEAR", form, "float64") for form in ("primal, threaded", "primal")
+        )
+        yield Entrant("scikit-learn", "primal", "float64")
+        yield from (Entrant("skglm", "", dtype) for dtype in ("float64", "float32"))
+        return
     wide, dense = X.shape[1] > 1000, isinstance(X, np.ndarray)
     forms = ["dual"] if loss == "hinge" else ["dual", "primal"] if wide else ["primal", "dual"]
     if loss != "softmax":
@@ -86,6 +95,8 @@ def fit(entrant: Entrant, tol: float | None, loss: str, X: Any, y: np.ndarray) -
 def gpulin_model(loss: str, **options: Any) -> Any:
     import gpulin
 
+    if loss == "l1_logistic":
+        return gpulin.LogisticRegression(l1_ratio=1, fit_intercept=False, **options)
     if loss in ("logistic", "softmax"):
         return gpulin.LogisticRegression(fit_intercept=False, **options)
     return gpulin.LinearSVC(loss=loss, fit_intercept=False, **options)
@@ -116,6 +127,8 @@ def _fit_sklearn(entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any)
     from sklearn.svm import LinearSVC
 
     options: dict[str, Any] = {"fit_intercept": False, "random_state": 0}
+    if loss == "l1_logistic":
+        loss, options["l1_ratio"] = "logistic", 1
     if tol is not None:
         options.update(tol=tol, max_iter=_NO_LIMIT)
         if entrant.solver in ("dual", "primal"):
@@ -135,7 +148,8 @@ def _fit_sklearn(entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any)
 def _fit_liblinear(entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any) -> np.ndarray:
     from liblinear.liblinearutil import problem, train
 
-    dual, primal = {"hinge": (3, 3), "squared_hinge": (1, 2), "logistic": (7, 0)}[loss]
+    solvers = {"hinge": (3, 3), "squared_hinge": (1, 2), "logistic": (7, 0), "l1_logistic": (6, 6)}
+    dual, primal = solvers[loss]
     options = f"-q -c 1 -s {dual if entrant.solver.startswith('dual') else primal}"
     options += "" if tol is None else f" -e {tol}"
     threaded = entrant.solver.endswith("threaded")
@@ -223,7 +237,16 @@ def _fit_cuml(_entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any) -
     return np.atleast_2d(cuml.svm.LinearSVC(loss=loss, **options).fit(X, y).coef_)
 
 
+def _fit_skglm(_entrant: Entrant, tol: float | None, _loss: str, X: Any, y: Any) -> np.ndarray:
+    import skglm
+
+    options = {} if tol is None else {"tol": tol, "max_iter": 1000}
+    model = skglm.SparseLogisticRegression(alpha=1 / X.shape[0], fit_intercept=False, **options)
+    return np.atleast_2d(model.fit(X, y).coef_)
+
+
 _FITS = {
+    "skglm": _fit_skglm,
     "gpulin": _fit_gpulin,
     "scikit-learn": _fit_sklearn,
     "LIBLINEAR": _fit_liblinear,

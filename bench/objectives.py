@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 def objective(X: Any, y: np.ndarray, loss: str, coef: np.ndarray) -> float:
     """With C=1 and no intercept. `y` is class numbers from 0, or an indicator matrix."""
     coef = np.asarray(coef, np.float64)
-    total = 0.5 * float(np.sum(coef**2))
+    total = float(np.abs(coef).sum() if loss == "l1_logistic" else 0.5 * np.sum(coef**2))
     for first in range(0, X.shape[0], 10_000):
         rows = slice(first, first + 10_000)
         total += float(_losses(X[rows].astype(np.float64) @ coef.T, y[rows], loss).sum())
@@ -22,6 +22,6 @@ def _losses(scores: np.ndarray, y: np.ndarray, loss: str) -> np.ndarray:
     if y.ndim == 1:
         y = y[:, None] == (np.arange(scores.shape[1]) if scores.shape[1] > 1 else 1)
     margins = np.where(y, scores, -scores)
-    if loss == "logistic":
+    if loss in ("logistic", "l1_logistic"):
         return np.logaddexp(0, -margins)
     return np.maximum(1 - margins, 0) ** (1 if loss == "hinge" else 2)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.data import GENERATED
 
-SECTIONS = ("jobs", "race", "online", "scoring", "resources", "text")
+SECTIONS = ("jobs", "race", "online", "scoring", "resources", "text", "selection")
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,9 @@ def count_passes(model: Any, X: Any, y: Any) -> float:
     def counted_kernel(matrix: HostCsr, scalar_dual: Any) -> Callable[..., Any] | None:
         kernel = bind_kernel(matrix, scalar_dual)
 
-        def call(*arguments: Any) -> Any:
+        def call(*arguments: Any, **limits: Any) -> Any:
             assert kernel is not None
-            result = kernel(*arguments)
+            result = kernel(*arguments, **limits)
             coordinate_passes.append(result[2] / (matrix.entries + 8 * matrix.shape[0]))
             return result
 

@@ -18,36 +18,49 @@ import gpulin
 from gpulin.text import TfidfVectorizer, top_features
 
 
+def read_columns(table: Path, names: list[str]) -> list[list[str]]:
+    """The first columns of a compressed, tab-separated table."""
+    try:
+        with lzma.open(table, "rt", encoding="utf-8-sig") as file:
+            rows = [line.rstrip("\n").split("\t") for line in file if line.strip()]
+    except (OSError, EOFError, UnicodeDecodeError, lzma.LZMAError) as error:
+        sys.exit(f"Cannot read {table} as compressed UTF-8 text: {error}")
+    if len(rows) < 2 or [name.strip().lower() for name in rows[0][: len(names)]] != names:
+        sys.exit(f"{table} must have the header {'<TAB>'.join(names)}, and then the rows.")
+    if any(len(row) != len(rows[0]) for row in rows):
+        sys.exit(f"{table} has a line whose number of tabs differs from the header's.")
+    return [[row[column] for row in rows[1:]] for column in range(len(names))]
+
+
 def read_reviews(folder: Path, part: str) -> tuple[list[str], list[str]]:
     table = folder / f"imdb-{part}.tsv.xz"
     if table.exists():
-        with lzma.open(table, "rt", encoding="utf-8-sig") as file:
-            rows = [line.rstrip("\n").split("\t") for line in file if line.strip()]
-        if len(rows) < 2 or [name.strip().lower() for name in rows[0][:2]] != ["label", "text"]:
-            sys.exit(f"{table} must have the header label<TAB>text, and then the reviews.")
-        if any(len(row) != len(rows[0]) for row in rows):
-            sys.exit(f"{table} has a line whose number of tabs differs from the header's.")
-        return [row[1] for row in rows[1:]], [row[0] for row in rows[1:]]
+        labels, reviews = read_columns(table, ["label", "text"])
+        return reviews, labels
     files = [
         path for label in ("neg", "pos") for path in sorted(folder.glob(f"{part}/{label}/*.txt"))
     ]
     if not files:
         sys.exit(f"{folder} holds neither {table.name} nor {part}/neg and {part}/pos.")
-    return [path.read_text("utf-8") for path in files], [path.parent.name for path in files]
+    try:
+        return [path.read_text("utf-8") for path in files], [path.parent.name for path in files]
+    except (OSError, UnicodeDecodeError) as error:
+        sys.exit(f"Cannot read the reviews in {folder} as UTF-8 text: {error}")
 
 
-def main() -> None:
+def parse_options(description: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folder", type=Path, metavar="DIR")
     parser.add_argument("--device", default="auto")
-    options = parser.parse_args()
-    try:
-        reviews, labels = read_reviews(options.folder, "train")
-        test_reviews, test_labels = read_reviews(options.folder, "test")
-    except (OSError, EOFError, UnicodeDecodeError, lzma.LZMAError) as error:
-        sys.exit(f"Cannot read the reviews in {options.folder} as UTF-8 text: {error}")
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = parse_options(__doc__)
+    reviews, labels = read_reviews(options.folder, "train")
+    test_reviews, test_labels = read_reviews(options.folder, "test")
 
     vectorizer = TfidfVectorizer()
     X, test_X = vectorizer.fit_transform(reviews), vectorizer.transform(test_reviews)

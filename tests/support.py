@@ -70,16 +70,21 @@ def blobs(rows=60, features=5, classes=2, seed=0, spread=1.0):
     return X * (generator.random(X.shape) < 0.7), y
 
 
+def _penalty(model, weights):
+    l1 = getattr(model, "l1_ratio", getattr(model, "penalty", None) == "l1")
+    return l1 * np.abs(weights).sum() + 0.5 * (1 - l1) * np.sum(weights**2)
+
+
 def objective(model, X, y, weights=1.0):
     """A certified model's objective in plain NumPy. `weights` is a number, (n, 1) or (n, k)."""
     coef, intercept = model.coef_.astype(float), model.intercept_.astype(float)
     scores = X.astype(float) @ coef.T + intercept
     y = np.asarray(y)
     truth = y == 1 if y.ndim == 2 else y[:, None] == model.classes_[-len(coef) :]
-    margins, penalty = np.where(truth, scores, -scores), 0.5 * np.sum(coef**2)
+    margins, penalty = np.where(truth, scores, -scores), _penalty(model, coef)
     if isinstance(model, gpulin.LinearSVC):
         losses = np.maximum(1 - margins, 0) ** (1 if model.loss == "hinge" else 2)
-        penalty += 0.5 * np.sum((intercept / model.intercept_scaling) ** 2)
+        penalty += _penalty(model, intercept / model.intercept_scaling)
     elif y.ndim == 1 and len(coef) > 1:
         losses = (logsumexp(scores, axis=1) - scores[truth])[:, None]
     else:

@@ -53,13 +53,34 @@ def test_the_imdb_example(tmp_path, layout):
     assert "holds neither" in run("examples/imdb.py", tmp_path / "absent").stderr
 
 
+def test_wang_and_mannings_figures(data_folder):
+    printed = run("examples/wang_manning.py", data_folder).stdout
+    found = [float(value) for value in re.findall(r"([\d.]+)  \(published", printed)]
+    assert found == pytest.approx([86.59, 89.16, 91.22], abs=0.5)
+
+
+def test_sentence_similarity(data_folder):
+    assert float(run("examples/similarity.py", data_folder).stdout.split()[-1]) >= 0.70
+
+
+def python_blocks(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)
+
+
+def test_the_tutorial_runs_and_prints_what_it_says(data_folder, tmp_path):
+    (tmp_path / "data").symlink_to(data_folder)
+    code = "\n".join(python_blocks(ROOT / "docs" / "tutorial.md"))
+    printed = run_python(
+        f"import gpulin, os\nos.chdir({str(tmp_path)!r})\n{code}", MPLBACKEND="agg"
+    )
+    promised = re.findall(r"^print\(.*\)  # (.*)", code, re.M)
+    assert printed.splitlines() == promised
+    assert (tmp_path / "tutorial.png").exists()
+
+
 def test_the_code_in_the_docs_runs():
     pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-    blocks = [
-        code
-        for page in pages
-        for code in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)
-    ]
+    blocks = [code for page in pages if page.stem != "tutorial" for code in python_blocks(page)]
     assert blocks
     run_python("\n".join(code for code in blocks if "cupy" not in code))
 
@@ -77,7 +98,7 @@ def test_the_race_holds_every_entrant_to_the_optimum():
         workers.close()
 
 
-@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "logistic", "softmax"])
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "logistic", "softmax", "l1_logistic"])
 @pytest.mark.filterwarnings("ignore")
 def test_installed_peers_solve_the_same_problem(loss):
     X, y = generated.zipf_text(200, 30, 10, 3 if loss == "softmax" else 2)

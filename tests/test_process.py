@@ -30,19 +30,27 @@ except RuntimeError as error:
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
-def test_the_public_names():
-    public = ["LinearSVC", "LogisticRegression", "Perceptron", "SGDClassifier", "devices"]
-    text = "CountVectorizer DictVectorizer FeatureCrosser FeatureSampler HashingVectorizer"
-    for module, names in {
-        gpulin: [*public, "text"],
-        gpulin.text: [*text.split(), "TfidfVectorizer", "top_features"],
-    }.items():
-        assert module.__all__ == names
-        assert [name for name in dir(module) if not name.startswith("_")] == names
+PUBLIC = {
+    gpulin: """BernoulliNB LinearSVC LinearSVCCV LogisticRegression LogisticRegressionCV
+        MultinomialNB NBSVM Perceptron Ridge RidgeCV RidgeClassifier SGDClassifier
+        ThresholdClassifier devices metrics plots text""",
+    gpulin.text: """CountVectorizer DictVectorizer FeatureCrosser FeatureSampler HashingVectorizer
+        TfidfVectorizer top_features""",
+    gpulin.metrics: """accuracy_score average_precision_score confusion_matrix f1_score hinge_loss
+        information_criteria log_loss mean_squared_error precision_recall_curve precision_score
+        recall_score roc_auc_score top_k_accuracy_score""",
+    gpulin.plots: "learning_curve precision_recall top_features validation_curve",
+}
+
+
+@pytest.mark.parametrize("module", PUBLIC, ids=lambda module: module.__name__)
+def test_the_public_names(module):
+    assert sorted(module.__all__) == PUBLIC[module].split()
+    assert [name for name in dir(module) if not name.startswith("_")] == PUBLIC[module].split()
 
 
 def test_imports_go_down_the_layers():
-    layers = ["_cli", "text", "_estimators", "_solvers", "_losses", "_arrays"]
+    layers = ["_cli", "plots", "text", "_estimators", "metrics", "_solvers", "_losses", "_arrays"]
     for depth, layer in enumerate(layers):
         banned = [f"gpulin.{name}" for name in layers[:depth]]
         banned += {"_arrays": [], "text": ["cupy", "numba"]}.get(layer, ["cupy", "numba", "scipy"])

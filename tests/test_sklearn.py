@@ -14,6 +14,8 @@ from tests.support import assert_same_model, blobs, each_estimator
 
 
 def expected_failures(estimator):
+    if isinstance(estimator, gpulin.MultinomialNB):
+        return {"check_decision_proba_consistency": "it ignores the tag against negative values"}
     if getattr(estimator, "average", False):
         return {"check_class_weight_classifiers": "the mean still holds the first, wild steps"}
     if not isinstance(estimator, gpulin.SGDClassifier):
@@ -39,12 +41,24 @@ TIGHT = {"tol": 1e-30}
         gpulin.LinearSVC(),
         gpulin.LinearSVC(loss="hinge"),
         gpulin.LogisticRegression(),
+        gpulin.LinearSVC("l1"),
+        gpulin.LogisticRegression(l1_ratio=0.5),
+        gpulin.LinearSVCCV([0.1, 1], cv=2),
+        gpulin.LogisticRegressionCV([0.1, 1], cv=2),
+        gpulin.RidgeCV([0.1, 1], cv=2),
+        gpulin.Ridge(),
+        gpulin.RidgeClassifier(),
+        gpulin.MultinomialNB(),
+        gpulin.BernoulliNB(),
+        gpulin.NBSVM(),
+        gpulin.ThresholdClassifier(gpulin.LogisticRegression(), cv=2),
     ],
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):
     if "equivalence" in check.func.__name__ and not hasattr(estimator, "partial_fit"):
-        estimator = clone(estimator).set_params(**TIGHT)
+        estimator = clone(estimator)
+        getattr(estimator, "estimator", estimator).set_params(**TIGHT)
     check(estimator)
 
 

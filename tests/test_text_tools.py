@@ -54,6 +54,11 @@ def test_dicts(backend, sparse):
     assert dense(restored.transform({"new": np.True_, "other": 2})).sum() == 1
 
 
+def test_a_series_of_dicts_keeps_its_index():
+    vectorizer = DictVectorizer(sparse=False).set_output(transform="pandas")
+    assert vectorizer.fit_transform(pd.Series(ROWS, index=[5, 6])).index.tolist() == [5, 6]
+
+
 @pytest.mark.parametrize(
     ("rows", "message"),
     [([{"a": 1}, None], "row 1 is None"), ("text", "row 0"), ([{}], "empty vocabulary")],

@@ -1,6 +1,7 @@
 """The text vectorizers against scikit-learn's, on the general path and on the compiled one."""
 
 import io
+import itertools
 import pickle
 import sys
 import threading
@@ -180,6 +181,38 @@ def test_a_subclass_keeps_its_own_analyzer(either_path):
             return lambda document: [term[:2] for term in analyse(document)]
 
     assert list(Stemming().fit(["cats catch dogs"]).get_feature_names_out()) == ["ca", "do"]
+
+
+def test_a_mixin_or_a_hook_counts_on_either_path(either_path):
+    class Stems(reference.CountVectorizer):
+        def build_tokenizer(self):
+            return lambda document: [word[:2] for word in document.split()]
+
+    class Mixed(text.TfidfVectorizer, Stems):
+        pass
+
+    class Records(text.CountVectorizer):
+        def decode(self, doc):
+            return doc[1]
+
+    assert list(Mixed().fit(["cats catch dogs"]).vocabulary_) == ["ca", "do"]
+    assert list(Records().fit([("id", "some text")]).vocabulary_) == ["some", "text"]
+
+
+def test_lazy_records_are_not_read_past():
+    groups = (group for _, group in itertools.groupby(["aa", "ab", "bb"], key=lambda x: x[0]))
+    X = text.CountVectorizer(preprocessor=" ".join).fit_transform(groups)
+    assert X.toarray().tolist() == [[1, 1, 0], [0, 0, 1]]
+
+
+def test_synonyms_share_a_column_and_idf_must_match(text_path):
+    counts, weighted = (
+        make().fit(["aa bb"]) for make in (text.CountVectorizer, text.TfidfVectorizer)
+    )
+    counts.vocabulary_["cc"] = weighted.vocabulary_["cc"] = 0
+    assert counts.transform(["aa cc"]).data.tolist() == [2]
+    with pytest.raises(ValueError, match="3 terms, but idf_ has 2"):
+        weighted.transform(["cc"])
 
 
 @each_name

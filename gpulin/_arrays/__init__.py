@@ -5,7 +5,9 @@ from gpulin._arrays.host.matrix import load_kernels
 from gpulin._arrays.host.threads import map_stream, run_in_lanes, thread_count
 from gpulin._arrays.intake import CsrParts, Features, read_features, to_numpy
 from gpulin._arrays.interface import Array, Backend, Batches, Matrix, Ops
+from gpulin._arrays.place import Place
 from gpulin._arrays.scoring import score_rows
+from gpulin._arrays.values import binarized, count_matrix, require_non_negative, scaled_columns
 from gpulin._arrays.weighting import Weighting, weighted_matrix
 
 __all__ = [
@@ -16,7 +18,10 @@ __all__ = [
     "Features",
     "Matrix",
     "Ops",
+    "Place",
     "Weighting",
+    "binarized",
+    "count_matrix",
     "choose_backend",
     "devices",
     "load_kernels",
@@ -24,7 +29,9 @@ __all__ = [
     "output_backend",
     "parse_device",
     "read_features",
+    "require_non_negative",
     "run_in_lanes",
+    "scaled_columns",
     "score_rows",
     "thread_count",
     "to_numpy",

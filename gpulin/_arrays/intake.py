@@ -108,6 +108,15 @@ def read_features(X: Any) -> Features:
     return Features(X, None, from_torch)
 
 
+def unwrapped(values: Any) -> Features:
+    """Any array, unchecked, as NumPy's or CuPy's if it was a tensor, and where it lives."""
+    from_torch = _is_instance(values, "torch", "Tensor")
+    values = _from_torch(values) if from_torch else values
+    stored = values.data if _is_cupy_sparse(values) else values
+    gpu = stored.device.id if _is_instance(stored, "cupy", "ndarray") else None
+    return Features(values, gpu, from_torch)
+
+
 def to_numpy(values: Any) -> np.ndarray:
     """Labels or weights from any array library, dense or sparse, as a dense host array."""
     if _is_instance(values, "torch", "Tensor"):

@@ -51,7 +51,7 @@ class Backend(ABC):
 
     @abstractmethod
     def matrix(self, values: Any, *, reused: bool = True) -> "Matrix":
-        """Wrap or upload `Features.values`. A matrix not `reused` offers only `product`."""
+        """Wrap or upload `Features.values`. One not `reused` is unchecked, and only multiplies."""
 
     @abstractmethod
     def from_host(self, array: np.ndarray, dtype: Any = None) -> Array:
@@ -139,6 +139,11 @@ class Matrix(ABC):
     column_squares: np.ndarray
     """Each column's squared norm, (d,), in float64 on the host. Set by `survey`."""
 
+    @property
+    @abstractmethod
+    def values(self) -> Any:
+        """What is stored, on this device: an array, or `CsrParts` with no repeats once surveyed."""
+
     @abstractmethod
     def survey(self) -> None:
         """Set `column_squares`, and make the matrix ready for every operation."""
@@ -187,6 +192,10 @@ class Matrix(ABC):
 
     def coordinate_kernel(self, scalar_dual: Sequence[Any]) -> Callable[..., Any] | None:
         """Compiled coordinate descent for a loss's scalar dual, if this matrix has it."""
+        return None
+
+    def column_kernel(self) -> Callable[..., Any] | None:
+        """Compiled coordinate descent over columns, if this matrix has it. It keeps a copy."""
         return None
 
     def minibatch_kernel(self, slope: Callable[[float, float], float]) -> Callable[..., Any] | None:

@@ -1,4 +1,4 @@
-"""What all linear classifiers share: the frame of a fit, scoring and prediction."""
+"""What all linear models share: the frame of a fit, scoring and, for classifiers, prediction."""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -21,11 +21,11 @@ from gpulin._arrays import (
     to_numpy,
 )
 from gpulin._estimators import parameters as rules
-from gpulin._estimators.labels import Labels, label_array
+from gpulin._estimators.labels import Labels, label_array, read_labels
 from gpulin._estimators.weights import read_sample_weight, require_weight
 
 
-class LinearClassifier(ClassifierMixin, BaseEstimator):
+class LinearModel(BaseEstimator):
     _rules: ClassVar[dict[str, rules.Rule]] = {
         "fit_intercept": rules.FLAG,
         "class_weight": rules.NONE | rules.one_of("balanced") | rules.WEIGHT_TABLES,
@@ -39,16 +39,17 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
 
     fit_intercept: bool
     class_weight: Any
-    warm_start: bool
+    warm_start: bool = False
     verbose: int
     n_jobs: int | None
     device: str
+    coef_: np.ndarray
+    intercept_: Any
     _multilabel = False
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.classifier_tags.multi_label = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -57,7 +58,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
     @contextmanager
     def _draft(self) -> Iterator[Self]:
         """A copy to train, which replaces this model's state only if nothing goes wrong."""
-        rules.check_parameters(self, self._rules)
+        own = vars(self)  # a subclass may lack some of its parent's arguments
+        rules.check_parameters(self, {name: x for name, x in self._rules.items() if name in own})
         parse_device(self.device)
         draft = copy.copy(self)
         yield draft
@@ -72,21 +74,23 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             if named:
                 validate_data(self, X, skip_check_array=True, ensure_2d=False)
             self.n_features_in_ = features.shape[1]
-        elif features.shape[1] != self.coef_.shape[1]:
+        width = self.n_features_in_ if reset or not hasattr(self, "coef_") else self.coef_.shape[-1]
+        if features.shape[1] != width:
             raise ValueError(
                 f"X has {features.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.coef_.shape[1]} features as input. Prepare X as for training, with the "
+                f"{width} features as input. Prepare X as for training, with the "
                 "same fitted vectorizer."
             )
         return features
 
+    def _state_bytes(self, shape: tuple[int, int], columns: int, itemsize: int) -> int:
+        (rows, width), (by_feature, by_row) = shape, self._arrays_in_fit
+        return columns * (by_feature * width + by_row * rows) * itemsize + 40 * width
+
     @contextmanager
-    def _training_device(self, features: Features, labels: Labels, work: int) -> Iterator[Backend]:
+    def _training_device(self, features: Features, labels: Any, work: int) -> Iterator[Backend]:
         (rows, width), columns = features.shape, labels.columns
-        by_feature, by_row = self._arrays_in_fit
-        state = (
-            columns * (by_feature * width + by_row * rows) * features.dtype.itemsize + 40 * width
-        )
+        state = self._state_bytes(features.shape, columns, features.dtype.itemsize)
         backend = choose_backend(self.device, features, work, self.n_jobs, state_bytes=state)
         with backend.active():
             purpose = f"Fitting {width:,} features x {columns:,} classes on {rows:,} rows"
@@ -94,7 +98,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
             yield backend
         self.device_ = backend.name
 
-    def _starting_weights(self, features: Features, labels: Labels, bias: float) -> np.ndarray:
+    def _starting_weights(self, features: Features, labels: Any, bias: float) -> np.ndarray:
         """(d + 1, k): zeros, or under `warm_start` the fitted model."""
         shape = (features.shape[1] + 1, labels.columns)
         if not (self.warm_start and hasattr(self, "coef_")):
@@ -109,13 +113,14 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         return self._current_weights(bias)
 
     def _current_weights(self, bias: float) -> np.ndarray:
-        weights = np.zeros((self.coef_.shape[1] + 1, len(self.coef_)), self.coef_.dtype)
-        weights[:-1] = self.coef_.T
+        coef = np.atleast_2d(self.coef_)
+        weights = np.zeros((coef.shape[1] + 1, len(coef)), coef.dtype)
+        weights[:-1] = coef.T
         if bias:
             weights[-1] = self.intercept_ / bias
         return weights
 
-    def _store(self, weights: np.ndarray, bias: float, labels: Labels) -> None:
+    def _store(self, weights: np.ndarray, bias: float, labels: Any) -> None:
         # A transposed view: scoring reads the weights feature by feature.
         self.coef_ = weights[:-1].T
         self.intercept_ = weights[-1] * bias
@@ -127,10 +132,30 @@ class LinearClassifier(ClassifierMixin, BaseEstimator):
         if not hasattr(self, "coef_"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         features = self._read(X, reset=False)
-        weights = self.coef_.T
+        weights = np.atleast_2d(self.coef_).T
         return score_rows(
             features, weights, self.intercept_, self, self.device, self.n_jobs
         ), features
+
+
+class LinearClassifier(ClassifierMixin, LinearModel):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _labels_of_chunk(self, y: Any, rows: int, classes: Any) -> Labels:
+        if not hasattr(self, "coef_"):
+            if classes is None and to_numpy(y).shape[1:] in ((), (1,)):
+                raise ValueError("The first call of partial_fit needs `classes`, with every class.")
+            return read_labels(y, rows, classes)
+        if classes is not None and set(to_numpy(classes).tolist()) != set(self.classes_.tolist()):
+            raise ValueError(f"`classes` differs from the model's, {self.classes_.tolist()}.")
+        labels = read_labels(y, rows, self.classes_)
+        if labels.multilabel != self._multilabel:
+            form = "an indicator matrix" if self._multilabel else "one label for each row"
+            raise ValueError(f"The model was trained on {form}, so y must have that form too.")
+        return labels
 
     def _from_scores(self, X: Any, convert: Callable[..., Array], *, softmax: bool) -> Any:
         scores, features = self._scores(X)

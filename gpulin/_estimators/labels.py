@@ -24,6 +24,10 @@ class Labels:
     def columns(self) -> int:
         return 1 if len(self.classes) == 2 and not self.multilabel else len(self.classes)
 
+    @property
+    def values(self) -> np.ndarray:
+        return self.codes.astype(np.int64) if self.multilabel else self.classes[self.codes]
+
     def signs(self) -> np.ndarray:
         """(n, columns) in int8: +1 where the row has the column's class or label, and else -1."""
         if self.multilabel or self.columns == 1:

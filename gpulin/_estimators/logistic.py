@@ -1,16 +1,19 @@
 """Logistic regression."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from gpulin._estimators import parameters as rules
 from gpulin._estimators.certified import CertifiedClassifier
 from gpulin._estimators.labels import Labels
+from gpulin._estimators.likelihood import HasLikelihood
 from gpulin._estimators.probabilities import log_probabilities, probabilities
 from gpulin._losses import CertifiedLoss, Logistic, Softmax
+from gpulin._solvers import Solution
 
 
-class LogisticRegression(CertifiedClassifier):
+class LogisticRegression(HasLikelihood, CertifiedClassifier):
     """Minimise `|w|**2 / 2 + C * sum(weight * log_loss)`, to a certified duality gap.
 
     Several classes share one softmax; multilabel data gets one binary model for each label. The
@@ -20,6 +23,9 @@ class LogisticRegression(CertifiedClassifier):
     ----------
     C : float, default=1.0
         The weight of the loss. A smaller value regularises more.
+    l1_ratio : float from 0 to 1, default=0.0
+        The penalty is `l1_ratio * sum(|w|) + (1 - l1_ratio) * |w|**2 / 2`. Above 0, it sets weights
+        to exactly zero.
     tol : float, default=1e-4
         The relative duality gap at which to stop.
     max_iter : int, optional
@@ -55,12 +61,16 @@ class LogisticRegression(CertifiedClassifier):
         The worst problem's relative duality gap: a proven bound on its excess over the optimum.
     """
 
-    _penalises_intercept = False
+    _rules: ClassVar[dict[str, rules.Rule]] = {
+        **CertifiedClassifier._rules,
+        "l1_ratio": rules.SHARE,
+    }
 
     def __init__(
         self,
         *,
         C: float = 1.0,
+        l1_ratio: float = 0.0,
         tol: float = 1e-4,
         max_iter: int | None = None,
         fit_intercept: bool = True,
@@ -72,6 +82,7 @@ class LogisticRegression(CertifiedClassifier):
         device: str = "auto",
     ) -> None:
         self.C = C
+        self.l1_ratio = l1_ratio
         self.tol = tol
         self.max_iter = max_iter
         self.fit_intercept = fit_intercept
@@ -85,8 +96,12 @@ class LogisticRegression(CertifiedClassifier):
     def _loss(self, labels: Labels) -> CertifiedLoss:
         return Logistic() if labels.multilabel or labels.columns == 1 else Softmax()
 
-    def _store_iterations(self, iterations: int) -> None:
-        self.n_iter_ = np.array([iterations])
+    def _l1_ratio(self) -> float:
+        return float(self.l1_ratio)
+
+    def _store_result(self, solution: Solution, targets: Labels) -> None:
+        super()._store_result(solution, targets)
+        self.n_iter_ = np.array([solution.iterations])
 
     def predict_proba(self, X: Any) -> Any:
         """Return the probability of each class, or of each label, as (n_samples, n_classes)."""

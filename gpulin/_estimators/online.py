@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from gpulin._arrays import Features, to_numpy
+from gpulin._arrays import Features
 from gpulin._estimators import parameters as rules
 from gpulin._estimators.base import LinearClassifier
 from gpulin._estimators.labels import Labels, read_labels
@@ -94,19 +94,6 @@ class OnlineClassifier(LinearClassifier):
             costs = row_weights(labels, sample_weight, self.class_weight)
             draft._train(features, labels, costs, 1, resume)
         return self
-
-    def _labels_of_chunk(self, y: Any, rows: int, classes: Any) -> Labels:
-        if not hasattr(self, "coef_"):
-            if classes is None and to_numpy(y).shape[1:] in ((), (1,)):
-                raise ValueError("The first call of partial_fit needs `classes`, with every class.")
-            return read_labels(y, rows, classes)
-        if classes is not None and set(to_numpy(classes).tolist()) != set(self.classes_.tolist()):
-            raise ValueError(f"`classes` differs from the model's, {self.classes_.tolist()}.")
-        labels = read_labels(y, rows, self.classes_)
-        if labels.multilabel != self._multilabel:
-            form = "an indicator matrix" if self._multilabel else "one label for each row"
-            raise ValueError(f"The model was trained on {form}, so y must have that form too.")
-        return labels
 
     def _train(
         self, features: Features, labels: Labels, costs: np.ndarray, epochs: int, resume: bool

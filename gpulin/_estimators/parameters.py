@@ -26,11 +26,21 @@ def one_of(*choices: str) -> Rule:
     return Rule(expected, lambda value: isinstance(value, str) and value in choices)
 
 
+def non_negative_list(purpose: str) -> Rule:
+    def accepts(value: Any) -> bool:
+        is_list = isinstance(value, list | tuple) or np.ndim(value) == 1
+        return is_list and all(map(NON_NEGATIVE.accepts, value))
+
+    return Rule(f"numbers from 0 up, {purpose}", accepts)
+
+
 NONE = Rule("None", lambda value: value is None)
 FLAG = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
 POSITIVE = Rule("a finite number above 0", lambda value: _is_number(value) and value > 0)
 NON_NEGATIVE = Rule("a finite number from 0 up", lambda value: _is_number(value) and value >= 0)
 FRACTION = Rule("a number between 0 and 1", lambda value: _is_number(value) and 0 < value < 1)
+SHARE = Rule("a number from 0 to 1", lambda value: _is_number(value) and 0 <= value <= 1)
+NUMBER = Rule("a finite number", _is_number)
 COUNT = Rule("an integer from 1 up", lambda value: _is_number(value, Integral) and value > 0)
 WHOLE = Rule("an integer from 0 up", lambda value: _is_number(value, Integral) and value >= 0)
 NON_ZERO = Rule("a non-zero integer", lambda value: _is_number(value, Integral) and value != 0)
@@ -45,6 +55,13 @@ WEIGHT_TABLES = Rule(
         or (isinstance(value, list | tuple) and all(isinstance(item, Mapping) for item in value))
     ),
 )
+
+
+def store_arguments(arguments: dict[str, Any]) -> None:
+    """Keep a constructor's `locals()` as attributes, which is all that scikit-learn's do."""
+    for name, value in arguments.items():
+        if name != "self":
+            setattr(arguments["self"], name, value)
 
 
 def check_parameters(estimator: Any, rules: Mapping[str, Rule]) -> None:

@@ -30,7 +30,8 @@ class SGDClassifier(OnlineClassifier):
     Parameters
     ----------
     loss : "hinge", "squared_hinge" or "log_loss", default="hinge"
-    penalty : "l2" or None, default="l2"
+    penalty : "l2", "l1" or None, default="l2"
+        "l1" puts `sum(|w|)` in place of `|w|**2 / 2`, and sets weights to exactly zero.
     alpha : float, default=1e-4
         The weight of the penalty.
     learning_rate : "optimal" or "constant", default="optimal"
@@ -84,7 +85,7 @@ class SGDClassifier(OnlineClassifier):
     _rules: ClassVar[dict[str, rules.Rule]] = {
         **OnlineClassifier._rules,
         "loss": rules.one_of(*_LOSSES),
-        "penalty": rules.one_of("l2") | rules.NONE,
+        "penalty": rules.one_of("l2", "l1") | rules.NONE,
         "alpha": rules.NON_NEGATIVE,
         "learning_rate": rules.one_of("optimal", "constant"),
         "eta0": rules.NONE | rules.POSITIVE,
@@ -141,9 +142,9 @@ class SGDClassifier(OnlineClassifier):
                 'eta0 is the step size of learning_rate="constant". Pass both, or neither to have '
                 "step sizes chosen from the data."
             )
-        alpha = float(self.alpha) if self.penalty else 0.0
+        alpha, l1 = (float(self.alpha) * (self.penalty == name) for name in ("l2", "l1"))
         step = None if self.eta0 is None else float(self.eta0)
-        return UpdateRule(_LOSSES[self.loss], alpha, step, float(self.fit_intercept))
+        return UpdateRule(_LOSSES[self.loss], alpha, step, float(self.fit_intercept), l1)
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any) -> Any:

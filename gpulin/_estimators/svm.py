@@ -18,7 +18,9 @@ class LinearSVC(CertifiedClassifier):
 
     Parameters
     ----------
-    penalty : "l2", default="l2"
+    penalty : "l2" or "l1", default="l2"
+        "l1" puts `sum(|w|)` in place of `|w|**2 / 2`, and sets most weights to exactly zero. It
+        needs the squared hinge.
     loss : "squared_hinge" or "hinge", default="squared_hinge"
     C : float, default=1.0
         The weight of the loss. A smaller value regularises more.
@@ -61,7 +63,7 @@ class LinearSVC(CertifiedClassifier):
 
     _rules: ClassVar[dict[str, rules.Rule]] = {
         **CertifiedClassifier._rules,
-        "penalty": rules.one_of("l2"),
+        "penalty": rules.one_of("l2", "l1"),
         "loss": rules.one_of(*_LOSSES),
         "intercept_scaling": rules.POSITIVE,
     }
@@ -100,6 +102,11 @@ class LinearSVC(CertifiedClassifier):
 
     def _loss(self, labels: Labels) -> CertifiedLoss:
         return _LOSSES[self.loss]
+
+    def _l1_ratio(self) -> float:
+        if self.penalty == "l1" and self.loss == "hinge":
+            raise ValueError('penalty="l1" needs loss="squared_hinge".')
+        return float(self.penalty == "l1")
 
     def _bias(self) -> float:
         return float(self.intercept_scaling) if self.fit_intercept else 0.0

@@ -5,5 +5,15 @@ from gpulin._losses.hinge import Hinge, SquaredHinge
 from gpulin._losses.logistic import Logistic
 from gpulin._losses.perceptron import Mistakes
 from gpulin._losses.softmax import Softmax
+from gpulin._losses.squared import SquaredError
 
-__all__ = ["CertifiedLoss", "Hinge", "Logistic", "Loss", "Mistakes", "Softmax", "SquaredHinge"]
+__all__ = [
+    "CertifiedLoss",
+    "Hinge",
+    "Logistic",
+    "Loss",
+    "Mistakes",
+    "Softmax",
+    "SquaredError",
+    "SquaredHinge",
+]

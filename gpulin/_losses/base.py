@@ -57,7 +57,9 @@ class CertifiedLoss(Loss):
     smooth: ClassVar[bool] = True
     typical_curvature: ClassVar[float] = 1.0
     """Roughly, the mean curvature of rows at an optimum."""
-    scalar_dual: ClassVar[ScalarDual]
+    quadratic: ClassVar[bool] = False
+    """Whether the curvature is the same everywhere."""
+    scalar_dual: ClassVar[ScalarDual | None] = None
 
     @abstractmethod
     def expand(

@@ -1,7 +1,8 @@
 """Solvers. They see a matrix, signs and costs, and know nothing of labels or array libraries."""
 
-from gpulin._solvers.certified import solve_certified
+from gpulin._solvers.freedom import degrees_of_freedom
 from gpulin._solvers.minibatch import MinibatchSettings, MinibatchState, UpdateRule, run_epochs
+from gpulin._solvers.one_sided import solve_columns
 from gpulin._solvers.problem import Problem, Progress, Solution, Status
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "Solution",
     "Status",
     "UpdateRule",
+    "degrees_of_freedom",
     "run_epochs",
-    "solve_certified",
+    "solve_columns",
 ]

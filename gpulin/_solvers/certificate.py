@@ -2,9 +2,10 @@
 
 For any feasible slopes `s`, with `r = costs * s`, the dual value
 
-    D = -|X.T @ r|**2 / 2 - sum(costs * conjugate(s))
+    D = -sum(max(|X.T @ r| - l1, 0)**2) / (2 - 2 * l1) - sum(costs * conjugate(s))
 
 is at most the optimum, provided that each column of `r` sums to zero when the intercept is free.
+For `l1 = 1`, the slopes are scaled down until the first sum is zero.
 """
 
 from dataclasses import dataclass
@@ -34,18 +35,25 @@ def certify(problem: Problem, weights: Array, slopes: Array) -> Certificate:
     by_feature = xp.astype(weights, xp.float64, copy=True)
     scores = xp.empty(slopes.shape, dtype=xp.float64)
     problem.scores(by_feature, scores)
-    backend.apply(_half_square, by_feature, problem.penalised, sums=sums[:1])
+    backend.apply(_penalty, by_feature, problem.penalised, problem.l1 or None, sums=sums[:1])
 
     residuals = xp.astype(slopes, xp.float64, copy=True)
     backend.apply(feasible, residuals, signs, loss, out=[residuals])
     if problem.free_intercept:
         (_balance_classes if loss.coupled else _balance_sides)(problem, residuals)
+    scratch = xp.empty((1, slopes.shape[1]), dtype=xp.float64)
+    if problem.l1 == 1:
+        problem.transposed_product(costs * residuals, by_feature, scratch)
+        peaks = xp.max(xp.abs(by_feature) * problem.penalised, axis=None if loss.coupled else 0)
+        residuals /= xp.clip(peaks, 1, None)
+        sums[3] = 0
     backend.apply(
         _row_terms, scores, residuals, signs, costs, loss, out=[residuals], sums=sums[1:3]
     )
-    scratch = xp.empty((1, slopes.shape[1]), dtype=xp.float64)
-    problem.transposed_product(residuals, by_feature, scratch)
-    backend.apply(_half_square, by_feature, problem.penalised, sums=sums[3:])
+    if problem.l1 < 1:
+        problem.transposed_product(residuals, by_feature, scratch)
+        operands = (by_feature, problem.penalised, problem.l1 or None)
+        backend.apply(_penalty_conjugate, *operands, sums=sums[3:])
 
     penalty, losses, conjugates, dual_penalty = backend.to_host(sums)
     primal, dual = penalty + losses, -dual_penalty - conjugates
@@ -54,8 +62,18 @@ def certify(problem: Problem, weights: Array, slopes: Array) -> Certificate:
     return Certificate(primal, np.where(np.isfinite(gaps), gaps, np.inf), scores, by_feature)
 
 
-def _half_square(_ops: Ops, weights: Array, penalised: Array) -> tuple[Array]:
-    return (0.5 * penalised * weights * weights,)
+def _penalty(ops: Ops, weights: Array, penalised: Array, l1: Array | None) -> tuple[Array]:
+    if l1 is None:
+        return (0.5 * penalised * weights * weights,)
+    size = penalised * ops.abs(weights)
+    return (size * (l1 + 0.5 * (1 - l1) * size),)
+
+
+def _penalty_conjugate(ops: Ops, pull: Array, penalised: Array, l1: Array | None) -> tuple[Array]:
+    if l1 is None:
+        return _penalty(ops, pull, penalised, None)
+    excess = penalised * ops.maximum(ops.abs(pull) - l1, 0)
+    return (excess * excess / (2 - 2 * l1),)
 
 
 def feasible(ops: Ops, slopes: Array, signs: Array, loss: CertifiedLoss) -> tuple[Array]:

@@ -1,13 +1,16 @@
 """Preconditioned conjugate gradients for the Newton systems of all problems at once."""
 
 from gpulin._arrays import Array, Ops
+from gpulin._solvers.penalty import Penalty
 from gpulin._solvers.preconditioner import Preconditioner
 from gpulin._solvers.shard import Shard
 
 
 class ConjugateGradient:
-    def __init__(self, shard: Shard, preconditioner: Preconditioner, like: Array) -> None:
-        self._shard, self._preconditioner = shard, preconditioner
+    def __init__(
+        self, shard: Shard, penalty: Penalty, preconditioner: Preconditioner, like: Array
+    ) -> None:
+        self._shard, self._penalty, self._preconditioner = shard, penalty, preconditioner
         self._backend = shard.problem.backend
         xp = self._backend.xp
         self.solution, self._residual, self._search, self._image = (
@@ -18,7 +21,7 @@ class ConjugateGradient:
 
     def solve(self, gradient: Array, running: Array, forcing: float, max_steps: int) -> int:
         """Cut the residual of `H @ solution = -gradient` by `forcing`. Returns the steps taken."""
-        backend, penalised = self._backend, self._shard.problem.penalised
+        backend, stiffness = self._backend, self._penalty.curvature
         solution, residual, search, image = self.solution, self._residual, self._search, self._image
         first, *norms, curvature = (self._sums[i : i + 1] for i in range(4))
         backend.apply(_start, gradient, running, out=[residual])
@@ -29,7 +32,7 @@ class ConjugateGradient:
         while True:
             old, new = norms[steps % 2], norms[1 - steps % 2]
             self._shard.hessian_product(search, image)
-            backend.apply(_add_penalty, image, search, penalised, out=[image], sums=curvature)
+            backend.apply(_add_penalty, image, search, stiffness, out=[image], sums=curvature)
             operands = (solution, residual, search, image, old, curvature)
             backend.apply(_advance, *operands, out=[solution, residual])
             self._preconditioner.solve(residual, image, new)
@@ -51,8 +54,8 @@ def _start(_ops: Ops, gradient: Array, running: Array) -> tuple[Array]:
     return (gradient * -running,)
 
 
-def _add_penalty(_ops: Ops, image: Array, search: Array, penalised: Array) -> tuple[Array, Array]:
-    image = image + penalised * search
+def _add_penalty(_ops: Ops, image: Array, search: Array, stiffness: Array) -> tuple[Array, Array]:
+    image = image + stiffness * search
     return image, image * search
 
 

@@ -22,6 +22,7 @@ from gpulin._solvers.warm_duals import warm_duals
 
 _MAX_FAILED_CERTIFICATES = 12
 _FAILURES_IN_FLOAT32 = 4
+_FINEST_FLOAT32_TOL = 1e-6
 
 
 def solve_coordinate(
@@ -37,6 +38,8 @@ def solve_coordinate(
     metrics = functools.cache(functools.partial(Metric, problem))
     panels = [Panel(problem, metrics, kernel, columns, tol, budget) for columns in _cut(problem)]
     weights, slopes = np.empty(start.shape, metrics(0).dtype), np.empty(problem.signs.shape)
+    if tol < _FINEST_FLOAT32_TOL:
+        weights = _use_float64(panels, start.shape)
     if start.any():
         warm = (*warm_duals(problem, start, start_slopes), start)
         for panel in panels:
@@ -58,9 +61,7 @@ def solve_coordinate(
         if not short or spent or failures == _MAX_FAILED_CERTIFICATES:
             break
         if failures == _FAILURES_IN_FLOAT32:
-            weights = np.empty(start.shape)
-            for panel in panels:
-                panel.use_float64()
+            weights = _use_float64(panels, start.shape)
         for panel in short:
             panel.resume(certificate.scores, certificate.loss_gradient, certificate.gaps, tol)
 
@@ -73,6 +74,12 @@ def solve_coordinate(
         status if short else Status.CONVERGED,
         slopes,
     )
+
+
+def _use_float64(panels: list[Panel], shape: tuple[int, ...]) -> np.ndarray:
+    for panel in panels:
+        panel.use_float64()
+    return np.empty(shape)
 
 
 def _cut(problem: Problem) -> list[slice]:

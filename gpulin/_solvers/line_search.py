@@ -7,6 +7,7 @@ objective falling. Its state stays on the device, which is asked only whether al
 import numpy as np
 
 from gpulin._arrays import Array, Ops
+from gpulin._solvers.penalty import Penalty
 from gpulin._solvers.shard import Shard, moved
 
 _MAX_TRIALS = 24
@@ -14,8 +15,8 @@ _UNBOUNDED = 1e30
 
 
 class LineSearch:
-    def __init__(self, shard: Shard) -> None:
-        self._shard, self._backend = shard, shard.problem.backend
+    def __init__(self, shard: Shard, penalty: Penalty) -> None:
+        self._shard, self._penalty, self._backend = shard, penalty, shard.problem.backend
         count = shard.problem.count
         # Rows: the trial length, the bracket's two ends, and whether the search goes on.
         self._start = self._backend.from_host(np.repeat([[1], [0], [_UNBOUNDED], [1]], count, 1))
@@ -26,13 +27,13 @@ class LineSearch:
         """Move the weights, and the shard's scores with them."""
         backend, shard, sums = self._backend, self._shard, self._sums
         shard.aim(direction)
-        penalised = shard.problem.penalised
-        backend.apply(_penalty_terms, direction, weights, gradient, penalised, sums=sums[:3])
+        self._penalty.aim(weights, direction, gradient, sums[:3])
         self._state[...] = self._start
         state, terms = ([rows[i : i + 1] for i in range(len(rows))] for rows in (self._state, sums))
         lengths, low, _, searching = state
         for trial in range(1, _MAX_TRIALS + 1):
             shard.line_derivatives(lengths, sums[3:])
+            self._penalty.bend(weights, direction, lengths, sums[1:3])
             backend.apply(_next_trial, *state, *terms, out=state)
             if trial % min(backend.steps_per_sync, 4) == 0 and not backend.to_host(searching).any():
                 break
@@ -40,13 +41,6 @@ class LineSearch:
             lengths[...] = backend.xp.where(searching > 0, low, lengths)
         shard.advance(lengths)
         backend.apply(moved, weights, direction, lengths, out=[weights])
-
-
-def _penalty_terms(
-    _ops: Ops, direction: Array, weights: Array, gradient: Array, penalised: Array
-) -> tuple[Array, ...]:
-    covered = penalised * direction
-    return gradient * direction, covered * weights, covered * direction
 
 
 def _next_trial(

@@ -1,8 +1,8 @@
 """Minibatch gradient descent, for the perceptron and SGD.
 
-It lowers `alpha * |w|**2 / 2 + mean(costs * loss)` for each column, and stops on a plateau. Rows
-are shuffled into batches once, and the batches are shuffled every epoch. The penalty is applied
-before each period of steps and not at each step, so a step on sparse rows touches few weights.
+It lowers `alpha * |w|**2 / 2 + l1 * sum(|w|) + mean(costs * loss)` for each column, and stops on a
+plateau. Rows are shuffled into batches once, and the batches are shuffled every epoch. Penalties
+are applied once in each period of steps, so a step on sparse rows touches few weights.
 """
 
 import dataclasses
@@ -33,6 +33,7 @@ class UpdateRule:
     """None chooses step sizes from the data."""
     intercept_rate: float
     """Scales the intercept's constant step. 0 means no intercept."""
+    l1: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -215,26 +216,29 @@ class _Descent:
 
         operands = (stepper.scores, stepper.signs, self._costs, self._rule.loss)
         backend.apply(_losses, *operands, sums=self._sums[:1])
-        if self._rule.alpha:
-            backend.apply(_half_square, self._weights[:-1], sums=self._sums[1:2])
+        strengths = (self._rule.alpha, self._rule.l1 or None)
+        if any(strengths):
+            backend.apply(_penalty, self._weights[:-1], *strengths, sums=self._sums[1:2])
         losses, penalties = backend.to_host(self._sums)
-        at_rest = not self._rule.alpha and not losses.any()
+        at_rest = not any(strengths) and not losses.any()
         # In units of the mean cost, so that `tol` means the same under any weights.
-        return (losses + self._rows * self._rule.alpha * penalties) / self._total_costs, at_rest
+        return (losses + self._rows * penalties) / self._total_costs, at_rest
 
     def _run_period(self, batches: np.ndarray, costs: Array, averaged: bool) -> None:
         apply, size = self._backend.apply, self._size
         step = float(self._step_size())
         rows = int(np.minimum(size, self._rows - batches * size).sum())
+        features, rates = self._weights[:-1], self._stepper.rates[:-1]
         if self._rule.alpha:
-            features, strength = self._weights[:-1], step * self._rule.alpha * rows
-            apply(_shrink, features, self._stepper.rates[:-1], strength, out=[features])
+            apply(_shrink, features, rates, step * self._rule.alpha * rows, out=[features])
         share = 0.0
         if averaged:
             self._averaged_steps += len(batches)
             share = 1 / self._averaged_steps
             apply(_blend, self._average, self._weights, share * len(batches), out=[self._average])
         self._stepper.run(self._weights, self._average, costs, batches, step, share)
+        if self._rule.l1:  # last, so that the zeros are exact
+            apply(_truncate, features, rates, step * self._rule.l1 * rows, out=[features])
         self._rows_seen += rows
 
 
@@ -242,8 +246,14 @@ def _losses(ops: Ops, scores: Array, signs: Array, costs: Array, loss: Loss) -> 
     return (costs * loss.value(ops, scores, signs),)
 
 
-def _half_square(_ops: Ops, weights: Array) -> tuple[Array]:
-    return (0.5 * weights * weights,)
+def _penalty(ops: Ops, weights: Array, alpha: Array, l1: Array | None) -> tuple[Array]:
+    squares = 0.5 * alpha * weights * weights
+    return (squares if l1 is None else squares + l1 * ops.abs(weights),)
+
+
+def _truncate(ops: Ops, weights: Array, rates: Array, strength: Array) -> tuple[Array]:
+    limit = strength * rates
+    return (weights - ops.minimum(ops.maximum(weights, -limit), limit),)
 
 
 def _shrink(_ops: Ops, weights: Array, rates: Array, strength: Array) -> tuple[Array]:

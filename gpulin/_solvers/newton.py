@@ -4,15 +4,17 @@ It solves `Problem` until the certified gap of every column is within `tol`. Wit
 slopes as the dual point, the gap is `|gradient|**2 / 2`, which says when to certify.
 
 The true hinge is solved as a run of smooth problems, by the augmented Lagrangian method. Its gap
-has a second part, from the rows; once that part dominates, the multipliers move.
+has a second part, from the rows; once that part dominates, the multipliers move. So is an L1
+penalty, whose second part comes from the weights.
 """
 
 import numpy as np
 
-from gpulin._arrays import Array, Ops
+from gpulin._arrays import Array
 from gpulin._solvers.certificate import certify
 from gpulin._solvers.conjugate_gradient import ConjugateGradient
 from gpulin._solvers.line_search import LineSearch
+from gpulin._solvers.penalty import Penalty, SparsePenalty
 from gpulin._solvers.preconditioner import Preconditioner
 from gpulin._solvers.problem import Problem, Progress, Solution, Status
 from gpulin._solvers.shard import Shard
@@ -22,6 +24,8 @@ _SHARPNESS_GROWTH = 2.0
 _MAX_SHARPNESS = {np.dtype(np.float32): 1e2, np.dtype(np.float64): 1e5}
 _MAX_FAILED_CERTIFICATES = 6
 _WARM_SHARPNESS = 30.0
+# Multiply-adds in a product, from which finished columns are worth a new start without them.
+MIN_THINNED_WORK = 5_000_000
 
 
 def solve_newton(
@@ -38,8 +42,10 @@ def solve_newton(
     gradient = backend.xp.empty_like(weights)
     sums = backend.from_host(np.zeros((5, problem.count)))
     shard = Shard(problem, dtype)
-    preconditioner = Preconditioner(shard)
-    system, line_search = ConjugateGradient(shard, preconditioner, weights), LineSearch(shard)
+    penalty = SparsePenalty(problem, weights) if problem.l1 else Penalty(problem)
+    smoothed = shard if not problem.loss.smooth else None if penalty.smooth else penalty
+    preconditioner, line_search = Preconditioner(shard, penalty), LineSearch(shard, penalty)
+    system = ConjugateGradient(shard, penalty, preconditioner, weights)
     watch = _StallWatch(problem, dtype)
     sharpness, targets = np.ones(problem.count), np.full(problem.count, 0.9 * tol)
     iterations = failed_certificates = 0
@@ -54,20 +60,22 @@ def solve_newton(
         shard.move_anchor(*(backend.from_host(x[None], dtype) for x in (sharpness > 0, sharpness)))
     while True:
         shard.expand(gradient, sums[2:])
-        operands = (gradient, weights, problem.penalised)
-        backend.apply(_add_penalty, *operands, out=[gradient], sums=sums[:2])
-        penalty, gradient_gap, losses, _, row_gap = backend.to_host(sums)
-        objectives = np.maximum(penalty + losses, 1e-300)
+        penalty.expand(weights, gradient, sums)
+        penalties, gradient_gap, losses, _, row_gap = backend.to_host(sums)
+        objectives = np.maximum(penalties + losses, 1e-300)
         gaps = (gradient_gap + row_gap) / objectives
         running = ~(gaps <= targets)
 
         stalled = watch.has_stalled(objectives, gaps, running)
-        if stalled or iterations >= max_iter or not running.any():
-            certificate = certify(problem, weights, shard.slopes)
+        thinned = _is_worth_thinning(problem, running)
+        if stalled or thinned or iterations >= max_iter or not running.any():
+            solved = penalty.solution(weights)
+            certificate = certify(problem, solved, shard.slopes)
             short = certificate.gaps > tol
             failed_certificates += 1
             stalled |= failed_certificates >= _MAX_FAILED_CERTIFICATES
-            if stalled or iterations >= max_iter or not short.any():
+            thinned &= not (stalled or iterations >= max_iter or short.all())
+            if stalled or thinned or iterations >= max_iter or not short.any():
                 break
             # The estimate flattered: aim lower, from scores that have not drifted.
             targets[short] = 0.5 * (gaps * tol / certificate.gaps)[short]
@@ -75,10 +83,10 @@ def solve_newton(
             continue
 
         moving = running & (gradient_gap <= row_gap)
-        if not problem.loss.smooth and moving.any() and not just_anchored:
+        if smoothed and moving.any() and not just_anchored:
             grown = np.minimum(sharpness * _SHARPNESS_GROWTH, _MAX_SHARPNESS[dtype])
             sharpness = np.where(moving, grown, sharpness)
-            shard.move_anchor(*(backend.from_host(x[None], dtype) for x in (moving, sharpness)))
+            smoothed.move_anchor(*(backend.from_host(x[None], dtype) for x in (moving, sharpness)))
             just_anchored = True
             continue
         just_anchored = False
@@ -87,27 +95,30 @@ def solve_newton(
         if not running.all():
             shard.freeze(flags)
         preconditioner.update(sums[3:4], running)
-        steps = system.solve(gradient, flags, _FORCING, preconditioner.max_steps)
+        forcing = _FORCING
+        if problem.loss.quadratic:  # one step could finish, and a restart would lose momentum
+            forcing = float(np.clip(0.3 * np.sqrt(np.min(targets / gaps)), 1e-4, _FORCING))
+        steps = system.solve(gradient, flags, forcing, preconditioner.max_steps)
         preconditioner.record(steps)
         line_search.step(weights, system.solution, gradient)
         iterations += 1
         progress(1, float(min(gaps.max(), 1)))
 
-    status = Status.STALLED if stalled else Status.OUT_OF_ITERATIONS
+    status = Status.THINNED if thinned else Status.STALLED if stalled else Status.OUT_OF_ITERATIONS
     return Solution(
-        backend.to_host(weights),
+        backend.to_host(solved),
         float(certificate.objectives.sum()),
         float(certificate.gaps.max()),
         iterations,
         status if short.any() else Status.CONVERGED,
         shard.slopes,
+        (certificate.objectives, certificate.gaps),
     )
 
 
-def _add_penalty(_ops: Ops, gradient: Array, weights: Array, penalised: Array) -> tuple[Array, ...]:
-    covered = penalised * weights
-    gradient = gradient + covered
-    return gradient, 0.5 * covered * weights, 0.5 * gradient * gradient
+def _is_worth_thinning(problem: Problem, running: np.ndarray) -> bool:
+    large = problem.count >= 16 and problem.count * problem.matrix.entries >= MIN_THINNED_WORK
+    return large and 2 * int(running.sum()) <= problem.count
 
 
 class _StallWatch:
@@ -117,7 +128,7 @@ class _StallWatch:
         self._objectives = np.full(problem.count, np.inf)
         self._gaps = np.full(problem.count, np.inf)
         self._resolution = 8 * float(np.finfo(dtype).eps)
-        self._patience = 8 if problem.loss.smooth else 20
+        self._patience = 8 if problem.loss.smooth and not problem.l1 else 20
         self._idle = 0
 
     def has_stalled(self, objectives: np.ndarray, gaps: np.ndarray, running: np.ndarray) -> bool:

@@ -111,11 +111,15 @@ class Panel:
         state, metric, problem = self._state, self._metric, self._problem
         cost = 1 + state.weights.shape[1] / 8  # of a pass, over one with a single column
         self._count, passes, entries, self._sharing_pays = self._kernel(
-            *(problem.loss.coupled, problem.bias),
+            problem.loss.coupled,
+            problem.bias,
             (metric.compliance, metric.stiff_columns, metric.springs, metric.row_norms),
-            *(state, self._count, max_iter - self.passes),
-            min(1 + int(_ENTRIES_PER_CALL / cost), self._entries_left),
-            *(_PATIENCE, cost if len(state.gaps) > 1 else 0.0),
+            state,
+            count=self._count,
+            max_passes=max_iter - self.passes,
+            max_entries=min(1 + int(_ENTRIES_PER_CALL / cost), self._entries_left),
+            patience=_PATIENCE,
+            sharing_cost=cost if len(state.gaps) > 1 else 0.0,
         )
         self.passes += passes
         self._entries_left -= entries

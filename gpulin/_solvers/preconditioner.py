@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpulin._arrays import Array, Ops
+from gpulin._solvers.penalty import Penalty
 from gpulin._solvers.problem import Problem
 from gpulin._solvers.shard import Shard
 
@@ -41,7 +42,10 @@ def plan_gram(problem: Problem) -> GramPlan:
     if width > MAX_GRAM_WIDTH or not (is_host or width**2 <= max(matrix.entries // 32, 2**16)):
         return GramPlan(1, 0, np.inf)
     # On a GPU one Gram matrix serves all columns, so that launches don't grow with them.
-    groups = columns if is_host and columns * width**2 <= _MAX_GRAM_ELEMENTS else 1
+    # That would not do under L1, where each column has other weights in use.
+    separate = (is_host or problem.l1) and columns * width**2 <= _MAX_GRAM_ELEMENTS
+    alike = problem.loss.quadratic and problem.costs.shape[1] == 1
+    groups = columns if separate and not alike else 1
     step = matrix.entries * (_COST_OF_READING_AN_ENTRY + 2 * columns)
     cheap_rows = int(_CHEAP_STEPS * step / (groups * matrix.gram_cost + 1))
     sample_size = max(_SAMPLE_ROWS_PER_FEATURE * width, 1024, cheap_rows)
@@ -50,8 +54,8 @@ def plan_gram(problem: Problem) -> GramPlan:
 
 
 class Preconditioner:
-    def __init__(self, shard: Shard) -> None:
-        problem = shard.problem
+    def __init__(self, shard: Shard, penalty: Penalty) -> None:
+        problem, self._penalty = shard.problem, penalty
         self._shard, self._backend = shard, problem.backend
         matrix, columns = problem.matrix, problem.signs.shape[1]
         rows, width = matrix.shape[0], matrix.shape[1] + 1
@@ -71,13 +75,17 @@ class Preconditioner:
         self._steps_since_built += steps
 
     def update(self, total_curvature: Array, running: np.ndarray) -> None:
+        if self._inverses and self._shard.problem.loss.quadratic:
+            return  # the Hessian never changes
         if self._steps_since_built + 1 >= self._steps_per_build:
             self._build(np.broadcast_to(running, self._diagonal.shape[1]))
             self._steps_since_built = 0
         elif not self._inverses:
             # A coupled problem's one sum covers all its columns.
-            share = _DIAGONAL_SHARE * len(running) / self._diagonal.shape[1]
-            operands = (self._diagonal, self._mean_squares, total_curvature, share)
+            share, floor = len(running) / self._diagonal.shape[1], self._penalty.curvature
+            if self._penalty.smooth:
+                share, floor = _DIAGONAL_SHARE * share, 1.0
+            operands = (self._diagonal, self._mean_squares, total_curvature, share, floor)
             self._backend.apply(_inverse_diagonal, *operands, out=[self._diagonal])
 
     def _build(self, running: np.ndarray) -> None:
@@ -88,23 +96,24 @@ class Preconditioner:
             backend.apply(_coupled_diagonal, curvature, out=[diagonal])
             curvature = diagonal
         if self._groups == 1:
-            self._inverses = [self._inverse(xp.sum(curvature, axis=1) / int(running.sum()))]
+            self._inverses = [self._inverse(xp.sum(curvature, axis=1) / int(running.sum()), None)]
             return
         previous = self._inverses or [None] * self._groups
         self._inverses = backend.map(
             lambda column: (
-                self._inverse(curvature[:, column]) if running[column] else previous[column]
+                self._inverse(curvature[:, column], column) if running[column] else previous[column]
             ),
             range(self._groups),
         )
 
-    def _inverse(self, row_weights: Array) -> Array:
-        problem = self._shard.problem
+    def _inverse(self, row_weights: Array, column: int | None) -> Array:
+        problem, stiffness = self._shard.problem, self._penalty.curvature
         gram = problem.matrix.gram(row_weights, problem.bias, self._sample_size)
         diagonal = gram.reshape(-1)[:: len(gram) + 1]
         # The relative part outweighs rounding, which could make the matrix indefinite.
         diagonal *= 1 + 100 * float(np.finfo(gram.dtype).eps)
-        diagonal += problem.penalised[:, 0] + 1e-6
+        shared = column is None or stiffness.shape[1] == 1
+        diagonal += (stiffness.mean(axis=1) if shared else stiffness[:, column]) + 1e-6
         return self._backend.invert(gram)
 
     def solve(self, residual: Array, out: Array, norms: Array) -> None:
@@ -118,16 +127,16 @@ class Preconditioner:
         else:
             for column, inverse in enumerate(self._inverses):
                 out[:, column] = 0 if inverse is None else inverse @ residual[:, column].copy()
-            if self._shard.problem.loss.coupled:
+            if self._shard.problem.loss.coupled and self._penalty.smooth:
                 # Softmax weights sum to zero over classes, and separate inverses would undo that.
                 out -= backend.xp.mean(out, axis=1, keepdims=True)
         backend.apply(_product, residual, out, sums=norms)
 
 
 def _inverse_diagonal(
-    _ops: Ops, _grid: Array, mean_squares: Array, total_curvature: Array, share: Array
+    _ops: Ops, _grid: Array, mean_squares: Array, total_curvature: Array, share: Array, floor: Array
 ) -> tuple[Array]:
-    return (1 / (1 + mean_squares * (share * total_curvature)),)
+    return (1 / (floor + 1e-30 + mean_squares * (share * total_curvature)),)
 
 
 def _coupled_diagonal(ops: Ops, curvature: Array) -> tuple[Array]:

@@ -1,5 +1,6 @@
 """What a certified solver is given, and what every solver returns."""
 
+import dataclasses
 import enum
 import functools
 from collections.abc import Callable
@@ -17,15 +18,16 @@ Progress: TypeAlias = Callable[[int, float], None]
 
 @dataclass(frozen=True)
 class Problem:
-    """Minimise `|w|**2 / 2 + sum(costs * loss(X @ w + bias * b))` for each column of weights.
+    """Minimise `penalty(w) + sum(costs * loss(X @ w + bias * b))` for each column of weights.
 
+    The penalty is `l1 * sum(|w|) + (1 - l1) * |w|**2 / 2`.
     Weights are (d + 1, k), and their last row is `b`, which is part of `w` unless it is free.
     """
 
     matrix: Matrix
     loss: CertifiedLoss
     signs: np.ndarray
-    """(n, k), int8."""
+    """(n, k), in int8, or the targets of a regression in float64."""
     costs: np.ndarray
     """(n, 1) or (n, k), float64."""
     bias: float
@@ -33,6 +35,11 @@ class Problem:
     free_intercept: bool
     seed: int = 0
     """For a solver that visits rows in a random order."""
+    l1: float = 0.0
+
+    def subset(self, columns: np.ndarray) -> "Problem":
+        costs = self.costs.take(columns, axis=1) if self.costs.shape[1] > 1 else self.costs
+        return dataclasses.replace(self, signs=self.signs.take(columns, axis=1), costs=costs)
 
     @property
     def backend(self) -> Backend:
@@ -83,6 +90,8 @@ class Status(enum.Enum):
     CONVERGED = enum.auto()
     OUT_OF_ITERATIONS = enum.auto()
     STALLED = enum.auto()
+    THINNED = enum.auto()
+    """Most problems are solved, and the rest would go faster on their own."""
 
 
 @dataclass(frozen=True)
@@ -97,3 +106,5 @@ class Solution:
     status: Status
     slopes: Array | None = None
     """The dual point, on the device, for a solver that goes on from here."""
+    by_problem: tuple[np.ndarray, np.ndarray] | None = None
+    """Each problem's objective and gap, if they were thinned."""

@@ -1,6 +1,7 @@
 """What the text vectorizers add to scikit-learn's analyzers, and which path a corpus takes."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from numbers import Integral
 from typing import Any, NoReturn
@@ -22,13 +23,6 @@ from gpulin.text._splitter import TOKEN_PATTERNS, Splitter, encode_tokens
 from gpulin.text._term_table import encode
 
 WORDS = r"(?u)\b\w\w+\b"
-
-
-def store_arguments(arguments: dict[str, Any]) -> None:
-    """Keep a constructor's `locals()` as attributes, which is all that scikit-learn's do."""
-    for name, value in arguments.items():
-        if name != "self":
-            setattr(arguments["self"], name, value)
 
 
 class _Reached(Exception):
@@ -59,8 +53,13 @@ def _user_takes_documents(vectorizer: Any) -> bool:
     """Whether scikit-learn would give a document of any type to the user's own function."""
     if vectorizer.input != "content" or callable(vectorizer.analyzer) or vectorizer.preprocessor:
         return True
+    overrides = _overrides(vectorizer)
+    if "decode" in overrides or "build_preprocessor" in overrides:
+        return True
     untouched = not vectorizer.lowercase and not vectorizer.strip_accents
-    return untouched and vectorizer.tokenizer not in (None, str.split)
+    return untouched and (
+        vectorizer.tokenizer not in (None, str.split) or "build_tokenizer" in overrides
+    )
 
 
 class _Analyzer:
@@ -105,7 +104,7 @@ def open_corpus(
     pattern = r"\S+" if vectorizer.tokenizer is str.split else vectorizer.token_pattern
     if _has_compiled_form(vectorizer, pattern):
         documents, is_large = measure(documents, are_files)
-        if is_large and not _is_overridden(vectorizer) and load_kernels():
+        if is_large and not _splits_its_own_way(vectorizer) and load_kernels():
             stop_words = vectorizer.get_stop_words() if vectorizer.analyzer == "word" else None
             splitter = Splitter(
                 vectorizer.analyzer, pattern, vectorizer.ngram_range, stop_words or ()
@@ -125,15 +124,22 @@ def _has_compiled_form(vectorizer: Any, pattern: str | None) -> bool:
     return isinstance(low, Integral) and isinstance(high, Integral) and 1 <= int(low) <= int(high)
 
 
-def _is_overridden(vectorizer: Any) -> bool:
-    """Whether a subclass has its own way to split, as stemming vectorizers do."""
-    classes = type(vectorizer).__mro__
-    owners = [vectorizer, *classes[: classes.index(TakesTokens)]]
-    return any(
-        name in ("build_analyzer", "build_tokenizer") or name.endswith("_ngrams")
-        for owner in owners
-        for name in vars(owner)
-    )
+@functools.lru_cache(maxsize=64)
+def _names_from_outside(kind: type) -> frozenset[str]:
+    libraries = ("gpulin.", "sklearn.", "builtins")
+    own = [base for base in kind.__mro__ if not base.__module__.startswith(libraries)]
+    return frozenset(name for base in own for name in vars(base))
+
+
+def _overrides(vectorizer: Any) -> frozenset[str]:
+    """What a subclass or a mixin defines, as stemming vectorizers do, or the instance itself."""
+    kind: Any = type(vectorizer)
+    return _names_from_outside(kind).union(vars(vectorizer))
+
+
+def _splits_its_own_way(vectorizer: Any) -> bool:
+    hooks = ("build_analyzer", "build_tokenizer", "_ngrams")
+    return any(name.endswith(hooks) for name in _overrides(vectorizer))
 
 
 def _encoder(vectorizer: Any) -> Callable[[Any], bytes]:

@@ -129,9 +129,10 @@ def look_up(corpus: EncodedCorpus, index: Index) -> CsrParts:
 
     def count(lane: int, chunk: list[bytes]) -> _Rows:
         block = counters[lane].count(corpus.splitter, chunk, add=False)
-        return _sorted(
-            block if columns is None else block._replace(columns=columns.take(block.columns))
-        )
+        if columns is None:
+            return _sorted(block)
+        # An edited vocabulary may give two terms one column.
+        return _summed(_sorted(block._replace(columns=columns.take(block.columns))))
 
     return _stack(map_stream(count, corpus.chunks(), lanes), width, corpus.dtype)
 
@@ -141,9 +142,7 @@ def hash_terms(corpus: EncodedCorpus, width: int, signed: bool) -> CsrParts:
         spans, indptr = corpus.splitter.split(chunk)
         columns, values = np.empty((2, indptr[-1]), np.int32)
         load_kernels().murmur_columns(*spans, width, signed, columns, values)
-        values, columns, indptr = _sorted(_Rows(values, columns, indptr))
-        load_kernels().add_repeats(indptr, columns, values)
-        return _Rows(values[: indptr[-1]].copy(), columns[: indptr[-1]].copy(), indptr)
+        return _summed(_sorted(_Rows(values, columns, indptr)))
 
     return _stack(map_stream(count, corpus.chunks(), corpus.threads), width, corpus.dtype)
 
@@ -158,6 +157,12 @@ def _sorted(block: _Rows) -> _Rows:
     values, columns = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
     kernels.deal_entries(keys, rows, block.values, indptr, columns, values)
     return _Rows(values, columns, indptr)
+
+
+def _summed(block: _Rows) -> _Rows:
+    values, columns, indptr = block
+    load_kernels().add_repeats(indptr, columns, values)
+    return _Rows(values[: indptr[-1]], columns[: indptr[-1]], indptr)
 
 
 def _stack(finished: Iterable[_Rows], width: int, dtype: np.dtype, expected: int = 0) -> CsrParts:

@@ -1,5 +1,6 @@
 """Reading a corpus once, in the caller's thread, with errors that name the row."""
 
+import copy
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sized
@@ -10,7 +11,7 @@ import numpy as np
 
 # Below this many characters Python is quick enough, and nobody should wait for the compiler.
 MIN_COMPILED_CHARACTERS = 100_000
-_CHARACTERS_IN_A_FILE = 1000
+_CHARACTERS_IN_A_RECORD = 1000
 _CHARACTERS_IN_A_TOKEN = 6
 
 TOKEN_LISTS = (list, tuple, np.ndarray)
@@ -31,19 +32,22 @@ def check_corpus(documents: Any) -> None:
 
 def measure(documents: Any, are_files: bool) -> tuple[Iterable[Any], bool]:
     """The same documents, and whether they are enough for the kernels."""
-    if are_files:  # looking ahead might close them
-        count = len(documents) if isinstance(documents, Sized) else np.inf
-        return documents, count * _CHARACTERS_IN_A_FILE >= MIN_COMPILED_CHARACTERS
-    rest, seen, size = iter(documents), [], 0
+    # Files and records may be closed or used up by reading past them, so only their number counts.
+    count = len(documents) if isinstance(documents, Sized) else np.inf
+    are_many = count * _CHARACTERS_IN_A_RECORD >= MIN_COMPILED_CHARACTERS
+    if are_files:
+        return documents, are_many
+    seen: list[Any] = []
+    rest, size = iter(documents), 0
     for document in rest:
-        if isinstance(document, list):  # a generator may fill one list again and again
-            document = document.copy()
-        seen.append(document)
         if isinstance(document, str | bytes):
-            size += len(document)
+            size += 1 + len(document)
         elif isinstance(document, TOKEN_LISTS):
-            size += _CHARACTERS_IN_A_TOKEN * operator.length_hint(document)
-        size += 1
+            size += 1 + _CHARACTERS_IN_A_TOKEN * operator.length_hint(document)
+            document = copy.copy(document)  # a generator may fill one list again and again
+        else:
+            return itertools.chain(seen, [document], rest), are_many
+        seen.append(document)
         if size >= MIN_COMPILED_CHARACTERS:
             return itertools.chain(seen, rest), True
     return seen, False

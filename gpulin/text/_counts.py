@@ -7,8 +7,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer as BaseCount
 from sklearn.feature_extraction.text import TfidfVectorizer as BaseTfidf
 
-from gpulin._arrays import Backend, CsrParts, Weighting
-from gpulin.text._analysis import WORDS, TakesTokens, check_settings, store_arguments
+from gpulin._arrays import CsrParts, Weighting
+from gpulin._estimators import parameters as rules
+from gpulin.text._analysis import WORDS, TakesTokens, check_settings
 from gpulin.text._output import drafted, finish, open_device, output_dtype
 from gpulin.text._pruning import Pruning
 from gpulin.text._vocabulary import KeepsVocabulary
@@ -53,23 +54,25 @@ class CountVectorizer(TakesTokens, KeepsVocabulary, BaseCount):
         device: str = "cpu",
         n_jobs: int | None = None,
     ) -> None:
-        store_arguments(locals())
+        rules.store_arguments(locals())
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._has_vocabulary()
 
     def fit(self, raw_documents: Any, y: Any = None) -> Self:
         """Learn the vocabulary from an iterable of documents, which is read once."""
-        backend = open_device(self, fitting=True)
-        with drafted(self) as draft:
-            draft._fit(raw_documents, backend)
+        self.fit_transform(raw_documents)
         return self
 
     def fit_transform(self, raw_documents: Any, y: Any = None) -> Any:
         """Learn the vocabulary, and return a canonical CSR matrix with a row for each document."""
         backend = open_device(self, fitting=True)
         with drafted(self) as draft:
-            return draft._finish(draft._fit(raw_documents, backend), backend)
+            draft._forget_vocabulary()
+            draft._check_settings(raw_documents)
+            dtype = output_dtype(self.dtype, backend, weighted=self._is_weighted)
+            counts = draft._fit(raw_documents, dtype)
+            return finish(counts, self.binary, dtype, draft._weighting(counts), backend)
 
     def transform(self, raw_documents: Any) -> Any:
         """Return a canonical CSR matrix with a row for each document. New terms are ignored."""
@@ -78,12 +81,10 @@ class CountVectorizer(TakesTokens, KeepsVocabulary, BaseCount):
             check_settings(BaseCount.transform, self, raw_documents)
         backend = open_device(self, fitting=False)
         dtype = output_dtype(self.dtype, backend, weighted=self._is_weighted)
-        return self._finish(self._look_up(raw_documents, dtype), backend)
+        counts = self._look_up(raw_documents, dtype)
+        return finish(counts, self.binary, dtype, self._weighting(counts), backend)
 
-    def _fit(self, documents: Any, backend: Backend) -> CsrParts:
-        self._forget_vocabulary()
-        self._check_settings(documents)
-        dtype = output_dtype(self.dtype, backend, weighted=self._is_weighted)
+    def _fit(self, documents: Any, dtype: np.dtype) -> CsrParts:
         if self.fixed_vocabulary_:
             counts = self._look_up(documents, dtype)
             frequencies = np.bincount(counts.indices, minlength=counts.shape[1])
@@ -115,12 +116,8 @@ class CountVectorizer(TakesTokens, KeepsVocabulary, BaseCount):
     def _fit_weighting(self, frequencies: np.ndarray, rows: int) -> None:
         pass
 
-    def _weighting(self) -> Weighting | None:
+    def _weighting(self, counts: CsrParts) -> Weighting | None:
         return None
-
-    def _finish(self, counts: CsrParts, backend: Backend) -> Any:
-        dtype = output_dtype(self.dtype, backend, weighted=self._is_weighted)
-        return finish(counts, self.binary, dtype, self._weighting(), backend)
 
 
 class TfidfVectorizer(CountVectorizer, BaseTfidf):
@@ -168,7 +165,7 @@ class TfidfVectorizer(CountVectorizer, BaseTfidf):
         device: str = "cpu",
         n_jobs: int | None = None,
     ) -> None:
-        store_arguments(locals())
+        rules.store_arguments(locals())
 
     @property
     def idf_(self) -> np.ndarray:
@@ -188,6 +185,11 @@ class TfidfVectorizer(CountVectorizer, BaseTfidf):
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted_scaling is not None
 
+    def fit(self, raw_documents: Any, y: Any = None) -> Self:
+        """Learn the vocabulary and its weights from an iterable of documents."""
+        CountVectorizer.fit_transform(self, raw_documents)  # as in scikit-learn, not a subclass's
+        return self
+
     def transform(self, raw_documents: Any) -> Any:
         """Return a canonical CSR matrix with a row for each document. New terms are ignored."""
         if self._fitted_scaling is None and not isinstance(raw_documents, str):
@@ -204,7 +206,11 @@ class TfidfVectorizer(CountVectorizer, BaseTfidf):
         self._idf = np.log((rows + extra) / (frequencies + extra)) + 1 if self.use_idf else None
         self._fitted_scaling = (self.sublinear_tf, self.norm)
 
-    def _weighting(self) -> Weighting:
+    def _weighting(self, counts: CsrParts) -> Weighting:
+        if self._idf is not None and len(self._idf) != counts.shape[1]:
+            raise ValueError(
+                f"vocabulary_ has {counts.shape[1]} terms, but idf_ has {len(self._idf)}."
+            )
         assert self._fitted_scaling is not None
         sublinear, norm = self._fitted_scaling
         return Weighting(sublinear, self._idf, norm)

@@ -73,7 +73,13 @@ class DictVectorizer(feature_extraction.DictVectorizer):
             return matrix if backend.is_host else backend.from_host(matrix)
 
 
-def _checked_rows(rows: Any) -> Iterator[Mapping[Any, Any]]:
+def _checked_rows(rows: Any) -> Any:
+    if hasattr(rows, "iloc") and not hasattr(rows, "columns"):  # `set_output` keeps its index
+        return type(rows)(list(_each_row(rows)), index=rows.index)
+    return _each_row(rows)
+
+
+def _each_row(rows: Any) -> Iterator[Mapping[Any, Any]]:
     if hasattr(rows, "columns"):
         raise ValueError("X is a data frame. Pass its rows, as X.to_dict('records').")
     many: Any = [rows] if isinstance(rows, Mapping | str | None) else rows

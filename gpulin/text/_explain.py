@@ -7,6 +7,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from gpulin._arrays import read_features, to_numpy
+from gpulin._estimators import ThresholdClassifier
 from gpulin._estimators import parameters as rules
 from gpulin.text._matrices import host_copy
 
@@ -41,7 +42,7 @@ def top_features(
     chosen = list(range(len(classes)))
     if document is not None:
         row = _transform(steps, document)
-        predicted = to_numpy(classifier.predict(row))[0]
+        predicted = to_numpy(model.predict(_as_batch(document)))[0]
         is_chosen = predicted == (1 if np.ndim(predicted) else classifier.classes_)
         chosen, entries = np.flatnonzero(is_chosen).tolist(), host_copy(read_features(row))
         columns, weights = entries.indices, weights[:, entries.indices] * entries.data
@@ -60,6 +61,8 @@ def _unwrap(model: Any) -> tuple[list[Any], Any]:
         check_is_fitted(model)
         if hasattr(model, "best_estimator_"):
             model = model.best_estimator_
+        elif isinstance(model, ThresholdClassifier):
+            model = model.estimator_
         elif isinstance(model, Pipeline):
             *earlier, model = (step for _, step in model.steps if step not in (None, "passthrough"))
             steps += earlier
@@ -74,6 +77,11 @@ def _weights_by_class(classifier: Any) -> np.ndarray:
             f"{type(classifier).__name__} is not one."
         )
     weights = np.atleast_2d(to_numpy(classifier.coef_))
+    if (
+        hasattr(classifier, "feature_log_prob_")
+        and classifier.feature_log_prob_.shape == weights.shape
+    ):
+        weights = weights - weights.mean(axis=0)  # naive Bayes weighs common words in every class
     return np.vstack([-weights, weights]) if len(weights) == 1 else weights
 
 
@@ -93,10 +101,14 @@ def _names(steps: list[Any], classifier: Any, names: Any, width: int) -> Any:
     return np.asarray(names, dtype=object)
 
 
-def _transform(steps: list[Any], document: Any) -> Any:
+def _as_batch(document: Any) -> Any:
     dimensions = len(getattr(document, "shape", ()))
     is_numbers = dimensions == 1 and hasattr(document, "reshape") and document.dtype != object
-    row = document if dimensions == 2 else document.reshape(1, -1) if is_numbers else [document]
+    return document if dimensions == 2 else document.reshape(1, -1) if is_numbers else [document]
+
+
+def _transform(steps: list[Any], document: Any) -> Any:
+    row = _as_batch(document)
     for step in steps:
         row = step.transform(row)
     if (rows := read_features(row).shape[0]) != 1:

@@ -8,7 +8,7 @@ from sklearn.feature_extraction import text as sklearn_text
 from gpulin._arrays import Weighting
 from gpulin._estimators import parameters as rules
 from gpulin.text import _compiled, _general
-from gpulin.text._analysis import WORDS, TakesTokens, open_corpus, store_arguments
+from gpulin.text._analysis import WORDS, TakesTokens, open_corpus
 from gpulin.text._output import finish, open_device, output_dtype
 
 # It works unfitted, so `transform` has to check what the kernels rely on.
@@ -60,7 +60,7 @@ class HashingVectorizer(
         device: str = "cpu",
         n_jobs: int | None = None,
     ) -> None:
-        store_arguments(locals())
+        rules.store_arguments(locals())
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the settings. No document is read."""

@@ -19,7 +19,7 @@ class Pruning(NamedTuple):
         if not len(frequencies):
             cause = self.why_empty if rows else "there are no documents"
             raise ValueError(f"Fitting gave an empty vocabulary: {cause}.")
-        low, high = (x if isinstance(x, Integral) else x * rows for x in self[:2])
+        low, high = (x if isinstance(x, Integral) else x * rows for x in (self.min_df, self.max_df))
         bounds = f"min_df={self.min_df} and max_df={self.max_df}"
         if high < low:
             raise ValueError(f"{bounds} leave no room: max_df is below min_df in {rows} documents.")

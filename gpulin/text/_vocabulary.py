@@ -30,9 +30,9 @@ class KeepsVocabulary:
         return self._index.vocabulary()
 
     def __getstate__(self) -> dict[str, Any]:
-        hasattr(self, "vocabulary_")  # builds it
         state: Any = super().__getstate__()
-        return {name: value for name, value in state.items() if name not in _CACHES}
+        kept = {name: value for name, value in state.items() if name not in _CACHES}
+        return kept | ({"vocabulary_": self.vocabulary_} if self._has_vocabulary() else {})
 
     def _has_vocabulary(self) -> bool:
         return "vocabulary_" in vars(self) or self._index is not None
@@ -59,12 +59,13 @@ class KeepsVocabulary:
         return _general.look_up(corpus, self.vocabulary_)
 
     def _current_index(self) -> _compiled.Index:
-        index = self._index
+        # Read in the opposite order to their writing, which is safe between threads.
+        indexed, index = self._indexed, self._index
         if "vocabulary_" not in vars(self) and index:
             return index
         # Contents are compared, because a caller may edit the dict in place.
         terms, columns = source = list(self.vocabulary_), list(self.vocabulary_.values())
-        if index is None or self._indexed != source:
+        if index is None or indexed != source:
             # The kernels see only strings, so no other key could match.
             named = [isinstance(term, str) for term in terms]
             table = TermTable.from_terms(list(itertools.compress(terms, named)))

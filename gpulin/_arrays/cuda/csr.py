@@ -100,6 +100,10 @@ class CudaCsr(Matrix):
             part = SparseOperator(values, operator.indices[share], indptr, operator.shape[1])
             part.multiply(self._workspace, operand, out, add=start > 0)
 
+    @property
+    def values(self) -> CsrParts:
+        return CsrParts(self._rows.data, self._rows.indices, self._rows.indptr, self.shape, True)
+
     def survey(self) -> None:
         squares = cupy.empty((self.shape[1], 1))
         self._multiply(self._columns, cupy.ones((self.shape[0], 1)), squares, squared=True)

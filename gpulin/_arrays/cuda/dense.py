@@ -69,6 +69,10 @@ class CudaDense(Matrix):
             scratch[...] = self._values[rows]
             yield rows, scratch
 
+    @property
+    def values(self) -> Array:
+        return self._values
+
     def survey(self) -> None:
         squares = cupy.empty((1, self.shape[1]))
         self.backend.apply(_square, self._values, sums=squares)

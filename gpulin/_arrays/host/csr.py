@@ -78,6 +78,10 @@ class HostCsr(HostMatrix):
             view if view.dtype == self.dtype else _with_values(view, view.data.astype(self.dtype))
         )
 
+    @property
+    def values(self) -> CsrParts:
+        return CsrParts(self._data, self._indices, self._indptr, self.shape)
+
     def survey(self) -> None:
         """Unsorted rows are left alone. Repeats would falsify norms, so they are summed."""
         if self._kernels:
@@ -178,6 +182,31 @@ class HostCsr(HostMatrix):
 
     def coordinate_kernel(self, scalar_dual: Sequence[Any]) -> Callable[..., Any] | None:
         return self._kernels and self._kernels.bind_coordinate_passes(self._csr, scalar_dual)
+
+    def column_kernel(self) -> Callable[..., Any] | None:
+        if not self._kernels or self.shape[0] >= 2**32:
+            return None
+        return functools.partial(self._kernels.descend_columns, *self._by_column)
+
+    @functools.cached_property
+    def _by_column(self) -> tuple[np.ndarray, ...]:
+        blocks, threads = self._blocks(1), self.backend.threads
+        numbered, indptr = list(enumerate(blocks)), self._indptr
+        places = np.zeros((len(blocks), self.shape[1]), np.int64)
+
+        def count(_lane: int, item: tuple[int, tuple[int, int]]) -> None:
+            start, stop = (np.uint64(indptr[row]) for row in item[1])
+            self._kernels.count_columns(self._csr[1], start, stop, places[item[0]])
+
+        def deal(_lane: int, item: tuple[int, tuple[int, int]]) -> None:
+            self._kernels.deal_to_columns(*self._csr, *item[1], places[item[0]], values, rows)
+
+        run_in_lanes(count, numbered, threads)
+        starts = np.append(0, np.cumsum(places.sum(axis=0)))
+        places[...] = starts[:-1] + np.cumsum(places, axis=0) - places
+        values, rows = np.empty(self.entries, self.dtype), np.empty(self.entries, np.uint32)
+        run_in_lanes(deal, numbered, threads)
+        return values, rows, starts.astype(np.uint64)
 
     def minibatch_kernel(self, slope: Callable[[float, float], float]) -> Callable[..., Any] | None:
         return self._kernels and self._kernels.bind_csr_minibatch(self._csr, slope)

@@ -36,6 +36,10 @@ class HostDense(HostMatrix):
     def _read(self, block: slice, dtype: np.dtype) -> np.ndarray:
         return self._values[block].astype(dtype, copy=False)
 
+    @property
+    def values(self) -> Array:
+        return self._values
+
     def survey(self) -> None:
         def add(block: slice, total: np.ndarray) -> None:
             rows = self._read(block, self.dtype)

@@ -47,14 +47,17 @@ class HostMatrix(Matrix):
         rows, weights = importance_sample(row_weights, sample_size)
         scales = np.sqrt(weights).astype(row_weights.dtype)[:, None]
         width = self.shape[1] + 1
-        gram = np.zeros((width, width), scales.dtype)
-        for chunk in spans(len(rows), max(256, 2**18 // width)):
+
+        def add(chunk: slice, total: np.ndarray) -> None:
             picked = self.rows(rows[chunk])
             scaled = np.empty((picked.shape[0], width), scales.dtype)
             dense = picked.toarray() if self.is_sparse else picked
             np.multiply(dense, scales[chunk], out=scaled[:, :-1])
             np.multiply(bias, scales[chunk], out=scaled[:, -1:])
-            gram += scaled.T @ scaled
+            total += scaled.T @ scaled
+
+        gram = np.empty((width, width), scales.dtype)
+        self.sum_over_blocks(add, spans(len(rows), max(512, 2**17 // width)), gram)
         return gram
 
     def sum_over_blocks(

@@ -1,5 +1,6 @@
 """Numba kernels. Each is serial and releases the GIL; importing this package imports Numba."""
 
+from gpulin._arrays.host.kernels.columns import count_columns, deal_to_columns, descend_columns
 from gpulin._arrays.host.kernels.compiling import csr_arguments, frozen
 from gpulin._arrays.host.kernels.coordinate import bind_coordinate_passes
 from gpulin._arrays.host.kernels.counting import add_repeats, deal_entries, key_entries, tally
@@ -36,8 +37,11 @@ __all__ = [
     "bind_coordinate_passes",
     "bind_csr_minibatch",
     "bind_dense_minibatch",
+    "count_columns",
     "csr_arguments",
     "deal_entries",
+    "deal_to_columns",
+    "descend_columns",
     "drop_words",
     "find_terms",
     "frozen",

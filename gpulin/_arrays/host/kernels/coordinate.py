@@ -33,7 +33,7 @@ def bind_coordinate_passes(
 ) -> Callable[..., Any]:
     loss = tuple(scalar_function(function).address for function in scalar_dual)
 
-    def run(coupled: bool, bias: float, metric: Arrays, state: Any, *limits: Any) -> Any:
+    def run(coupled: bool, bias: float, metric: Arrays, state: Any, **limits: Any) -> Any:
         (features, padded), width = state.weights.shape, state.duals.shape[1]
         tallies = np.zeros((6, width))
         # In float32, a stiff intercept would be too coarse to take in its small updates.
@@ -41,7 +41,7 @@ def bind_coordinate_passes(
         sizes = (padded, padded, features)
         lanes = tuple(np.zeros(size, state.weights.dtype) for size in sizes) if width > 1 else None
         joint = tuple(np.zeros((4, width))) if coupled else None
-        result = _passes(csr, loss, bias, metric, state, tallies, lanes, joint, *limits)
+        result = _passes(csr, loss, bias, metric, state, tallies, lanes, joint, **limits)
         state.weights[-1, :width] = tallies[_INTERCEPT]
         return result
 
@@ -74,7 +74,7 @@ def _passes(
     passes = entries = 0
     unfinished = patient = sharing_pays = True
     while unfinished and patient and sharing_pays and passes < max_passes and entries < max_entries:
-        _shuffle(state.active, count, _RUN if count >= 1024 * _RUN else 1, state.seed)
+        shuffle(state.active, count, _RUN if count >= 1024 * _RUN else 1, state.seed)
         count, read = _one_pass(csr, loss, bias, metric, state, tallies, lanes, joint, count)
         passes, entries = passes + 1, entries + read
         _move_centres(metric, state.weights, state.centre, gaps, targets, tallies)
@@ -103,7 +103,7 @@ def _passes(
 
 
 @helper
-def _shuffle(rows: ndarray, count: int, run: int, seed: ndarray) -> None:
+def shuffle(rows: ndarray, count: int, run: int, seed: ndarray) -> None:
     """Fisher-Yates over runs of rows, from the high bits of Knuth's congruential generator."""
     state = seed[0]
     for last in range(count // run - 1, 0, -1):
@@ -173,13 +173,14 @@ def _one_pass(
                 offset = bias * tallies[_INTERCEPT, column]
                 margins[column] = row_signs[column] * (scores[column] + offset)
             call_address(step, (width, before, margins, row_signs, cost * row_norms[row], after))
+            # The step has left the scores' own duals in `margins`.
             gap = call_address(row_gap, (width, before, margins, row_signs))
             tallies[_ROW_GAP, 0] += cost * gap
             for column in range(width):
                 move = row_signs[column] * cost * (after[column] - before[column])
                 duals[row, column], moves[column] = after[column], move
                 tallies[_INTERCEPT, column] += move * intercept_rate
-        if joint is None:
+        else:
             for column in range(width):
                 cost = costs[row, column if own_costs else 0]
                 if lanes is not None:

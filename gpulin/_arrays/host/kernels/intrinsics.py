@@ -32,7 +32,7 @@ class _SparseRow:
         self._start, self._stop = (
             context.cast(builder, values[i], self._types[i], types.int64) for i in (2, 3)
         )
-        self._columns = builder.extract_value(self._matrix.shape, 1)
+        self._columns = builder.extract_value(self._matrix.shape, self._types[4].ndim - 1)
         self._float = self._types[4].dtype
         self._alignment = self._float.bitwidth // 8
 
@@ -160,7 +160,7 @@ def _sparse_add(
     return (signature, generate) if _are_contiguous(data, indices, column) else None
 
 
-# The same for a (d, 1) matrix: `row @ column` as a number, and `column += factor * row`.
+# The same for one column: `row @ column` as a number, and `column += factor * row`.
 sparse_dot: Any = _sparse_dot
 sparse_add: Any = _sparse_add
 

@@ -1,0 +1,67 @@
+"""The best thresholds for held-out scores."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpulin.metrics import precision_recall_curve
+
+_MAX_ROUNDS = 8
+
+
+class Aim(NamedTuple):
+    """With neither, the aim is the best F1."""
+
+    min_precision: float | None
+    min_recall: float | None
+
+
+def label_thresholds(
+    present: np.ndarray, scores: np.ndarray, weights: np.ndarray, aim: Aim
+) -> np.ndarray:
+    columns = zip(present.T, scores.T, strict=True)
+    return np.array([_best_threshold(own, x, weights, aim) for own, x in columns])
+
+
+def class_thresholds(
+    present: np.ndarray, scores: np.ndarray, weights: np.ndarray, aim: Aim, *, may_abstain: bool
+) -> np.ndarray:
+    """Classes compete for rows, so each in turn takes its best threshold against the others'."""
+    thresholds, floor = np.zeros(scores.shape[1]), 0.0 if may_abstain else -np.inf
+    margins = scores.copy()
+    for _ in range(_MAX_ROUNDS):
+        winners, best = margins.argmax(axis=1), margins.max(axis=1)
+        before = np.where(best > floor, winners, -1)
+        for column in range(len(thresholds)):
+            own, margins[:, column] = winners == column, -np.inf
+            winners[own], best[own] = margins[own].argmax(axis=1), margins[own].max(axis=1)
+            leads = scores[:, column] - np.maximum(best, floor)
+            thresholds[column] = _best_threshold(present[:, column], leads, weights, aim)
+            margins[:, column] = scores[:, column] - thresholds[column]
+            won = margins[:, column] > best
+            winners[won], best[won] = column, margins[won, column]
+        if np.array_equal(before, np.where(best > floor, winners, -1)):
+            break
+    return thresholds
+
+
+def _best_threshold(
+    present: np.ndarray, scores: np.ndarray, weights: np.ndarray, aim: Aim
+) -> float:
+    """Halfway between two scores. Without rows on both sides of the label to judge by, it is 0."""
+    known = np.isfinite(scores) & (weights > 0)
+    present, scores, weights = present[known], scores[known], weights[known]
+    if present.all() or not present.any():
+        return 0.0
+    precision, recall, levels = precision_recall_curve(present, scores, sample_weight=weights)
+    precision, recall = precision[:-1], recall[:-1]
+    min_precision, min_recall = aim
+    if min_precision is not None:
+        keys = [precision, recall, np.minimum(precision, min_precision)]
+    elif min_recall is not None:
+        keys = [recall, precision, np.minimum(recall, min_recall)]
+    else:
+        keys = [precision, precision * recall / np.maximum(precision + recall, 1e-300)]
+    best = np.lexsort(np.round(keys, 12))[-1]  # the last key counts most
+    below = levels[best - 1] if best else levels[0] - 1
+    return float(min(0.5 * (below + levels[best]), np.nextafter(levels[best], -np.inf)))

@@ -1,0 +1,96 @@
+"""What the `cv` argument means."""
+
+import warnings
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import ShuffleSplit, StratifiedShuffleSplit, check_cv
+
+from gpulin._estimators import parameters as rules
+from gpulin._estimators.labels import Labels
+
+
+class Fold(NamedTuple):
+    train: np.ndarray
+    held_out: np.ndarray
+
+
+def development_set(cv: Any) -> tuple[Any, Any] | None:
+    """`cv` if it is `(X, y)`, and not a tuple of two folds."""
+    if not (isinstance(cv, tuple) and len(cv) == 2):
+        return None
+    try:
+        is_fold = [len(x) == 2 and np.ndim(x[0]) == np.ndim(x[1]) == 1 for x in cv if _is_list(x)]
+    except ValueError:
+        return cv
+    return None if is_fold == [True, True] else cv
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple)
+
+
+def cut_folds(cv: Any, X: Any, y: np.ndarray, groups: Any, *, stratify: bool) -> list[Fold]:
+    rows, stratify = len(y), stratify and y.ndim == 1
+    if groups is not None and (cv is None or isinstance(cv, Real)):
+        raise ValueError(f"cv={cv} would ignore groups. Pass a splitter, such as GroupKFold().")
+    if rules.FRACTION.accepts(cv):
+        cv = (StratifiedShuffleSplit if stratify else ShuffleSplit)(1, test_size=cv, random_state=0)
+    try:
+        splitter = check_cv(cv, y, classifier=stratify)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            "cv must be a number of folds from 2 up, a share to hold out, a splitter, a list of "
+            f"(train, held-out) rows, or a development set (X, y). {str(error)[:200]}"
+        ) from None
+    with warnings.catch_warnings():
+        # `warn_of_missing_classes` says which.
+        warnings.filterwarnings("ignore", "The least populated class")
+        splits = list(splitter.split(X, y, groups))
+    if not splits:
+        raise ValueError("cv gave no fold. A generator of folds is used up by one fit.")
+    return [Fold(*(_rows(part, rows, n) for part in split)) for n, split in enumerate(splits)]
+
+
+def _rows(part: Any, rows: int, fold: int) -> np.ndarray:
+    try:
+        chosen = np.arange(rows)[np.asarray(part)] if len(part) else None
+    except (IndexError, TypeError) as error:
+        raise ValueError(f"Fold {fold} of cv does not list rows of X: {error}") from None
+    if chosen is None or not chosen.size:
+        raise ValueError(f"Fold {fold} of cv has no row to train on, or none held out.")
+    return chosen
+
+
+def warn_of_missing_classes(labels: Labels, training_rows: list[np.ndarray]) -> None:
+    size = len(labels.classes)
+    present = np.array(
+        [
+            labels.codes[rows].any(axis=0)
+            if labels.multilabel
+            else np.bincount(labels.codes[rows], minlength=size) > 0
+            for rows in training_rows
+        ]
+    )
+    if not present.all():
+        names, kind = (
+            labels.classes[~present.all(axis=0)].tolist(),
+            ("class", "label")[labels.multilabel],
+        )
+        listed = ", ".join(map(repr, names[:10])) + ", ..." * (len(names) > 10)
+        warnings.warn(
+            f"In {np.sum(~present.all(axis=1))} of {len(present)} folds, the training rows lack a "
+            f"rare {kind}: {listed}. Such a fold cannot learn it, and scores lower for that.",
+            stacklevel=4,
+        )
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    """A copy of some rows of a matrix, a frame or a list of documents."""
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    if not hasattr(X, "shape"):
+        X = X if hasattr(X, "__getitem__") else np.asarray(X)
+        return [X[row] for row in rows.tolist()]
+    return (X.tocsr() if hasattr(X, "tocsr") else X)[rows]

@@ -1,0 +1,241 @@
+"""A classifier with its own threshold for each label."""
+
+import copy
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from gpulin import metrics
+from gpulin._arrays import Array, Place, to_numpy
+from gpulin._estimators import parameters as rules
+from gpulin._estimators.cut_points import Aim, class_thresholds, label_thresholds
+from gpulin._estimators.folds import cut_folds, development_set, take_rows, warn_of_missing_classes
+from gpulin._estimators.labels import Labels, read_labels
+from gpulin._estimators.weights import read_sample_weight
+
+
+class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+    """Predict a label where a classifier's score is above that label's threshold.
+
+    Thresholds are given, or chosen on held-out scores: by default for the best F1. Two classes
+    have one threshold, for `classes_[1]`. Of several classes, the one furthest above its own wins.
+
+    Parameters
+    ----------
+    estimator : classifier with `decision_function`, or a pipeline that ends in one
+    threshold : float, or one for each label, optional
+        In the units of `decision_function`.
+    min_precision : float, optional
+        Choose the best recall that has this precision.
+    min_recall : float, optional
+        Choose the best precision that has this recall.
+    keep_top_label : bool, default=False
+        With several labels a row, always predict the one with the highest score too.
+    fallback : label, optional
+        With several classes, the prediction for a row that is above no threshold.
+    cv : as in `LinearSVCCV`, or None, default=5
+        Where the held-out scores come from. None goes with `threshold`, and measures nothing.
+
+    Attributes
+    ----------
+    estimator_
+        Trained on all the rows.
+    thresholds_ : ndarray of shape (1,) for two classes, else (n_classes,)
+    precision_, recall_, f1_ : ndarray, shaped like `thresholds_`
+        What `predict` reached on the held-out scores. Thresholds chosen there flatter it a little.
+    classes_ : ndarray
+    """
+
+    _rules: ClassVar[dict[str, rules.Rule]] = {
+        "min_precision": rules.NONE | rules.SHARE,
+        "min_recall": rules.NONE | rules.SHARE,
+        "keep_top_label": rules.FLAG,
+    }
+
+    estimator: Any
+    threshold: Any
+    min_precision: float | None
+    min_recall: float | None
+    keep_top_label: bool
+    fallback: Any
+    cv: Any
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        threshold: Any = None,
+        min_precision: float | None = None,
+        min_recall: float | None = None,
+        keep_top_label: bool = False,
+        fallback: Any = None,
+        cv: Any = 5,
+    ) -> None:
+        rules.store_arguments(locals())
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags.input_tags = copy.copy(inner.input_tags)
+        tags.classifier_tags = copy.copy(inner.classifier_tags or tags.classifier_tags)
+        return tags
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self.estimator_.feature_names_in_
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train on all the rows, and on each fold for held-out scores."""
+        self._check_arguments()
+        draft = copy.copy(self)
+        draft.estimator_ = _fitted(self.estimator, X, y, sample_weight)
+        labels = read_labels(y, len(to_numpy(y)), draft.estimator_.classes_)
+        draft.classes_, draft._multilabel = labels.classes, labels.multilabel
+        self._check_task(labels)
+        if self.threshold is not None:
+            draft.thresholds_ = self._given_thresholds(labels.columns)
+        draft.precision_, draft.recall_, draft.f1_ = np.full((3, labels.columns), np.nan)
+        if self.cv is not None:
+            draft._judge(*draft._held_out(X, labels, sample_weight, groups))
+        self.__dict__ = draft.__dict__
+        return self
+
+    def _check_arguments(self) -> None:
+        rules.check_parameters(self, self._rules)
+        if not hasattr(self.estimator, "decision_function"):
+            raise ValueError(f"estimator needs decision_function, which {self.estimator!r} lacks.")
+        if sum(x is not None for x in (self.threshold, self.min_precision, self.min_recall)) > 1:
+            raise ValueError("Pass only one of threshold, min_precision and min_recall.")
+        if self.cv is None and self.threshold is None:
+            raise ValueError("Choosing thresholds needs held-out scores. Pass cv, or a threshold.")
+
+    def _check_task(self, labels: Labels) -> None:
+        if self.keep_top_label and not labels.multilabel:
+            raise ValueError("keep_top_label is for several labels a row, but y has one.")
+        if self.fallback is not None and (labels.multilabel or labels.columns == 1):
+            raise ValueError("fallback is for three classes or more, with one to a row.")
+
+    def _given_thresholds(self, columns: int) -> np.ndarray:
+        try:
+            thresholds = np.broadcast_to(to_numpy(self.threshold).astype(float), columns)
+        except (TypeError, ValueError):
+            thresholds = np.array([np.nan])
+        if not np.isfinite(thresholds).all():
+            raise ValueError(
+                f"threshold must be a finite number, or {columns} of them, not {self.threshold!r}."
+            )
+        return thresholds.copy()
+
+    def _held_out(
+        self, X: Any, labels: Labels, sample_weight: Any, groups: Any
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Scores, whether each label is present, and the rows' weights."""
+        if development := development_set(self.cv):
+            scores = self._aligned_scores(self.estimator_, development[0])
+            present = read_labels(development[1], len(scores), self.classes_).signs() > 0
+            return scores, present, np.ones(len(scores))
+        y, weights = labels.values, read_sample_weight(sample_weight, len(labels.codes))
+        folds = cut_folds(self.cv, np.empty((len(y), 1)), y, groups, stratify=True)
+        warn_of_missing_classes(labels, [fold.train for fold in folds])
+        blocks = []
+        for train, held_out in folds:
+            own_weights = None if sample_weight is None else weights[train]
+            model = _fitted(self.estimator, take_rows(X, train), y[train], own_weights)
+            blocks.append(self._aligned_scores(model, take_rows(X, held_out)))
+        rows = np.concatenate([fold.held_out for fold in folds])
+        return np.concatenate(blocks), labels.signs()[rows] > 0, weights[rows]
+
+    def _aligned_scores(self, model: Any, X: Any) -> np.ndarray:
+        """(n, k) on the host. A class that the model never saw scores minus infinity."""
+        scores = to_numpy(model.decision_function(X)).astype(float)
+        if len(model.classes_) == len(self.classes_):
+            return scores.reshape(len(scores), -1)
+        aligned = np.full((len(scores), len(self.classes_)), -np.inf)
+        columns = np.searchsorted(self.classes_, model.classes_)
+        aligned[:, columns] = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        return aligned
+
+    def _judge(self, scores: np.ndarray, present: np.ndarray, weights: np.ndarray) -> None:
+        if self.threshold is None:
+            given = (present, scores, weights, Aim(self.min_precision, self.min_recall))
+            if self._multilabel or scores.shape[1] == 1:
+                self.thresholds_ = label_thresholds(*given)
+            else:
+                self.thresholds_ = class_thresholds(*given, may_abstain=self.fallback is not None)
+        decided = self._decide(np, scores)
+        if not self._multilabel:
+            decided = decided[:, None] == np.arange(len(self.classes_))[-scores.shape[1] :]
+        options: dict[str, Any] = {"average": None, "sample_weight": weights, "zero_division": 0}
+        options |= {"labels": [True]} if scores.shape[1] == 1 else {}
+        self.precision_, self.recall_, self.f1_ = (
+            metric(present, decided, **options)
+            for metric in (metrics.precision_score, metrics.recall_score, metrics.f1_score)
+        )
+        for name, reached in (("min_precision", self.precision_), ("min_recall", self.recall_)):
+            missed = reached < (getattr(self, name) or 0) - 1e-9
+            if missed.any():
+                warnings.warn(
+                    f"{name}={getattr(self, name)} was not reached on held-out rows for "
+                    f"{self.classes_[-len(missed) :][missed].tolist()[:10]}. See {name[4:]}_.",
+                    stacklevel=3,
+                )
+
+    def _decide(self, xp: Any, scores: Array) -> Array:
+        """An indicator matrix, or positions in `classes_`, where one past the end is `fallback`."""
+        margins = scores - xp.asarray(self.thresholds_)
+        if self._multilabel:
+            top = scores.argmax(axis=1)[:, None] == xp.arange(scores.shape[1])
+            return ((margins > 0) | (top & bool(self.keep_top_label))).astype(np.int64)
+        if scores.shape[1] == 1:
+            return (margins[:, 0] > 0).astype(np.int64)
+        undecided = (margins.max(axis=1) <= 0) & (self.fallback is not None)
+        return xp.where(undecided, scores.shape[1], margins.argmax(axis=1))
+
+    def _scores(self, X: Any) -> tuple[Place, Any]:
+        check_is_fitted(self)
+        scores = self.estimator_.decision_function(X)
+        return Place(scores), scores
+
+    def decision_function(self, X: Any) -> Any:
+        """Return the estimator's scores, less the thresholds."""
+        place, scores = self._scores(X)
+        with place.active():
+            return place.hand_back(place.put(scores) - place.put(self.thresholds_))
+
+    def predict(self, X: Any) -> Any:
+        """Return each row's class or, with several labels a row, an indicator matrix."""
+        place, scores = self._scores(X)
+        with place.active():
+            decided = self._decide(place.xp, place.put(scores).reshape(len(scores), -1))
+            if self._multilabel:
+                return place.hand_back(decided)
+            names = place.put(self._names())
+            return place.hand_back(
+                names[to_numpy(decided) if isinstance(names, np.ndarray) else decided]
+            )
+
+    def _names(self) -> np.ndarray:
+        if self.fallback is None:
+            return self.classes_
+        alike = isinstance(self.fallback, str) == (self.classes_.dtype.kind == "U")
+        return np.append(
+            self.classes_.astype(self.classes_.dtype if alike else object), self.fallback
+        )
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy. A multilabel row counts only if all its labels are right."""
+        return metrics.accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+
+
+def _fitted(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Any:
+    if sample_weight is None:
+        return clone(estimator).fit(X, y)
+    prefix = f"{estimator.steps[-1][0]}__" if hasattr(estimator, "steps") else ""
+    return clone(estimator).fit(X, y, **{f"{prefix}sample_weight": sample_weight})

@@ -1,0 +1,41 @@
+"""scikit-learn's metrics, computed where the arrays live, with sums in float64.
+
+Scalars come back as Python numbers, and arrays in the library of the input.
+"""
+
+from gpulin.metrics._information import information_criteria
+from gpulin.metrics._losses import hinge_loss, log_loss
+from gpulin.metrics._predictions import (
+    accuracy_score,
+    confusion_matrix,
+    f1_score,
+    precision_score,
+    recall_score,
+)
+from gpulin.metrics._rankings import (
+    average_precision_score,
+    precision_recall_curve,
+    roc_auc_score,
+    top_k_accuracy_score,
+)
+from gpulin.metrics._regression import mean_squared_error
+
+__all__ = [
+    "accuracy_score",
+    "average_precision_score",
+    "confusion_matrix",
+    "f1_score",
+    "hinge_loss",
+    "information_criteria",
+    "log_loss",
+    "mean_squared_error",
+    "precision_recall_curve",
+    "precision_score",
+    "recall_score",
+    "roc_auc_score",
+    "top_k_accuracy_score",
+]
+
+# Pickles then name the public path, and outlive any move of a private module.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -1,0 +1,140 @@
+"""The plots, drawn by scikit-learn's displays where it has one."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import PrecisionRecallDisplay
+from sklearn.model_selection import LearningCurveDisplay, ValidationCurveDisplay
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from gpulin import metrics, text
+from gpulin._arrays import to_numpy
+from gpulin._estimators.labels import read_labels
+
+_MAX_CURVES = 10
+
+
+def validation_curve(model: Any, *, ax: Any = None) -> Any:
+    """Training and validation score against C or alpha, from a fitted `...CV` model or pipeline.
+
+    Where both are low the model underfits, and where they part it overfits.
+    """
+    search = model[-1] if isinstance(model, Pipeline) else model
+    if not hasattr(search, "validation_scores_"):
+        raise ValueError(
+            "validation_curve needs a fitted LinearSVCCV, LogisticRegressionCV or RidgeCV."
+        )
+    name = "C" if hasattr(search, "Cs_") else "alpha"
+    grid, best = getattr(search, f"{name}s_"), getattr(search, f"{name}_")
+    order, folds = np.argsort(grid), ~np.isnan(search.validation_scores_).any(axis=1)
+    display = ValidationCurveDisplay(
+        param_name=name,
+        param_range=grid[order],
+        train_scores=search.train_scores_[folds].T[order],
+        test_scores=search.validation_scores_[folds].T[order],
+        score_name=_score_name(search, search.scoring),
+    )
+    ax = display.plot(ax=_axes(ax), line_kw={"marker": "o"}).ax_
+    ax.set_xscale("log")
+    chosen = ax.axvline(best, color="grey", linestyle=":")
+    ax.legend([*display.lines_, chosen], ["Training", "Validation", f"Chosen: {best:g}"])
+    return ax
+
+
+def learning_curve(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    train_sizes: Any = (0.1, 0.25, 0.5, 0.75, 1.0),
+    cv: Any = 5,
+    scoring: Any = None,
+    groups: Any = None,
+    ax: Any = None,
+) -> Any:
+    """Training and validation score against the number of rows, by fitting copies of `model`.
+
+    If the validation score is still rising at the right, more data would help.
+    """
+    ax = _axes(ax)
+    on_gpu = hasattr(X, "get") and not hasattr(X, "iloc") and not hasattr(X, "keys")
+    display = LearningCurveDisplay.from_estimator(
+        model,
+        X.get() if on_gpu else X,
+        to_numpy(y),
+        groups=groups,
+        train_sizes=train_sizes,
+        cv=cv,
+        scoring=scoring,
+        shuffle=True,  # or the first rows of sorted data would have one class
+        random_state=0,
+        error_score="raise",
+        score_name=_score_name(model, scoring),
+        line_kw={"marker": "o"},
+        ax=ax,
+    )
+    ax.set_xlabel("Training rows")
+    ax.legend(display.lines_, ["Training", "Validation"])
+    return ax
+
+
+def precision_recall(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
+    """Precision against recall on held-out rows, with a dot where the model's predictions are.
+
+    Up to ten classes or labels get a curve each. More get one, over all their decisions together.
+    """
+    check_is_fitted(model)
+    scores = to_numpy(model.decision_function(X))
+    scores, labels = scores.reshape(len(scores), -1), read_labels(y, len(scores), model.classes_)
+    present, names = labels.signs() > 0, labels.classes[-labels.columns :]
+    predicted = to_numpy(model.predict(X))
+    predicted = predicted > 0 if labels.multilabel else predicted[:, None] == names
+    curves: list[tuple[Any, Any]] = [(x, i) for i, x in enumerate(names) if present[:, i].any()]
+    ax = _axes(ax)
+    for name, column in curves if len(names) <= _MAX_CURVES else [("All together", slice(None))]:
+        truth, own, decided = (x[:, column].ravel() for x in (present, scores, predicted))
+        precision, recall, _ = metrics.precision_recall_curve(truth, own)
+        area = metrics.average_precision_score(truth, own)
+        PrecisionRecallDisplay(precision, recall, average_precision=area).plot(ax, name=str(name))
+        if decided.any():
+            point = (metrics.recall_score(truth, decided), metrics.precision_score(truth, decided))
+            ax.plot(*point, "o", color=ax.lines[-1].get_color())
+    ax.set(xlabel="Recall", ylabel="Precision", aspect="auto")
+    return ax
+
+
+def top_features(
+    model: Any, n: int = 10, *, document: Any = None, feature_names: Any = None, ax: Any = None
+) -> Any:
+    """Bars for what `gpulin.text.top_features` lists, in one colour for each class."""
+    top = text.top_features(model, n, document=document, feature_names=feature_names)
+    names = [name for features in top.values() for name, _ in features]
+    ax, first = _axes(ax, height=1 + 0.22 * len(names)), 0
+    for label, features in top.items():
+        strengths = [strength for _, strength in features]
+        ax.barh(range(first, first + len(features)), strengths, label=str(label))
+        first += len(features)
+    # Words may hold dollar signs, which Matplotlib would read as mathematics.
+    ax.set_yticks(range(len(names)), names, parse_math=False)
+    ax.set(ylim=(len(names) - 0.4, -0.6), xlabel="Weight" if document is None else "Contribution")
+    if top:
+        ax.legend(loc="lower right")
+    return ax
+
+
+def _score_name(model: Any, scoring: Any) -> str:
+    if scoring is None:
+        return "Accuracy" if is_classifier(model) else "R²"
+    return scoring if isinstance(scoring, str) else "Score"
+
+
+def _axes(ax: Any, height: float = 4.0) -> Any:
+    if ax is not None:
+        return ax
+    try:
+        from matplotlib import pyplot
+    except ImportError:
+        raise ImportError("Plots need Matplotlib. Install gpulin's plot extra.") from None
+    return pyplot.subplots(figsize=(6, max(height, 2.5)), layout="constrained")[1]

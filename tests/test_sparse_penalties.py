@@ -1,0 +1,118 @@
+"""L1 and elastic net, against their optimality conditions and scikit-learn."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit, softmax
+from sklearn import linear_model, svm
+from sklearn.datasets import load_breast_cancer
+
+import gpulin
+from tests.support import blobs, each_storage, objective
+
+MODELS = {
+    "svm": lambda **options: gpulin.LinearSVC("l1", **options),
+    "lasso": lambda **options: gpulin.LogisticRegression(l1_ratio=1, **options),
+    "net": lambda **options: gpulin.LogisticRegression(l1_ratio=0.6, **options),
+}
+each_model = pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
+
+
+def loss_gradient(model, X, y, weights):
+    scores = X @ model.coef_.T + model.intercept_
+    truth = y == 1 if y.ndim == 2 else y[:, None] == model.classes_[-scores.shape[1] :]
+    if isinstance(model, gpulin.LinearSVC):
+        signs = 2 * truth - 1
+        slopes = -2 * signs * np.maximum(1 - signs * scores, 0)
+    else:
+        coupled = y.ndim == 1 and scores.shape[1] > 1
+        slopes = (softmax(scores, axis=1) if coupled else expit(scores)) - truth
+    return model.C * (weights[:, None] * slopes).T @ X
+
+
+@each_model
+@each_storage
+@pytest.mark.parametrize("task", ["binary", "classes", "labels"])
+def test_the_optimality_conditions_hold_with_exact_zeros(backend, make, store, task):
+    X, y = blobs(80, 12, 2 if task == "binary" else 3, spread=0.6)
+    y = np.column_stack([y == 0, y > 1, X[:, 0] > 0]).astype(int) if task == "labels" else y
+    weights = np.random.default_rng(0).integers(0, 3, 80).astype(float)
+    model = make(C=0.1, tol=1e-7, device=backend.device).fit(store(X), y, weights)
+    l1, used = getattr(model, "l1_ratio", 1), model.coef_ != 0
+    pull = loss_gradient(model, X, y, weights) + (1 - l1) * model.coef_
+    assert 0 < used.mean() < 0.9
+    np.testing.assert_allclose(pull[used], -l1 * np.sign(model.coef_[used]), atol=5e-3)
+    assert np.abs(pull[~used]).max() <= l1 + 5e-3
+    assert model.objective_ == pytest.approx(objective(model, X, y, weights[:, None]))
+
+
+@each_model
+@settings(max_examples=5)
+@given(
+    seed=st.integers(0, 1000),
+    C=st.sampled_from([1e-3, 0.3, 30]),
+    tol=st.sampled_from([0.1, 1e-2, 1e-4]),
+    intercept=st.booleans(),
+    shape=st.sampled_from([(40, 4), (15, 30)]),
+)
+def test_the_gap_covers_the_true_excess(backend, make, seed, C, tol, intercept, shape):
+    X, y = blobs(*shape, seed=seed)
+    X, options = scipy.sparse.csr_array(X.astype(np.float32)), {"C": C, "fit_intercept": intercept}
+    model = make(tol=tol, device=backend.device, **options).fit(X, y)
+    best = objective(make(tol=1e-7, **options).fit(X.astype(float).toarray(), y), X, y)
+    assert model.optimality_gap_ <= tol
+    assert 1 - best / objective(model, X, y) <= model.optimality_gap_ + 1e-7
+
+
+def test_scikit_learn_finds_the_same_weights():
+    X, y = blobs(100, 15, spread=0.5)
+    tight = {"C": 0.2, "tol": 1e-9, "max_iter": 10**5}
+    for ours, theirs in (
+        (MODELS["svm"](**tight), svm.LinearSVC("l1", **tight)),
+        (
+            MODELS["net"](**tight),
+            linear_model.LogisticRegression(l1_ratio=0.6, solver="saga", **tight),
+        ),
+    ):
+        np.testing.assert_allclose(ours.fit(X, y).coef_, theirs.fit(X, y).coef_, atol=1e-4)
+        np.testing.assert_array_equal(ours.coef_ == 0, theirs.coef_ == 0)
+
+
+@each_model
+@each_storage
+def test_unscaled_features(backend, make, store):
+    X, y = load_breast_cancer(return_X_y=True)
+    assert make(device=backend.device).fit(store(X[::3]), y[::3]).optimality_gap_ <= 1e-4
+
+
+@each_model
+def test_a_warm_start_goes_on(backend, make):
+    X, y = blobs(80, 12)
+    X = scipy.sparse.csr_array(X)
+    warm = make(C=0.1, warm_start=True, device=backend.device).fit(X, y).set_params(C=1).fit(X, y)
+    assert warm.objective_ == pytest.approx(make(C=1).fit(X, y).objective_, rel=2e-4)
+
+
+def test_sgd_with_l1_nears_the_optimum_with_exact_zeros(backend):
+    X, y = blobs(1500, 30, spread=0.3)
+    X[:, 8:] = np.random.default_rng(1).normal(size=(1500, 22))
+    options = {"alpha": 0.02, "max_iter": 15, "tol": None, "random_state": 0}
+    model = gpulin.SGDClassifier("log_loss", penalty="l1", device=backend.device, **options)
+    exact = gpulin.LogisticRegression(C=1 / (0.02 * 1500), l1_ratio=1).fit(X, y)
+    best, exact.coef_, exact.intercept_ = exact.objective_, model.fit(X, y).coef_, model.intercept_
+    assert objective(exact, X, y) < 1.1 * best
+    assert np.mean(model.coef_[0, 8:] == 0) > 0.25
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (gpulin.LinearSVC("l1", "hinge"), "squared_hinge"),
+        (gpulin.LogisticRegression(l1_ratio=1.5), "l1_ratio"),
+    ],
+)
+def test_bad_penalties(model, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(*blobs())
