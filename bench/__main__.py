@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import gpulin
-from bench import certified, entrants, estimators, resources, selection, text
+from bench import certified, entrants, estimators, files, resources, selection, text
 from bench.options import parse_options
 
 _SECTIONS = {
@@ -15,6 +15,7 @@ _SECTIONS = {
     "resources": resources.run,
     "text": text.run,
     "selection": selection.run,
+    "files": files.run,
 }
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.data import GENERATED
 
-SECTIONS = ("jobs", "race", "online", "scoring", "resources", "text", "selection")
+SECTIONS = ("jobs", "race", "online", "scoring", "resources", "text", "selection", "files")
 
 
 @dataclass(frozen=True)

@@ -88,6 +88,8 @@ def _serve(connection: Any) -> None:
             X = as_float(task.X, entrant.dtype)
             sparse_only = entrant.library == "LIBLINEAR"
             converted[entrant.dtype] = scipy.sparse.csr_matrix(X) if sparse_only else X
+            if entrant.library == "skglm":  # it compiles for each type, and only what a fit reaches
+                _fit_or_report(entrant, 1e-4, task.loss, X, task.y)
         X = converted[entrant.dtype]
         if not warm:
             _fit_or_report(entrant, 0.1, task.loss, X[:600], task.y[:600])

@@ -1,6 +1,6 @@
 """Fast linear classifiers for dense and sparse data, on CPU and CUDA."""
 
-from gpulin import metrics, plots, text
+from gpulin import io, metrics, plots, text
 from gpulin._arrays import devices
 from gpulin._estimators import (
     NBSVM,
@@ -17,6 +17,7 @@ from gpulin._estimators import (
     SGDClassifier,
     ThresholdClassifier,
 )
+from gpulin._storage import load, save, to_sklearn
 
 __version__ = "0.1.0"
 
@@ -35,9 +36,13 @@ __all__ = [
     "SGDClassifier",
     "ThresholdClassifier",
     "devices",
+    "io",
+    "load",
     "metrics",
     "plots",
+    "save",
     "text",
+    "to_sklearn",
 ]
 
 # Pickles then name the public path, and outlive any move of a private module.

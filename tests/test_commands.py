@@ -78,11 +78,19 @@ def test_the_tutorial_runs_and_prints_what_it_says(data_folder, tmp_path):
     assert (tmp_path / "tutorial.png").exists()
 
 
-def test_the_code_in_the_docs_runs():
+def test_the_readmes_two_commands(tmp_path, capsys):
+    assert main(["train", str(ROOT / "examples" / "reviews.csv"), "-o", str(tmp_path / "m")]) == 0
+    (tmp_path / "line").write_text("warm and clever\n")
+    assert main(["predict", str(tmp_path / "m"), str(tmp_path / "line")]) == 0
+    assert capsys.readouterr().out.endswith("\npos\n")
+
+
+def test_the_code_in_the_docs_runs(tmp_path):
     pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     blocks = [code for page in pages if page.stem != "tutorial" for code in python_blocks(page)]
     assert blocks
-    run_python("\n".join(code for code in blocks if "cupy" not in code))
+    start = f"import gpulin, os\nos.chdir({str(tmp_path)!r})"
+    run_python("\n".join([start, *(code for code in blocks if "cupy" not in code)]))
 
 
 def test_the_race_holds_every_entrant_to_the_optimum():

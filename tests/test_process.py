@@ -33,12 +33,13 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signa
 PUBLIC = {
     gpulin: """BernoulliNB LinearSVC LinearSVCCV LogisticRegression LogisticRegressionCV
         MultinomialNB NBSVM Perceptron Ridge RidgeCV RidgeClassifier SGDClassifier
-        ThresholdClassifier devices metrics plots text""",
+        ThresholdClassifier devices io load metrics plots save text to_sklearn""",
     gpulin.text: """CountVectorizer DictVectorizer FeatureCrosser FeatureSampler HashingVectorizer
         TfidfVectorizer top_features""",
     gpulin.metrics: """accuracy_score average_precision_score confusion_matrix f1_score hinge_loss
         information_criteria log_loss mean_squared_error precision_recall_curve precision_score
         recall_score roc_auc_score top_k_accuracy_score""",
+    gpulin.io: "read_documents read_svmlight",
     gpulin.plots: "learning_curve precision_recall top_features validation_curve",
 }
 
@@ -50,10 +51,22 @@ def test_the_public_names(module):
 
 
 def test_imports_go_down_the_layers():
-    layers = ["_cli", "plots", "text", "_estimators", "metrics", "_solvers", "_losses", "_arrays"]
+    layers = [
+        "_cli",
+        "plots",
+        "io",
+        "_storage",
+        "text",
+        "_estimators",
+        "metrics",
+        "_solvers",
+        "_losses",
+        "_arrays",
+    ]
     for depth, layer in enumerate(layers):
         banned = [f"gpulin.{name}" for name in layers[:depth]]
-        banned += {"_arrays": [], "text": ["cupy", "numba"]}.get(layer, ["cupy", "numba", "scipy"])
+        banned += ["cupy", "numba"] * (layer != "_arrays")
+        banned += ["scipy"] * (layer not in ("_arrays", "text", "_storage"))
         for path in (ROOT / "gpulin" / layer).rglob("*.py"):
             for node in ast.walk(ast.parse(path.read_text())):
                 if isinstance(node, ast.Import | ast.ImportFrom):

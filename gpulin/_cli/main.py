@@ -1,29 +1,53 @@
-"""Arguments, and errors as one line."""
+"""Run a command, with notes and errors as one line each."""
 
-import argparse
+import io
+import os
 import sys
+import warnings
+from typing import Any
 
-import gpulin
+from gpulin._cli.arguments import parse_arguments
 from gpulin._cli.demo import run_demo
+from gpulin._cli.evaluate import run_evaluate
 from gpulin._cli.info import print_info
+from gpulin._cli.inspect import run_inspect
+from gpulin._cli.predict import run_predict
+from gpulin._cli.train import run_train
+
+_COMMANDS: dict[str, Any] = {
+    "train": run_train,
+    "predict": run_predict,
+    "evaluate": run_evaluate,
+    "inspect": run_inspect,
+    "demo": lambda options: run_demo(options.device),
+    "info": lambda _options: print_info(),
+}
 
 
 def main(arguments: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("gpulin", description=gpulin.__doc__)
-    parser.add_argument("--version", action="version", version=f"gpulin {gpulin.__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    demo = commands.add_parser("demo", help="train and score models on digits and generated text")
-    demo.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
-    commands.add_parser("info", help="say which devices work, and why one doesn't")
-    options = parser.parse_args(arguments)
+    options = parse_arguments(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
-        if options.command == "demo":
-            run_demo(options.device)
-        else:
-            print_info()
-    except (ValueError, RuntimeError, MemoryError) as error:
-        print(f"gpulin: {error}", file=sys.stderr)
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: _say(f"note: {message}")
+            _COMMANDS[options.command](options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has what it wanted. Python would complain as it flushed at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        _say(f"{error.filename}: {error.strerror}" if error.filename else error)
+        return 1
+    except (ValueError, RuntimeError, MemoryError, ImportError) as error:
+        _say(str(error) or "out of memory.")
         return 1
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _say(message: object) -> None:
+    print("gpulin:", " ".join(str(message).split()), file=sys.stderr)

@@ -42,7 +42,7 @@ class Search(CertifiedModel):
         with self._draft() as draft:
             rules.check_parameters(self, {"scoring": rules.NONE | _SCORING})
             grid = self._grid()
-            vars(draft).pop("coef_", None)  # or a development set would be held to its width
+            draft.__dict__.pop("coef_", None)  # or a development set would be held to its width
             features, targets, weights = draft._read_all(X, y, sample_weight)
             samples = read_sample_weight(sample_weight, features.shape[0])
             judge, development = Judge(draft, targets, self.scoring), development_set(self.cv)

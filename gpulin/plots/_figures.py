@@ -91,13 +91,20 @@ def precision_recall(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     present, names = labels.signs() > 0, labels.classes[-labels.columns :]
     predicted = to_numpy(model.predict(X))
     predicted = predicted > 0 if labels.multilabel else predicted[:, None] == names
+    return draw_precision_recall(_axes(ax), names, scores, present, predicted)
+
+
+def draw_precision_recall(
+    ax: Any, names: Any, scores: np.ndarray, present: np.ndarray, predicted: np.ndarray
+) -> Any:
     curves: list[tuple[Any, Any]] = [(x, i) for i, x in enumerate(names) if present[:, i].any()]
-    ax = _axes(ax)
     for name, column in curves if len(names) <= _MAX_CURVES else [("All together", slice(None))]:
         truth, own, decided = (x[:, column].ravel() for x in (present, scores, predicted))
         precision, recall, _ = metrics.precision_recall_curve(truth, own)
         area = metrics.average_precision_score(truth, own)
-        PrecisionRecallDisplay(precision, recall, average_precision=area).plot(ax, name=str(name))
+        PrecisionRecallDisplay(precision, recall, average_precision=area).plot(
+            ax, name=str(name).replace("$", r"\$")
+        )
         if decided.any():
             point = (metrics.recall_score(truth, decided), metrics.precision_score(truth, decided))
             ax.plot(*point, "o", color=ax.lines[-1].get_color())

@@ -22,7 +22,9 @@ class Pruning(NamedTuple):
         low, high = (x if isinstance(x, Integral) else x * rows for x in (self.min_df, self.max_df))
         bounds = f"min_df={self.min_df} and max_df={self.max_df}"
         if high < low:
-            raise ValueError(f"{bounds} leave no room: max_df is below min_df in {rows} documents.")
+            raise ValueError(
+                f"{bounds} leave no room in {rows:,} documents. Lower min_df, or raise max_df."
+            )
         kept = np.flatnonzero((frequencies >= low) & (frequencies <= high))
         if not len(kept):
             raise ValueError(

@@ -13,6 +13,7 @@ from gpulin._arrays.host.kernels.products import (
     product,
     row_squares,
 )
+from gpulin._arrays.host.kernels.svmlight import parse_svmlight
 from gpulin._arrays.host.kernels.terms import (
     find_terms,
     hash_spans,
@@ -50,6 +51,7 @@ __all__ = [
     "list_ngrams",
     "move_slots",
     "murmur_columns",
+    "parse_svmlight",
     "product",
     "read_heads",
     "row_squares",

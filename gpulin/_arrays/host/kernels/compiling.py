@@ -24,6 +24,13 @@ def kernel(function: Callable[..., Any]) -> Any:
     return _with_disk_cache(functools.partial(numba.njit, function, nogil=True, **_OPTIONS))
 
 
+def exact_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel whose arithmetic is rounded step by step, as written."""
+    return _with_disk_cache(
+        functools.partial(numba.njit, function, nogil=True, error_model="numpy")
+    )
+
+
 def helper(function: Callable[..., Any]) -> Any:
     """Part of a kernel. It compiles faster for having no entry point from Python."""
     return numba.extending.register_jitable(**_OPTIONS)(function)

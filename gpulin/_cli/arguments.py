@@ -1,0 +1,132 @@
+"""The command line's grammar."""
+
+import argparse
+import re
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import gpulin
+from gpulin._cli.train import MAX_CLASSES, MODELS
+from gpulin._estimators import parameters as rules
+from gpulin._storage.container import MAX_BYTES
+from gpulin.io._documents import FORMATS
+from gpulin.io._svmlight import MAX_INDEX
+from gpulin.io._text_file import MAX_LINE_LENGTH
+
+_DATA = "a file or a folder of documents, an svmlight file, or - for standard input"
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        # An abbreviation would stop working when a later release adds an option.
+        super().__init__(*arguments, **{**options, "allow_abbrev": False})
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
+def _checked(convert: Callable[[str], Any], rule: rules.Rule) -> Callable[[str], Any]:
+    def parse(word: str) -> Any:
+        try:
+            if rule.accepts(value := convert(word)):
+                return value
+        except (ValueError, OverflowError):
+            pass
+        raise argparse.ArgumentTypeError(f"must be {rule.expected}, not {word!r}")
+
+    return parse
+
+
+def _between(low: int, high: int) -> Callable[[str], Any]:
+    return _checked(int, rules.Rule(f"an integer from {low} to {high}", lambda x: low <= x <= high))
+
+
+def _lengths(word: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(?:([0-9]+)[-,])?([0-9]+)", word)
+    if not found or not 1 <= int(found[1] or 1) <= int(found[2]):
+        raise argparse.ArgumentTypeError(f"must be a length or a range, as 2 or 2-4, not {word!r}")
+    return int(found[1] or 1), int(found[2])
+
+
+def _column(word: str) -> str | int:
+    return _checked(int, rules.COUNT)(word) - 1 if word.isdecimal() else word
+
+
+def _separator(word: str) -> str:
+    return "\t" if word in (r"\t", "tab") else word
+
+
+_count = _checked(int, rules.COUNT)
+
+
+def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
+    parser = _Parser("gpulin", description=gpulin.__doc__)
+    parser.add_argument("--version", action="version", version=f"gpulin {gpulin.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    train = command("train", "train a model on a file, and save it")
+    _add_training(train)
+    predict = command("predict", "print a prediction for each row")
+    evaluate = command("evaluate", "print accuracy, and precision, recall and F1 for each class")
+    inspect = command("inspect", "describe a saved model")
+    for each in (predict, evaluate, inspect):
+        each.add_argument("path", metavar="MODEL")
+        each.add_argument(
+            "--max-model-bytes", type=_count, default=MAX_BYTES, metavar="N", help="%(default)s"
+        )
+    for each in (train, predict, evaluate):
+        each.add_argument("data", metavar="DATA", help=_DATA)
+        _add_reading(each)
+    predict.add_argument("--scores", action="store_true", help="add each class's score, as CSV")
+    evaluate.add_argument("--json", action="store_true", help="print JSON")
+    evaluate.add_argument("--plot", metavar="IMAGE", help="save precision against recall")
+    inspect.add_argument("--top", type=_count, default=10, metavar="N", help="features a class")
+    demo = command("demo", "train and score models on digits and generated text")
+    command("info", "say which devices work, and why one doesn't")
+    for each in (train, demo):
+        each.add_argument(
+            "--device", default="auto", help="auto (the default), cpu, cuda or cuda:N"
+        )
+    return parser.parse_args(arguments)
+
+
+def _add_training(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-o", "--output", required=True, metavar="MODEL", help="the file to write")
+    add("--model", choices=MODELS, default="svm", help="default: svm")
+    strength = parser.add_mutually_exclusive_group().add_argument
+    strength("--C", type=_checked(float, rules.POSITIVE), help="weight of the loss; default: 1")
+    folds = {"nargs": "?", "const": 5, "type": _between(2, 1000), "metavar": "FOLDS"}
+    strength("--cv", **folds, help="choose C by cross-validation, on 5 folds by default")  # type: ignore[arg-type]
+    share = _checked(float, rules.SHARE)
+    add("--min-precision", type=share, metavar="P", help="set thresholds for this precision")
+    add("--test", metavar="DATA", help="then evaluate on this")
+    add("--max-classes", type=_count, default=MAX_CLASSES, metavar="N", help="%(default)s")
+    text = parser.add_argument_group("features of text")
+    units = text.add_mutually_exclusive_group().add_argument
+    units("--ngrams", type=_lengths, metavar="N", help="runs of up to N words, or M-N; default: 2")
+    by_character = "character n-grams within words, in place of words; 2-5 by default"
+    units("--chars", type=_lengths, nargs="?", const=(2, 5), metavar="M-N", help=by_character)
+    kept = text.add_mutually_exclusive_group().add_argument
+    kept("--min-count", type=_count, metavar="N", help="documents that a term needs; default: 2")
+    kept("--hash-bits", type=_between(1, 30), metavar="B", help="hash terms to 2**B columns")
+
+
+def _add_reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading, all found from the file by default").add_argument
+    flag = argparse.BooleanOptionalAction
+    add("--text", type=_column, metavar="COLUMN", help="its name, or its number from 1")
+    add("--label", type=_column, metavar="COLUMN", help="its name, or its number from 1")
+    add("--label-separator", type=_separator, metavar="S", help="between several labels in a row")
+    add("--format", choices=[*FORMATS, "svmlight"])
+    add("--encoding")
+    add("--delimiter", type=_separator, metavar="D", help="between a table's columns")
+    add("--header", action=flag, help="whether a table has one")
+    add("--quoted", action=flag, help="whether a table's fields may be in quotes")
+    add("--zero-based", action=flag, help="whether svmlight's indices start at 0")
+    add("--multilabel", action=flag, help="whether svmlight's rows may have any number of labels")
+    add("--max-index", type=_count, default=MAX_INDEX, metavar="N", help="%(default)s")
+    add("--max-line-length", type=_count, default=MAX_LINE_LENGTH, metavar="N", help="%(default)s")

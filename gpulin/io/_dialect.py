@@ -1,0 +1,113 @@
+"""A table's delimiter and quoting, judged from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from gpulin.io._fields import Request, matches
+from gpulin.io._text_file import TextFile, split_lines
+
+MAX_TITLE_ROWS = 20
+_DELIMITERS = "\t;,|"
+_SAMPLE_LINES = 2000
+_WELL_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+
+Row = tuple[int, list[str]]
+"""The number of its first line, and its cells."""
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    quoted: bool
+    spaced: bool
+    """Whether a space follows each delimiter, as people type them."""
+
+    def rows(self, file: TextFile, lines: Iterable[str]) -> Iterator[Row]:
+        # The limit is the whole process's, so it is only ever raised.
+        csv.field_size_limit(max(csv.field_size_limit(), min(file.max_line_length, 2**31 - 1)))
+        reader = csv.reader(
+            (line + "\n" for line in lines),
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+            skipinitialspace=self.spaced,
+            strict=True,
+        )
+        line = 1
+        try:
+            for cells in reader:
+                yield line, cells
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise file.error(
+                line,
+                f"a quoted field does not end properly ({error}). Double the quotes inside it or, "
+                "if quotes are plain text here, pass quoted=False (--no-quoted).",
+            ) from None
+
+
+class Trial(NamedTuple):
+    dialect: Dialect
+    rows: list[Row]
+    """Those that are not blank, up to any fault."""
+    share_read: float
+    names_found: int
+    width: int
+    """The commonest."""
+    regularity: float
+
+
+def choose_dialect(file: TextFile, request: Request) -> Trial:
+    lines = split_lines(file.sample)[:_SAMPLE_LINES]
+    declared = re.fullmatch(r'"?sep=(.)"?', lines[0], re.IGNORECASE)
+    delimiters = request.delimiter or (declared[1] if declared else _DELIMITERS)
+    expected = {".csv": ",", ".tsv": "\t", ".tab": "\t"}.get(file.suffix)
+    trials = [_choose_quoting(file, lines, delimiter, request) for delimiter in delimiters]
+
+    def merit(trial: Trial) -> tuple[float, ...]:
+        is_table, delimiter = trial.width > 1, trial.dialect.delimiter
+        # Commas are common in text, so they lose a tie to a delimiter that is not.
+        fallback = delimiter == (expected or ",")
+        return trial.names_found, is_table * round(trial.regularity, 1), fallback and not is_table
+
+    return max(trials, key=merit)
+
+
+def _choose_quoting(file: TextFile, lines: list[str], delimiter: str, request: Request) -> Trial:
+    follows = [line.partition(delimiter)[2][:1] == " " for line in lines if delimiter in line]
+    spaced = delimiter in ",;" and sum(follows) > 0.6 * len(follows) > 0.6
+    if request.quoted is not None:
+        return _try(file, lines, Dialect(delimiter, request.quoted, spaced), request)
+    quoted, plain = (
+        _try(file, lines, Dialect(delimiter, x, spaced), request) for x in (True, False)
+    )
+    if delimiter != "\t":
+        stray = quoted.share_read < 1 and plain.regularity == 1 and plain.width > 1
+        return plain if stray else quoted
+    # Many programs write tabs and never quote, so quoting has to show itself.
+    cells = [cell for _, row in plain.rows for cell in row if '"' in cell]
+    if cells and all(map(_WELL_QUOTED.fullmatch, cells)):
+        return quoted
+    return quoted if quoted.share_read == 1 and quoted.regularity > plain.regularity else plain
+
+
+def _try(file: TextFile, lines: list[str], dialect: Dialect, request: Request) -> Trial:
+    rows, share_read, unread = [], 1.0, iter(lines)
+    try:
+        for row in dialect.rows(file, unread):
+            if any(map(str.strip, row[1])):
+                rows.append(row)
+    except ValueError:
+        # A sample may end inside a quoted field.
+        was_cut = len(lines) == _SAMPLE_LINES or len(file.sample) >= 2**20
+        if next(unread, None) is not None or not was_cut:
+            share_read = (rows[-1][0] if rows else 0) / (len(lines) + 1)
+    widths = Counter(len(cells) for _, cells in rows)
+    width = max(widths, key=lambda size: (widths[size], size), default=0)
+    body = [len(cells) for _, cells in rows]
+    body = body[body.index(width) :] if body else [1]
+    roles = (("text", request.text), ("label", request.label))
+    found = (sum(bool(matches(*x, cells)) for x in roles) for _, cells in rows[:MAX_TITLE_ROWS])
+    regularity = share_read * body.count(width) / len(body)
+    return Trial(dialect, rows, share_read, max(found, default=0), width, regularity)

@@ -1,0 +1,184 @@
+"""LIBSVM files."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from gpulin._arrays import CsrParts, map_stream, output_backend, thread_count, weighted_matrix
+from gpulin._estimators import parameters as rules
+from gpulin.io._svmlight_lines import Rows, parse_block
+from gpulin.io._text_file import MAX_LINE_LENGTH, TextFile, open_text, option, require
+
+MAX_INDEX = 1 << 28
+_INDEX = rules.Rule(
+    "an integer below 2**31 - 1", lambda x: rules.WHOLE.accepts(x) and x < 2**31 - 1
+)
+
+
+class SvmlightData(tuple[Any, Any]):
+    """The pair `(X, y)`, with two more facts as attributes."""
+
+    zero_based: bool
+    query_ids: np.ndarray | None
+
+
+def read_svmlight(
+    source: Any,
+    *,
+    n_features: int | None = None,
+    zero_based: bool | None = None,
+    multilabel: bool | None = None,
+    labelled: bool = True,
+    dtype: Any = np.float32,
+    chunk_rows: int | None = None,
+    n_jobs: int | None = None,
+    max_index: int = MAX_INDEX,
+    max_line_length: int = MAX_LINE_LENGTH,
+) -> Any:
+    """Read lines of `label index:value ...`, with comments and `qid`, plain or gz, bz2 or xz.
+
+    Parameters
+    ----------
+    source : path or open file
+    n_features : int, optional
+        The width of `X`. Features beyond it are dropped, with a warning. For a test file, pass
+        this and `zero_based` as the training file gave them.
+    zero_based : bool, optional
+        By default, indices start at 1 unless a 0 occurs.
+    multilabel : bool, optional
+        By default, true if some row has labels joined by commas.
+    labelled : bool, default=True
+        False ignores labels, which may then be absent, and gives `y = None`.
+    dtype : float32 or float64, default=float32
+    chunk_rows : int, optional
+        Return an iterator over this many rows at a time. The first chunk settles `zero_based` and
+        `multilabel`. Without `n_features`, a chunk is as wide as the widest row so far.
+    n_jobs : int, optional
+        CPU threads. None is every core that the process may use.
+    max_index, max_line_length : int
+        Limits, past which a file is refused.
+
+    Returns
+    -------
+    X, y
+        Canonical CSR, and float64 labels or a tuple of them for each row. The pair also has the
+        attributes `zero_based`, and `query_ids`: None, or an array with -1 for a row with none.
+    """
+    for name, value, rule in (
+        ("n_features", n_features, rules.NONE | _INDEX),
+        ("zero_based", zero_based, rules.NONE | rules.FLAG),
+        ("multilabel", multilabel, rules.NONE | rules.FLAG),
+        ("chunk_rows", chunk_rows, rules.NONE | rules.COUNT),
+        ("n_jobs", n_jobs, rules.NONE | rules.NON_ZERO),
+        ("max_index", max_index, _INDEX),
+    ):
+        require(name, value, rule)
+    if np.dtype(dtype) not in (np.float32, np.float64):
+        raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}.")
+    file = open_text(source, None, max_line_length)
+    builder = _Builder(file, n_features, zero_based, multilabel, labelled)
+
+    def parse(_lane: int, block: tuple[int, str]) -> Rows:
+        return parse_block(file, *block, int(max_index), np.dtype(dtype))
+
+    def chunks() -> Any:
+        with file:
+            blocks = map_stream(parse, file.blocks(), thread_count(n_jobs))
+            yield from map(builder.build, _regroup(file, blocks, chunk_rows))
+
+    if chunk_rows:
+        return chunks()
+    with closing(chunks()) as whole:
+        return next(whole)
+
+
+def _regroup(file: TextFile, blocks: Iterator[Rows], size: int | None) -> Iterator[Rows]:
+    held, count, total = [], 0, 0
+    for block in blocks:
+        held.append(block)
+        count, total = count + len(block.lines), total + len(block.lines)
+        while size and count >= size:
+            chunk, rest = _joined(held).split(size)
+            held, count = [rest], count - size
+            yield chunk
+    if not total:
+        raise file.error(None, "there are no rows.")
+    if count:
+        yield _joined(held)
+
+
+def _joined(blocks: list[Rows]) -> Rows:
+    joined = (
+        blocks[0] if len(blocks) == 1 else Rows(*map(np.concatenate, zip(*blocks, strict=True)))
+    )
+    blocks.clear()
+    return joined
+
+
+class _Builder:
+    """Makes chunks into matrices, under what the first one settled."""
+
+    def __init__(
+        self,
+        file: TextFile,
+        width: int | None,
+        zero_based: bool | None,
+        multilabel: bool | None,
+        labelled: bool,
+    ) -> None:
+        self._file, self._zero_based, self._multilabel = file, zero_based, multilabel
+        self._is_fixed, self._width, self._labelled = width is not None, width or 1, labelled
+
+    def build(self, rows: Rows) -> SvmlightData:
+        data = SvmlightData((self._matrix(rows), self._labels(rows) if self._labelled else None))
+        data.zero_based = bool(self._zero_based)
+        data.query_ids = rows.queries.copy() if (rows.queries >= 0).any() else None
+        return data
+
+    def _matrix(self, rows: Rows) -> Any:
+        has_zero = rows.indices.min(initial=1) == 0
+        if self._zero_based is None:
+            self._zero_based = bool(has_zero)
+        if has_zero and not self._zero_based:
+            raise self._file.error(
+                rows.line_of(int(rows.indices.argmin())),
+                f"the feature index is 0, but indices start at 1. See {option('zero_based')}.",
+            )
+        values, indices = rows.values, rows.indices - np.int32(not self._zero_based)
+        indptr, needed = np.append(0, rows.lengths.cumsum()), int(indices.max(initial=0)) + 1
+        if not self._is_fixed:
+            self._width = max(self._width, needed)
+        elif needed > self._width:
+            kept = indices < self._width
+            self._file.note(
+                "width",
+                f"features beyond the {self._width:,} expected are ignored, the first in line "
+                f"{rows.line_of(int(kept.argmin()))}.",
+            )
+            values, indices, indptr = (
+                values[kept],
+                indices[kept],
+                np.append(0, kept.cumsum())[indptr],
+            )
+        index_type = np.int32 if len(values) < 2**31 else np.int64
+        indexing = (indices.astype(index_type, copy=False), indptr.astype(index_type))
+        parts = CsrParts(values, *indexing, (len(rows.lines), self._width), True)
+        return weighted_matrix(parts, None, output_backend("cpu", 1))
+
+    def _labels(self, rows: Rows) -> Any:
+        counts = rows.label_counts
+        if self._multilabel is None:
+            self._multilabel = bool((counts > 1).any())
+        if self._multilabel:
+            labels, ends = rows.labels.tolist(), counts.cumsum().tolist()
+            return [tuple(labels[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
+        if (counts != 1).any():
+            row = int(np.argmax(counts != 1))
+            raise self._file.error(
+                int(rows.lines[row]),
+                f"the row has {counts[row] or 'no'} labels. If rows may have any number, pass "
+                f"{option('multilabel')}.",
+            )
+        return rows.labels.copy()

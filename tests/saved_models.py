@@ -1,0 +1,80 @@
+"""One of every kind of model. `python -m tests.saved_models` adds this format's files to `models/`.
+
+Files that are there already are never rewritten: they stand for what a release saved.
+"""
+
+import json
+import warnings
+from pathlib import Path
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.model_selection import RepeatedKFold, StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler, Normalizer, StandardScaler
+
+import gpulin
+from gpulin import text
+from gpulin._storage.files import FORMAT_VERSION
+
+FOLDER = Path(__file__).parent / "models"
+NUMBERS = (np.arange(48.0).reshape(12, 4) ** 2 % 7) + 3 * np.eye(4)[np.arange(12) % 3]
+TEXTS = ["good fun café", "bad dull plot", "so so 漢字"] * 3 + ["fun plot", "dull", "so \0"]
+DICTS = [{"word": document.split()[0], "length": len(document)} for document in TEXTS]
+CLASSES = np.array(["pos", "neg", "mid"] * 4)
+LABELS = np.column_stack([CLASSES != "neg", CLASSES == "mid", CLASSES == "neg"]).astype(int)
+TWO = np.where(CLASSES == "pos", 40, -7)
+
+
+def unfitted():
+    """By name: a model, its input and its targets."""
+    svm, words = gpulin.LinearSVC, text.TfidfVectorizer
+    folds = StratifiedKFold(2, shuffle=True, random_state=0)
+    on_numbers = {
+        "svm": (svm("l1", class_weight={40: 2.0}), TWO),
+        "svm_labels": (svm(loss="hinge", warm_start=True), LABELS),
+        "logistic": (gpulin.LogisticRegression(l1_ratio=0.5), CLASSES),
+        "logistic_labels": (gpulin.LogisticRegression(), LABELS),
+        "perceptron": (gpulin.Perceptron(average=True, batch_size=2), CLASSES),
+        "sgd": (gpulin.SGDClassifier("log_loss", random_state=np.random.RandomState(0)), CLASSES),
+        "multinomial": (gpulin.MultinomialNB(alpha=np.arange(1.0, 5)), CLASSES.astype(object)),
+        "bernoulli": (gpulin.BernoulliNB(binarize=2.5), LABELS),
+        "nbsvm": (gpulin.NBSVM(), TWO > 0),
+        "ridge": (gpulin.Ridge(), NUMBERS[:, 0] / 3),
+        "ridge_classifier": (gpulin.RidgeClassifier(), TWO),
+        "svm_search": (gpulin.LinearSVCCV([0.1, 1], cv=folds), CLASSES),
+        "logistic_search": (gpulin.LogisticRegressionCV([0.1, 1], cv=(NUMBERS, TWO)), TWO),
+        "ridge_search": (
+            gpulin.RidgeCV([1, 9], cv=RepeatedKFold(n_splits=2, random_state=0)),
+            LABELS,
+        ),
+        "threshold": (gpulin.ThresholdClassifier(gpulin.BernoulliNB(binarize=3), cv=2), TWO),
+        "scaled": (make_pipeline(StandardScaler(), MaxAbsScaler(), Normalizer(), svm()), CLASSES),
+    }
+    on_text = {
+        "tfidf": [words(analyzer="char", ngram_range=(1, 4), sublinear_tf=True), svm()],
+        "counts": [text.CountVectorizer(stop_words=["so"], dtype=np.int64), gpulin.MultinomialNB()],
+        "hashed": [text.HashingVectorizer(n_features=32), TfidfTransformer(), svm()],
+        "sampled": [words(use_idf=False), text.FeatureSampler(0.8), "passthrough", svm()],
+        "crossed": [words(), text.FeatureCrosser(), text.FeatureCrosser(9, hashed=True), svm()],
+    }
+    return {
+        **{name: (model, NUMBERS, y) for name, (model, y) in on_numbers.items()},
+        **{name: (make_pipeline(*steps), TEXTS, CLASSES) for name, steps in on_text.items()},
+        "dicts": (make_pipeline(text.DictVectorizer(), svm()), DICTS, CLASSES),
+    }
+
+
+def answers(model, X):
+    scores = getattr(model, "decision_function", model.predict)(X)
+    return {"predicted": model.predict(X).tolist(), "scores": scores.tolist()}
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    folder = FOLDER / f"v{FORMAT_VERSION}"
+    folder.mkdir(exist_ok=True)
+    for name, (model, X, y) in unfitted().items():
+        if not (folder / f"{name}.gpulin").exists():
+            gpulin.save(model.fit(X, y), folder / f"{name}.gpulin")
+            (folder / f"{name}.json").write_text(json.dumps(answers(model, X)) + "\n")

@@ -1,0 +1,196 @@
+"""read_documents, on files as people save them."""
+
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gpulin.io import read_documents
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+TEXTS = ["A café, and “more”", 'He said "no"; twice', "plain words here", "fine film indeed"]
+LABELS = ["pos", "neg", "pos", "neg"]
+ROWS = list(zip(LABELS, TEXTS, strict=True))
+
+
+def table(rows=ROWS, header=("label", "text"), **options):
+    out = io.StringIO()
+    csv.writer(out, **{"lineterminator": "\n", **options}).writerows([header] * bool(header) + rows)
+    return out.getvalue()
+
+
+def read(content, **options):
+    return read_documents(
+        io.BytesIO(content.encode() if isinstance(content, str) else content), **options
+    )
+
+
+FORMS = {
+    "csv": table(),
+    "semicolons": table(delimiter=";"),
+    "declared": "sep=;\n" + table(delimiter=";"),
+    "all quoted": table(quoting=csv.QUOTE_ALL),
+    "quoted tsv": table(delimiter="\t"),
+    "plain tsv": "label\ttext\n" + "".join(f"{a}\t{b}\n" for a, b in ROWS),
+    "other names": table([(9, b, a) for a, b in ROWS], ("", " Review Text", "SENTIMENT ")),
+    "padded": table([(a, b, "") for a, b in ROWS], ("label", "text", "")) + ",,\n\n",
+    "jsonl": "".join(json.dumps({"id": 1, "Text": b, "label": a}) + "\n" for a, b in ROWS),
+    "fasttext": "".join(f"__label__{a} {b}\n" for a, b in ROWS),
+}
+SAVINGS = {
+    "plain": str.encode,
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "cr": lambda text: text.replace("\n", "\r").rstrip().encode(),
+    **{x.__name__: lambda text, x=x: x.compress(text.encode()) for x in (gzip, bz2, lzma)},
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("saving", SAVINGS)
+def test_clean_forms_read_alike_and_in_silence(form, saving):
+    content = SAVINGS[saving](FORMS[form])
+    assert read(content) == (TEXTS, LABELS)
+    assert read(content, labelled=False) == (TEXTS, None)
+    assert list(read(content, chunk_rows=3)) == [(TEXTS[:3], LABELS[:3]), (TEXTS[3:], LABELS[3:])]
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        (table().encode("cp1252"), "line 2 is not UTF-8.*Windows-1252"),
+        (table().encode("utf-16-le"), "utf-16-le"),
+        ("Reviews, March 2026\n\n" + table(), "above line 3 is taken as a title"),
+        ("Reviews;\n" + table(delimiter=";"), "title"),
+        (
+            table(header=None),
+            "line 1 is taken as data, and column 2 as the text, column 1 as the label",
+        ),
+        (table([row[::-1] for row in ROWS], None, delimiter="\t"), "column 1 as the text"),
+        (table(header=("mood", "blurb")), "taken as the header"),
+        (table(ROWS[:2]) + "\n,\n" + table(ROWS[2:], None), "empty rows are skipped.*line 4"),
+        (table(ROWS[:2]) + table(ROWS[2:]), "line 4 repeats the header"),
+        (table().replace('"A café, and “more”"', TEXTS[0]), "rejoined with ','.*line 2"),
+    ],
+)
+def test_a_guess_is_said(content, note):
+    with pytest.warns(UserWarning, match=note):
+        assert read(content) == (TEXTS, LABELS)
+
+
+@pytest.mark.filterwarnings("ignore:.*no text")
+@given(
+    st.lists(st.text('ab ,;\t"\n|é\x0c\u2028', min_size=1).map(lambda x: "x" + x), min_size=1),
+    st.sampled_from(",;"),
+)
+def test_any_quoted_text_comes_back(texts, delimiter):
+    content = table([("pos", text) for text in texts], delimiter=delimiter)
+    assert read(content) == (texts, ["pos"] * len(texts))
+
+
+def test_quoted_line_breaks_and_stray_quotes_in_a_tsv():
+    texts = ["one\ntwo", "three"]
+    assert read(table([("a", x) for x in texts], delimiter="\t"))[0] == texts
+    stray = ['"Jaws is great', "so is this", 'it measures 12"', '"Wow" she said']
+    for lines in (stray, stray[:3]):
+        assert read("label\ttext\n" + "".join(f"a\t{x}\n" for x in lines))[0] == lines
+
+
+def test_a_long_field_and_a_late_windows_byte():
+    long = "word " * 400_000
+    with pytest.warns(UserWarning, match="line 3 is not UTF-8"):
+        assert read(f'label,text\na,"{long}"\nb,café'.encode("cp1252"))[0] == [long, "café"]
+
+
+def test_several_labels():
+    expected = (["one", "two", "three"], [["a", "b"], [], ["b"]])
+    assert read("tags,text\na | b,one\n,two\nb|b,three", label_separator="|") == expected
+    assert read("__label__a __label__b one\ntwo\nthree __label__b") == expected
+    rows = zip(*expected, strict=True)
+    assert read("\n".join(json.dumps({"text": x, "labels": y}) for x, y in rows)) == expected
+
+
+def test_columns_can_be_given():
+    content = "title,body,stars,kind\nT,B,5,k\n"
+    assert read(content, text="Title", label="stars") == (["T"], ["5"])
+    assert read(content, text=1, label=3, header=True) == (["B"], ["k"])
+    assert read('{"q": "x", "a": 1.0}', text="q", label="a") == (["x"], ["1"])
+
+
+def test_unlabelled_lines_keep_their_places():
+    lines = ["Good, I think", "", 'a "film", no?']
+    assert read("\n".join(lines), labelled=False) == (lines, None)
+    assert read("text\nfine\n", labelled=False) == (["fine"], None)
+    assert read("", labelled=False) == ([], None)
+
+
+def test_a_folder_of_classes(tmp_path):
+    files = {
+        "pos/1.txt": "good\nfilm\n",
+        "neg/2.txt": "bad",
+        "neg/.DS_Store": "",
+        "unsup/3.txt": "?",
+    }
+    for name, content in files.items():
+        (tmp_path / "train" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "train" / name).write_text(content, "utf-16")
+    with pytest.warns(UserWarning, match="skipped: 'unsup'"):
+        assert read_documents(tmp_path / "train") == (["bad", "good\nfilm"], ["neg", "pos"])
+    assert read_documents(tmp_path / "train" / "unsup", labelled=False) == (["?"], None)
+    with pytest.raises(ValueError, match="holds a train folder"):
+        read_documents(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("label,review,comment\na,b,c", {}, "'review', 'comment' could be the text. Pass text="),
+        ("text,a,b\nlong text,x,y\nmore text,x,y", {}, "is the label. Pass label="),
+        ("id,text\n" + "".join(f"{i},words\n" for i in range(20)), {}, "is the label"),
+        ("x,good film\ny,bad film", {}, "whether this is a header"),
+        (table(), {"label": "stars"}, "no 'stars' among 'label', 'text'"),
+        ("label,text\na,one\nbroken off\n", {}, "line 3: the row has 1 of 2 columns"),
+        ("text,label\none,a\ntwo, three,b\n", {}, "line 3: the row has 3 of 2"),
+        ('label,text\na,"one, two"\nb,"never ends\nc,three\n', {}, "line 3: a quoted field"),
+        ("label,text\na,one\n,two\n", {}, "line 3: the row has no labels"),
+        ('{"text": "a", "label": 1}\n{"text": null, "label": 1}', {}, "line 2: the text must be"),
+        ('{"text": "a", "label": 1}\n{"text": "b"', {}, "line 2: JSON Lines needs"),
+        ('{"text": "a", "label": 1}\n{"text": "b"}', {}, "line 2: there is no 'label'"),
+        ("__label__a x\n__label__a __label__b y", {"chunk_rows": 1}, "line 2.*label_separator="),
+        (table(), {"max_line_length": 12}, "line 2: the line is longer"),
+        (table().encode("cp1252"), {"encoding": "utf-8"}, "encoding="),
+        (table(), {"encoding": "klingon"}, "not a text encoding"),
+        (b"PK\3\4 a spreadsheet", {}, "not text"),
+        ("label,text\n", {}, "no rows"),
+        ("", {}, "no rows"),
+    ],
+)
+def test_what_is_ambiguous_or_broken_is_named(content, options, message):
+    with pytest.raises(ValueError, match=message):
+        list(read(content, **options))
+
+
+def test_the_sms_collection(data_folder):
+    with pytest.warns(UserWarning) as notes:
+        texts, labels = read_documents(data_folder / "sms-spam.csv")
+    assert (len(texts), labels.count("spam")) == (5572, 747)
+    assert any(text.endswith('FML, PO Box 5249, MK17 92H. 450Ppw 16"') for text in texts)
+    said = " ".join(str(note.message) for note in notes)
+    assert "Windows-1252" in said
+    assert "rejoined" in said
+
+
+@pytest.mark.filterwarnings("ignore:.*no text")
+@pytest.mark.parametrize("name", ["imdb-test", "20news-train", "reuters-train", "stsb-train"])
+def test_public_tables_split_at_their_tabs(data_folder, name):
+    with lzma.open(data_folder / f"{name}.tsv.xz", "rt", encoding="utf-8", newline="\n") as file:
+        rows = [line.rstrip("\n").split("\t") for line in file][1:]
+    expected = ([row[1] for row in rows], [row[0] for row in rows])
+    assert read_documents(data_folder / f"{name}.tsv.xz") == expected
