@@ -103,7 +103,17 @@ def test_label_names_and_columns_are_kept(cli):
     )
     cli("train - -o m --text words --label 2 --header --label-separator | --C 9", content)
     assert cli("predict m -", "red apple\nplain rock\ngreen pear").out == "fruit|red\n\nfruit\n"
-    assert "accuracy 1.0000" in cli("evaluate m - --label kinds", content).out
+    assert "accuracy 1.0000" in cli("evaluate m -", content).out
+    assert len(cli("predict m -", "fine words here\nMeet 10:30\nwords again").out.split("\n")) == 4
+
+
+def test_labels_with_spaces_stay_apart(cli):
+    rows = [{"text": "red apple", "labels": ["a fruit", "red"]}, {"text": "a rock", "labels": []}]
+    content = "".join(json.dumps(row) + "\n" for row in rows * 3)
+    cli("train - -o m --C 9", content)
+    assert cli("predict m -", "red apple").out == '"a fruit,red"\n'
+    assert "accuracy 1.0000" in cli("evaluate m -", content).out
+    assert gpulin.to_sklearn(gpulin.load("m")).label_names_ == ["a fruit", "red"]
 
 
 def test_svmlight_keeps_the_models_base_and_width(cli):

@@ -76,7 +76,10 @@ def test_clean_forms_read_alike_and_in_silence(form, saving):
         (table([row[::-1] for row in ROWS], None, delimiter="\t"), "column 1 as the text"),
         (table(header=("mood", "blurb")), "taken as the header"),
         (table(ROWS[:2]) + "\n,\n" + table(ROWS[2:], None), "empty rows are skipped.*line 4"),
-        (table(ROWS[:2]) + table(ROWS[2:]), "line 4 repeats the header"),
+        (
+            table(ROWS[:2]) + "\ufeff" + table(ROWS[2:], ("Label", "Text")),
+            "line 4 repeats the header",
+        ),
         (table().replace('"A café, and “more”"', TEXTS[0]), "rejoined with ','.*line 2"),
     ],
 )
@@ -99,8 +102,31 @@ def test_quoted_line_breaks_and_stray_quotes_in_a_tsv():
     texts = ["one\ntwo", "three"]
     assert read(table([("a", x) for x in texts], delimiter="\t"))[0] == texts
     stray = ['"Jaws is great', "so is this", 'it measures 12"', '"Wow" she said']
-    for lines in (stray, stray[:3]):
-        assert read("label\ttext\n" + "".join(f"a\t{x}\n" for x in lines))[0] == lines
+    content = ["label\ttext", *(f"a\t{line}" for line in stray)]
+    assert read("\n".join(content))[0] == stray
+    with pytest.warns(UserWarning, match="quotes are read as plain text"):
+        assert read("\n".join(content[:4]))[0] == stray[:3]
+
+
+@pytest.mark.parametrize(
+    ("tail", "note"),
+    [
+        ('a,"open\nb,middle\nb,it is 5"\n', "line 2502 holds what look like other rows"),
+        ('a\t"she said ""hi"" ok"\n', "line 2502 looks quoted"),
+    ],
+)
+def test_late_quotes_that_belie_the_guess_are_said(tail, note):
+    start = table([("a", "some words"), ("b", "more words")] * 1250, delimiter=tail[1])
+    with pytest.warns(UserWarning, match=note):
+        assert len(read(start + tail)[0]) == 2501
+
+
+@pytest.mark.parametrize("header", ["", "text\n"])
+def test_one_column_has_no_title(tmp_path, header):
+    lines = ["good fun", "bad dull", "well, the plot was bad"]
+    (tmp_path / "one.csv").write_text(header + "\n".join(lines))
+    with pytest.warns(UserWarning):
+        assert read_documents(tmp_path / "one.csv", labelled=False)[0] == lines
 
 
 def test_a_long_field_and_a_late_windows_byte():
@@ -127,6 +153,9 @@ def test_columns_can_be_given():
 def test_unlabelled_lines_keep_their_places():
     lines = ["Good, I think", "", 'a "film", no?']
     assert read("\n".join(lines), labelled=False) == (lines, None)
+    assert read("Question, is it good?", labelled=False)[0] == ["Question, is it good?"]
+    with pytest.warns(UserWarning, match="taken to be 'lines'"):
+        read("id,blurb\n1,good fun", labelled=False)
     assert read("text\nfine\n", labelled=False) == (["fine"], None)
     assert read("", labelled=False) == ([], None)
 
@@ -160,7 +189,7 @@ def test_a_folder_of_classes(tmp_path):
         ("text,label\none,a\ntwo, three,b\n", {}, "line 3: the row has 3 of 2"),
         ('label,text\na,"one, two"\nb,"never ends\nc,three\n', {}, "line 3: a quoted field"),
         ("label,text\na,one\n,two\n", {}, "line 3: the row has no labels"),
-        ('{"text": "a", "label": 1}\n{"text": null, "label": 1}', {}, "line 2: the text must be"),
+        ('{"text": "a", "label": 1}\n{"text": 5, "label": 1}', {}, "line 2: the text must be"),
         ('{"text": "a", "label": 1}\n{"text": "b"', {}, "line 2: JSON Lines needs"),
         ('{"text": "a", "label": 1}\n{"text": "b"}', {}, "line 2: there is no 'label'"),
         ("__label__a x\n__label__a __label__b y", {"chunk_rows": 1}, "line 2.*label_separator="),
@@ -168,6 +197,10 @@ def test_a_folder_of_classes(tmp_path):
         (table().encode("cp1252"), {"encoding": "utf-8"}, "encoding="),
         (table(), {"encoding": "klingon"}, "not a text encoding"),
         (b"PK\3\4 a spreadsheet", {}, "not text"),
+        (table(ROWS[2:] * 9, quoting=csv.QUOTE_ALL) + '"pos","cut of', {}, "line 20: a quoted"),
+        ("label,text\n1,a,x\n2,b,y\n3,a,z\n", {}, "one name too few"),
+        (bytes(257) + b"ustar", {}, "tar archive"),
+        ('[{"text": "a"}]', {"format": "jsonl"}, "not an array"),
         ("label,text\n", {}, "no rows"),
         ("", {}, "no rows"),
     ],

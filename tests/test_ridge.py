@@ -55,6 +55,12 @@ def test_targets_in_any_units(backend, scale, shift):
     np.testing.assert_allclose(model.coef_, scale * expected, atol=0.01 * scale)
 
 
+def test_a_large_offset_does_not_drown_predictions(backend):
+    X, y, _ = regression(targets=1)
+    X, y = (10 * X).astype(np.int32), y[:, 0] + 1.7e9
+    assert gpulin.Ridge(device=backend.device).fit(X, y).score(backend.put(X), y) > 0.5
+
+
 @pytest.mark.parametrize("classes", [2, 4])
 def test_the_classifier_is_scikit_learns(backend, classes):
     X, y = blobs(90, classes=classes)
@@ -62,6 +68,13 @@ def test_the_classifier_is_scikit_learns(backend, classes):
     ours = gpulin.RidgeClassifier(tol=1e-12, device=backend.device, **options).fit(X, y)
     theirs = linear_model.RidgeClassifier(**options).fit(X, y)
     np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-5)
+
+
+def test_a_constant_label_is_met_exactly(backend):
+    X, y = blobs()
+    labels = np.column_stack([y, np.ones(60, int), np.zeros(60, int)])
+    model = gpulin.RidgeClassifier(device=backend.device).fit(X, labels)
+    assert model.decision_function(X)[:, 1:].tolist() == [[1, -1]] * 60
 
 
 def test_a_million_columns_stay_sparse():

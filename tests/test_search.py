@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from sklearn.base import clone
+from sklearn.datasets import make_multilabel_classification
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, StratifiedKFold
 
@@ -112,6 +113,24 @@ def test_scoring_names_mean_what_they_do_in_scikit_learn(store, task, scoring):
         assert model.validation_scores_[fold, 0] == pytest.approx(expected, abs=1e-5)
 
 
+def test_a_column_that_the_certificate_wakes_gets_a_preconditioner():
+    for seed in range(6):
+        X, y = make_multilabel_classification(200, random_state=seed)
+        model = gpulin.LogisticRegressionCV([1], scoring="neg_log_loss").fit(X, y)
+        chances = model.predict_proba(X)
+        likelihood = np.log(np.where(y, chances, 1 - chances)).sum(axis=1).mean()
+        assert model.train_scores_.mean() == pytest.approx(likelihood, rel=0.15)
+
+
+def test_other_scorers_take_device_input_and_any_keywords(cuda):
+    X, y = blobs()
+    named, given = (
+        gpulin.LinearSVCCV([1], cv=2, scoring=scoring).fit(cuda.put(X), y, np.ones(60)).best_score_
+        for scoring in ("balanced_accuracy", lambda model, X, y, **more: model.score(X, y, **more))
+    )
+    assert named == pytest.approx(given)
+
+
 def test_every_form_of_cv(backend):
     X, y = blobs(60, classes=3)
     y, groups, first = np.array(["a", "b", "c"])[y], np.arange(60) // 10, np.arange(60) < 40
@@ -206,6 +225,7 @@ def test_only_the_default_grid_warns_at_its_edge():
         ({"Cs": []}, {}, "Cs is empty"),
         ({"Cs": [1, -1]}, {}, "above 0"),
         ({"Cs": "many"}, {}, "above 0"),
+        ({"Cs": 1}, {}, "that many values"),
         ({"cv": 1}, {}, "cv must be"),
         ({"cv": "folds"}, {}, "cv must be"),
         ({"cv": [([0, 1, 2], [99])]}, {}, "Fold 0"),

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 import scipy.sparse
+from sklearn.datasets import load_digits
 from sklearn.metrics import f1_score, precision_score, recall_score
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 
 import gpulin
@@ -59,6 +60,35 @@ def test_a_fallback_keeps_the_precision_of_several_classes(fallback):
     for label, precision in enumerate(model.precision_):
         assert precision == pytest.approx(np.mean(y[[x == label for x in predicted]] == label))
         assert precision >= 0.75
+
+
+@pytest.mark.filterwarnings("ignore:min_")
+@pytest.mark.parametrize("name", ["recall", "precision"])
+def test_tuning_several_classes_is_never_worse_than_none(name):
+    X, y = load_digits(return_X_y=True)
+    shortfalls = []
+    for options in ({f"min_{name}": 0.95}, {"threshold": 0}):
+        model = ThresholdClassifier(gpulin.RidgeClassifier(), **options).fit(X[:600] / 16, y[:600])
+        shortfalls.append(np.maximum(0.95 - getattr(model, f"{name}_"), 0).sum())
+    assert shortfalls[0] <= shortfalls[1]
+
+
+@pytest.mark.parametrize("fallback", [0, "none"])
+def test_a_fallback_counts_as_what_it_is(fallback):
+    X, y = rare(4)
+    model = ThresholdClassifier(LinearSVC(), threshold=0.3, fallback=fallback, cv=(X, y)).fit(X, y)
+    right = model.predict(X) == y
+    assert model.score(X, y) == pytest.approx(right.mean())
+    assert model.recall_[0] == pytest.approx(right[y == 0].mean())
+
+
+def test_groups_reach_a_search_and_a_lone_row_is_no_obstacle():
+    X, y = rare()
+    search = gpulin.LinearSVCCV([0.1, 1], cv=GroupKFold(2))
+    model = ThresholdClassifier(search, cv=GroupKFold(3)).fit(X, y, groups=np.arange(160) % 7)
+    assert model.f1_[0] > 0.3
+    with pytest.warns(UserWarning, match="rare class: True"):
+        assert ThresholdClassifier(LinearSVC()).fit(X, np.arange(160) == 0).thresholds_ == 0
 
 
 def test_an_aim_out_of_reach_warns():

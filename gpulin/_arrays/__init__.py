@@ -3,11 +3,17 @@
 from gpulin._arrays.devices import choose_backend, devices, output_backend, parse_device
 from gpulin._arrays.host.matrix import load_kernels
 from gpulin._arrays.host.threads import map_stream, run_in_lanes, thread_count
-from gpulin._arrays.intake import CsrParts, Features, read_features, to_numpy
+from gpulin._arrays.intake import CsrParts, Features, read_features, to_host_matrix, to_numpy
 from gpulin._arrays.interface import Array, Backend, Batches, Matrix, Ops
 from gpulin._arrays.place import Place
 from gpulin._arrays.scoring import score_rows
-from gpulin._arrays.values import binarized, count_matrix, require_non_negative, scaled_columns
+from gpulin._arrays.values import (
+    binarized,
+    count_matrix,
+    largest_value,
+    require_non_negative,
+    scaled_columns,
+)
 from gpulin._arrays.weighting import Weighting, weighted_matrix
 
 __all__ = [
@@ -24,6 +30,7 @@ __all__ = [
     "choose_backend",
     "count_matrix",
     "devices",
+    "largest_value",
     "load_kernels",
     "map_stream",
     "output_backend",
@@ -34,6 +41,7 @@ __all__ = [
     "scaled_columns",
     "score_rows",
     "thread_count",
+    "to_host_matrix",
     "to_numpy",
     "weighted_matrix",
 ]

@@ -117,6 +117,12 @@ def unwrapped(values: Any) -> Features:
     return Features(values, gpu, from_torch)
 
 
+def to_host_matrix(X: Any) -> Any:
+    """`X` itself unless it is on a GPU, and then a NumPy or SciPy copy."""
+    values, gpu, _ = unwrapped(X)
+    return X if gpu is None else values.get()
+
+
 def to_numpy(values: Any) -> np.ndarray:
     """Labels or weights from any array library, dense or sparse, as a dense host array."""
     if _is_instance(values, "torch", "Tensor"):

@@ -18,12 +18,15 @@ def binarized(features: Features, threshold: float, n_jobs: int | None) -> Featu
         return features._replace(values=_with_stored(values, flags))
 
 
-def count_matrix(backend: Backend, features: Features, purpose: str) -> Matrix:
-    """For one exact product with values that are not negative, at less cost than a survey."""
+def largest_value(features: Features) -> float:
     stored = stored_values(features.values)
     with features.device():
-        largest = float(stored.max()) if stored.size else 0.0
-    if largest <= 2**24:  # so also finite, and exact in float32
+        return float(stored.max()) if stored.size else 0.0
+
+
+def count_matrix(backend: Backend, features: Features, purpose: str) -> Matrix:
+    """For one exact product with values that are not negative, at less cost than a survey."""
+    if largest_value(features) <= 2**24:  # so also finite, and exact in float32
         matrix = backend.matrix(features.values, reused=False)
     else:
         matrix = backend.matrix(features.without_rounding().values)

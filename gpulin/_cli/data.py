@@ -1,6 +1,7 @@
 """The commands' input: text or svmlight, with labels as names."""
 
 import os
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -9,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from gpulin.io import read_documents, read_svmlight
-from gpulin.io._fields import plain_name
 from gpulin.io._svmlight_lines import looks_like_svmlight
 from gpulin.io._text_file import TextFile
 
@@ -28,10 +28,8 @@ def refuse_options(options: Namespace, names: tuple[str, ...], reason: str) -> N
 
 
 def indicator(rows: list[list[str]], names: list[str]) -> np.ndarray:
-    columns, matrix = (
-        {name: i for i, name in enumerate(names)},
-        np.zeros((len(rows), len(names)), bool),
-    )
+    columns = {name: column for column, name in enumerate(names)}
+    matrix = np.zeros((len(rows), len(names)), bool)
     for row, labels in enumerate(rows):
         matrix[row, [columns[label] for label in labels]] = True
     return matrix
@@ -68,18 +66,20 @@ class Source:
         options = self._options
         refuse_options(options, SVMLIGHT_OPTIONS, f"to {self.name}, which is read as text")
         # A later file need not have the training file's columns.
-        top = plain_name("".join(self._sample.split("\n", 20)[:20])[:100_000])
-        defaults = {
-            name: value
-            for name, value in defaults.items()
-            if name == "label_separator" or (isinstance(value, str) and plain_name(value) in top)
+        top = self._sample[:100_000].split("\n", 20)[:20]
+        cells = {cell.strip() for line in top for cell in re.split(r'[\t,;|"]', line)}
+        cells = cells if len(top) > 2 or top[0].startswith("{") else set()
+        usable = {
+            k: x for k, x in defaults.items() if k == "label_separator" or str(x).strip() in cells
         }
-        chosen = self._chosen(TEXT_OPTIONS, defaults)
-        kept = ("text", "label", "label_separator")
-        self.settled = {name: chosen[name] for name in kept if isinstance(chosen[name], str)}
+        chosen = self._chosen(TEXT_OPTIONS, usable)
         limits = {"encoding": options.encoding, "max_line_length": options.max_line_length}
         result = read_documents(self._file, format=options.format, **limits, **chosen, **reading)
         yield from result if reading.get("chunk_rows") else [result]
+        self.settled = dict(getattr(self._file, "columns", {}))
+        self.settled |= (
+            {"label_separator": options.label_separator} if options.label_separator else {}
+        )
 
     def _chosen(self, names: tuple[str, ...], defaults: dict[str, Any]) -> dict[str, Any]:
         given = {name: getattr(self._options, name) for name in names}

@@ -32,7 +32,7 @@ def main(arguments: list[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: _say(f"note: {message}")
+            warnings.showwarning = lambda message, *_, **__: _note(message)
             _COMMANDS[options.command](options)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -47,6 +47,10 @@ def main(arguments: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _note(message: object) -> None:
+    _say(f"note: {message}".replace("pass Cs", "try --C"))
 
 
 def _say(message: object) -> None:

@@ -15,6 +15,8 @@ from gpulin._arrays import to_numpy
 from gpulin._cli.data import Source, name_of
 
 CHUNK_ROWS = 10_000
+# As a separator, it only makes every row's labels a list.
+_NEVER_SPLITS = "\0\0"
 
 
 class SavedModel:
@@ -34,7 +36,9 @@ class SavedModel:
         classes = np.asarray(getattr(self.final, "classes_", [])).tolist()
         self.names: list[str] = list(map(name_of, getattr(model, "label_names_", classes)))
         self._defaults = dict(getattr(model, "reader_options_", {}))
-        self.separator = self._defaults.get("label_separator", "," if not self.takes_text else " ")
+        choices, letters = " ,|;" if self.takes_text else ",", "".join(self.names)
+        unused = next((x for x in choices if x not in letters), " | ")
+        self.separator = self._defaults.get("label_separator", unused)
 
     def read(self, path: str, options: Namespace, *, labelled: bool) -> Iterator[tuple[Any, Any]]:
         """Chunks of the final step's input, and their labels."""
@@ -53,7 +57,7 @@ class SavedModel:
                 "--format."
             )
         else:
-            separator = {"label_separator": self.separator} if self.multilabel else {}
+            separator = {"label_separator": _NEVER_SPLITS} if self.multilabel else {}
             chunks = source.documents(separator | defaults, **reading)
         with tqdm(unit=" rows", disable=None, leave=False, delay=1) as bar:
             for X, y in chunks:

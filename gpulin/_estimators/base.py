@@ -127,15 +127,14 @@ class LinearModel(BaseEstimator):
         self.classes_ = labels.classes
         self._multilabel = labels.multilabel
 
-    def _scores(self, X: Any) -> tuple[Array, Features]:
-        """(n, k) scores, on the device where `X` lives."""
+    def _scores(self, X: Any, *, offset: bool = True) -> tuple[Array, Features]:
+        """(n, k) scores, on the device where `X` lives, with the intercept if `offset`."""
         if not hasattr(self, "coef_"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         features = self._read(X, reset=False)
         weights = np.atleast_2d(self.coef_).T
-        return score_rows(
-            features, weights, self.intercept_, self, self.device, self.n_jobs
-        ), features
+        intercept = self.intercept_ if offset else np.zeros(weights.shape[1])
+        return score_rows(features, weights, intercept, self, self.device, self.n_jobs), features
 
 
 class LinearClassifier(ClassifierMixin, LinearModel):

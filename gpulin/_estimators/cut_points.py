@@ -26,9 +26,13 @@ def label_thresholds(
 def class_thresholds(
     present: np.ndarray, scores: np.ndarray, weights: np.ndarray, aim: Aim, *, may_abstain: bool
 ) -> np.ndarray:
-    """Classes compete for rows, so each in turn takes its best threshold against the others'."""
+    """Classes compete for rows, so each in turn takes its best threshold against the others'.
+
+    They may outbid one another, so the best round is kept, or else thresholds of zero.
+    """
     thresholds, floor = np.zeros(scores.shape[1]), 0.0 if may_abstain else -np.inf
     margins = scores.copy()
+    rounds = [(_merit(present, margins, floor, weights, aim), thresholds.copy())]
     for _ in range(_MAX_ROUNDS):
         winners, best = margins.argmax(axis=1), margins.max(axis=1)
         before = np.where(best > floor, winners, -1)
@@ -40,9 +44,26 @@ def class_thresholds(
             margins[:, column] = scores[:, column] - thresholds[column]
             won = margins[:, column] > best
             winners[won], best[won] = column, margins[won, column]
+        rounds.append((_merit(present, margins, floor, weights, aim), thresholds.copy()))
         if np.array_equal(before, np.where(best > floor, winners, -1)):
             break
-    return thresholds
+    return max(rounds, key=lambda entry: entry[0])[1]
+
+
+def _merit(
+    present: np.ndarray, margins: np.ndarray, floor: float, weights: np.ndarray, aim: Aim
+) -> tuple[float, float]:
+    """Minus the total shortfall from the aim, and then the sum of what should be high."""
+    winners, count = margins.argmax(axis=1), margins.shape[1]
+    answered = weights * (margins.max(axis=1) > floor)
+    hits = np.bincount(winners, answered * present[np.arange(len(winners)), winners], count)
+    predicted, true = np.bincount(winners, answered, count) + 1e-300, weights @ present + 1e-300
+    precision, recall = hits / predicted, hits / true
+    if aim.min_precision is not None:
+        return -np.maximum(aim.min_precision - precision, 0).sum().round(9), recall.sum()
+    if aim.min_recall is not None:
+        return -np.maximum(aim.min_recall - recall, 0).sum().round(9), precision.sum()
+    return 0.0, np.sum(hits / (predicted + true))
 
 
 def _best_threshold(

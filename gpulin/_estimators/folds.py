@@ -16,19 +16,20 @@ class Fold(NamedTuple):
     held_out: np.ndarray
 
 
-def development_set(cv: Any) -> tuple[Any, Any] | None:
-    """`cv` if it is `(X, y)`, and not a tuple of two folds."""
-    if not (isinstance(cv, tuple) and len(cv) == 2):
+def development_set(cv: Any, groups: Any) -> tuple[Any, Any] | None:
+    """`cv` if it is `(X, y)`, and not a pair of folds."""
+    if not isinstance(cv, list | tuple) or len(cv) != 2 or all(map(_is_fold, cv)):
         return None
-    try:
-        is_fold = [len(x) == 2 and np.ndim(x[0]) == np.ndim(x[1]) == 1 for x in cv if _is_list(x)]
-    except ValueError:
-        return cv
-    return None if is_fold == [True, True] else cv
+    if groups is not None:
+        raise ValueError(
+            "A development set would ignore groups. Pass a splitter, such as GroupKFold()."
+        )
+    return cv[0], cv[1]
 
 
-def _is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple)
+def _is_fold(value: Any) -> bool:
+    is_pair = isinstance(value, list | tuple) and len(value) == 2
+    return is_pair and all(np.ndim(rows) == 1 for rows in value)
 
 
 def cut_folds(cv: Any, X: Any, y: np.ndarray, groups: Any, *, stratify: bool) -> list[Fold]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import get_scorer
 
-from gpulin._arrays import Matrix, to_numpy
+from gpulin._arrays import Matrix, to_host_matrix, to_numpy
 from gpulin._estimators.folds import Fold, take_rows
 from gpulin._estimators.labels import Labels, read_labels
 from gpulin._estimators.scorers import classification_metric, regression_metric
@@ -29,6 +29,7 @@ class Judge:
     def __init__(self, model: Any, targets: Any, scoring: Any) -> None:
         self._model, self._targets = model, targets
         self._metric = self._scorer = None
+        self._is_named = isinstance(scoring, str)
         if callable(scoring):
             self._scorer = scoring
         elif isinstance(targets, Labels):
@@ -85,7 +86,11 @@ class Judge:
         assert self._scorer is not None
         model = copy.copy(self._model)
         model._store(np.ascontiguousarray(weights), model._bias(), self._targets)
-        parameters = inspect.signature(self._scorer).parameters
-        if given and "sample_weight" not in parameters and "kwargs" not in parameters:
+        parameters = inspect.signature(self._scorer).parameters.values()
+        if given and not any(
+            x.name == "sample_weight" or x.kind == x.VAR_KEYWORD for x in parameters
+        ):
             raise ValueError("With sample_weight, a callable scoring must take that argument too.")
-        return float(self._scorer(model, take_rows(data.X, rows), data.y[rows], **given))
+        X = take_rows(data.X, rows)
+        X = to_host_matrix(X) if self._is_named else X  # scikit-learn's metrics need host arrays
+        return float(self._scorer(model, X, data.y[rows], **given))

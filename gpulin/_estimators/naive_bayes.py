@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gpulin._arrays import Features, Matrix, binarized, count_matrix, score_rows
+from gpulin._arrays import Features, Matrix, binarized, count_matrix, largest_value, score_rows
 from gpulin._estimators import parameters as rules
 from gpulin._estimators.base import LinearClassifier
 from gpulin._estimators.labels import Labels, read_labels
@@ -212,14 +212,14 @@ class BernoulliNB(_NaiveBayes):
 
     def _read(self, X: Any, *, reset: bool) -> Features:
         features = super()._read(X, reset=reset)
-        if self.binarize is None:
-            return features
-        return binarized(features, self.binarize, self.n_jobs)
+        if self.binarize is not None:
+            return binarized(features, self.binarize, self.n_jobs)
+        if largest_value(features) > 1:
+            raise ValueError("With binarize=None, X must lie from 0 to 1. Pass binarize=0.")
+        return features
 
     def _feature_log_probabilities(self, alpha: np.ndarray) -> np.ndarray:
         rows = self.class_count_[..., None]
-        if (self.feature_count_ > rows * (1 + 1e-9)).any():
-            raise ValueError("With binarize=None, X must lie from 0 to 1. Pass binarize=0.")
         return np.log((np.minimum(self.feature_count_, rows) + alpha) / (rows + 2 * alpha))
 
     def _evidence(self) -> tuple[np.ndarray, Any]:

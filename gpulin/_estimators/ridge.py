@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from gpulin._arrays import to_numpy
+from gpulin._arrays import Array, Features, Place, to_numpy
 from gpulin._estimators import parameters as rules
 from gpulin._estimators.certified import CertifiedClassifier
 from gpulin._estimators.likelihood import HasLikelihood
@@ -98,8 +98,15 @@ class Ridge(RegressorMixin, _LeastSquares):
         super()._store_result(solution, targets)
         self.objective_ *= targets.scale * targets.scale
 
+    def _scores(self, X: Any, *, offset: bool = True) -> tuple[Array, Features]:
+        # In float32, a large intercept would round away all that the features say.
+        scores, features = super()._scores(X, offset=False)
+        with features.device():
+            intercept = Place(scores).put(np.atleast_1d(self.intercept_) * offset)
+            return scores.astype(np.float64, copy=False) + intercept, features
+
     def predict(self, X: Any) -> Any:
-        """Return (n,) predictions for one target, or else (n, n_targets)."""
+        """Return float64 predictions: (n,) for one target, or else (n, n_targets)."""
         scores, features = self._scores(X)
         return features.in_callers_library(scores[:, 0] if scores.shape[1] == 1 else scores)
 

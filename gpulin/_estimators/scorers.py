@@ -21,6 +21,12 @@ _BY_PREDICTION = {
 }
 
 
+def _label_likelihood(truth: np.ndarray, scores: np.ndarray, sample_weight: Any = None) -> float:
+    """Absent labels count too, or predicting every label would score best."""
+    losses = np.logaddexp(0, np.where(truth, -scores, scores), dtype=float)
+    return -float(np.average(losses.sum(axis=1), weights=sample_weight))
+
+
 def regression_metric(name: str | None) -> Metric | None:
     if name == "neg_mean_squared_error":
         return lambda *pair, **weights: -metrics.mean_squared_error(*pair, **weights)
@@ -59,7 +65,11 @@ def classification_metric(
                 'scoring="neg_log_loss" needs probabilities: use LogisticRegressionCV.'
             )
         convert = functools.partial(probabilities, multilabel=labels.multilabel, softmax=True)
-        return of(metrics.log_loss, convert, -1, labels=every)
+        return (
+            _label_likelihood
+            if labels.multilabel
+            else of(metrics.log_loss, convert, -1, labels=every)
+        )
     if name == "average_precision":
         towards = rank if positive else lambda scores: -rank(scores)
         return of(metrics.average_precision_score, towards, pos_label=positive, labels=every)

@@ -19,7 +19,7 @@ from gpulin._estimators.weights import read_sample_weight
 from gpulin._solvers import Progress, Solution, solve_columns
 
 DEFAULT_GRID = (0.01, 0.1, 1.0, 10.0, 100.0)
-# More columns than this fill gain nothing on a CPU.
+# On a CPU, larger groups of folds are no faster.
 MAX_HOST_GROUP_BYTES = 1 << 30
 _SCORING = rules.Rule("a name or a callable", lambda x: isinstance(x, str) or callable(x))
 
@@ -45,7 +45,10 @@ class Search(CertifiedModel):
             draft.__dict__.pop("coef_", None)  # or a development set would be held to its width
             features, targets, weights = draft._read_all(X, y, sample_weight)
             samples = read_sample_weight(sample_weight, features.shape[0])
-            judge, development = Judge(draft, targets, self.scoring), development_set(self.cv)
+            judge, development = (
+                Judge(draft, targets, self.scoring),
+                development_set(self.cv, groups),
+            )
             if development:
                 extra = draft._read(development[0], reset=False)
                 folds = [Fold(np.arange(len(samples)), np.arange(extra.shape[0]))]
@@ -71,7 +74,9 @@ class Search(CertifiedModel):
     def _grid(self) -> np.ndarray:
         name = f"{self._parameter}s"
         given = getattr(self, name)
-        if name == "Cs" and isinstance(given, Integral) and rules.COUNT.accepts(given):
+        if name == "Cs" and isinstance(given, Integral):
+            if int(given) < 2:
+                raise ValueError(f"Cs={given} asks for that many values. To try one, pass Cs=[C].")
             return np.logspace(-4, 4, int(given))
         try:
             grid = np.atleast_1d(to_numpy(given)).astype(float)
@@ -125,7 +130,7 @@ class Search(CertifiedModel):
     def _choose(self, grid: np.ndarray, scores: np.ndarray) -> None:
         name = self._parameter
         self.train_scores_, self.validation_scores_ = scores
-        usable = ~np.isnan(scores[1]).any(axis=1)
+        usable = ~(np.isnan(scores[1]) | (scores[1] == np.inf)).any(axis=1)
         if not usable.any():
             raise ValueError(
                 f"scoring={self.scoring!r} is undefined on every fold, so no {name} can be chosen. "

@@ -14,7 +14,7 @@ from gpulin._arrays import Array, Place, to_numpy
 from gpulin._estimators import parameters as rules
 from gpulin._estimators.cut_points import Aim, class_thresholds, label_thresholds
 from gpulin._estimators.folds import cut_folds, development_set, take_rows, warn_of_missing_classes
-from gpulin._estimators.labels import Labels, read_labels
+from gpulin._estimators.labels import Labels, label_array, read_labels
 from gpulin._estimators.weights import read_sample_weight
 
 
@@ -95,7 +95,7 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """Train on all the rows, and on each fold for held-out scores."""
         self._check_arguments()
         draft = copy.copy(self)
-        draft.estimator_ = _fitted(self.estimator, X, y, sample_weight)
+        draft.estimator_ = _fitted(self.estimator, X, y, sample_weight, groups)
         labels = read_labels(y, len(to_numpy(y)), draft.estimator_.classes_)
         draft.classes_, draft._multilabel = labels.classes, labels.multilabel
         self._check_task(labels)
@@ -137,17 +137,21 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self, X: Any, labels: Labels, sample_weight: Any, groups: Any
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Scores, whether each label is present, and the rows' weights."""
-        if development := development_set(self.cv):
+        if development := development_set(self.cv, groups):
             scores = self._aligned_scores(self.estimator_, development[0])
             present = read_labels(development[1], len(scores), self.classes_).signs() > 0
             return scores, present, np.ones(len(scores))
         y, weights = labels.values, read_sample_weight(sample_weight, len(labels.codes))
         folds = cut_folds(self.cv, np.empty((len(y), 1)), y, groups, stratify=True)
         warn_of_missing_classes(labels, [fold.train for fold in folds])
+        folds = [fold for fold in folds if y.ndim == 2 or np.ptp(labels.codes[fold.train])]
+        if not folds:
+            raise ValueError("Every fold has only one class to train on. Shuffle the rows.")
         blocks = []
         for train, held_out in folds:
             own_weights = None if sample_weight is None else weights[train]
-            model = _fitted(self.estimator, take_rows(X, train), y[train], own_weights)
+            own_groups = None if groups is None else to_numpy(groups)[train]
+            model = _fitted(self.estimator, take_rows(X, train), y[train], own_weights, own_groups)
             blocks.append(self._aligned_scores(model, take_rows(X, held_out)))
         rows = np.concatenate([fold.held_out for fold in folds])
         return np.concatenate(blocks), labels.signs()[rows] > 0, weights[rows]
@@ -181,9 +185,12 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         for name, reached in (("min_precision", self.precision_), ("min_recall", self.recall_)):
             missed = reached < (getattr(self, name) or 0) - 1e-9
             if missed.any():
+                must_answer = len(missed) > 1 and not self._multilabel and self.fallback is None
+                hint = ", and fallback" * (must_answer and name == "min_precision")
                 warnings.warn(
                     f"{name}={getattr(self, name)} was not reached on held-out rows for "
-                    f"{self.classes_[-len(missed) :][missed].tolist()[:10]}. See {name[4:]}_.",
+                    f"{self.classes_[-len(missed) :][missed].tolist()[:10]}. "
+                    f"See {name[4:]}_{hint}.",
                     stacklevel=3,
                 )
 
@@ -196,7 +203,8 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if scores.shape[1] == 1:
             return (margins[:, 0] > 0).astype(np.int64)
         undecided = (margins.max(axis=1) <= 0) & (self.fallback is not None)
-        return xp.where(undecided, scores.shape[1], margins.argmax(axis=1))
+        fallback = [*self.classes_.tolist(), self.fallback].index(self.fallback)
+        return xp.where(undecided, fallback, margins.argmax(axis=1))
 
     def _scores(self, X: Any) -> tuple[Place, Any]:
         check_is_fitted(self)
@@ -231,11 +239,18 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy. A multilabel row counts only if all its labels are right."""
-        return metrics.accuracy_score(y, self.predict(X), sample_weight=sample_weight)
+        predicted = self.predict(X)
+        if self.fallback is None:
+            return metrics.accuracy_score(y, predicted, sample_weight=sample_weight)
+        # The fallback need not be of the classes' type.
+        right = to_numpy(predicted).astype(object) == label_array(y, len(predicted)).astype(object)
+        return float(np.average(right, weights=read_sample_weight(sample_weight, len(right))))
 
 
-def _fitted(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Any:
-    if sample_weight is None:
-        return clone(estimator).fit(X, y)
-    prefix = f"{estimator.steps[-1][0]}__" if hasattr(estimator, "steps") else ""
-    return clone(estimator).fit(X, y, **{f"{prefix}sample_weight": sample_weight})
+def _fitted(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> Any:
+    name, final = estimator.steps[-1] if hasattr(estimator, "steps") else ("", estimator)
+    # A search may want the groups, unless its folds are only a number.
+    splits = hasattr(getattr(final, "cv", None), "split")
+    given = {"sample_weight": sample_weight, "groups": groups if splits else None}
+    prefix = name and f"{name}__"
+    return clone(estimator).fit(X, y, **{prefix + k: x for k, x in given.items() if x is not None})

@@ -75,10 +75,13 @@ class Preconditioner:
         self._steps_since_built += steps
 
     def update(self, total_curvature: Array, running: np.ndarray) -> None:
-        if self._inverses and self._shard.problem.loss.quadratic:
+        columns = np.broadcast_to(running, self._diagonal.shape[1])
+        # A column that was at rest for every build so far may have been woken by the certificate.
+        lacking = any(x is None and flag for x, flag in zip(self._inverses, columns, strict=False))
+        if self._inverses and self._shard.problem.loss.quadratic and not lacking:
             return  # the Hessian never changes
-        if self._steps_since_built + 1 >= self._steps_per_build:
-            self._build(np.broadcast_to(running, self._diagonal.shape[1]))
+        if lacking or self._steps_since_built + 1 >= self._steps_per_build:
+            self._build(columns)
             self._steps_since_built = 0
         elif not self._inverses:
             # A coupled problem's one sum covers all its columns.

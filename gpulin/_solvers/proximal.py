@@ -145,14 +145,19 @@ class _Iterate:
         chosen = np.append(chosen, len(own) - 1)
         updated, moves = own[chosen], np.empty(len(self._scores))
         self._kernel(
-            *(
-                self._rows[chosen[:-1]],
-                self._curvature[:, column].copy(),
-                gradient[chosen],
-                updated,
-            ),
-            *(problem.l1, problem.bias, problem.free_intercept, _FORCING, _MAX_SWEEPS, moves),
-            *(np.empty((2, len(chosen))), np.empty_like(chosen), self._seeds[column : column + 1]),
+            features=self._rows[chosen[:-1]],
+            curvature=self._curvature[:, column].copy(),
+            gradient=gradient[chosen],
+            weights=updated,
+            l1=problem.l1,
+            bias=problem.bias,
+            free_intercept=problem.free_intercept,
+            forcing=_FORCING,
+            max_sweeps=_MAX_SWEEPS,
+            moves=moves,
+            work=np.empty((2, len(chosen))),
+            order=np.empty_like(chosen),
+            seed=self._seeds[column : column + 1],
         )
         direction[chosen, column], self._scratch[:, column] = updated - own[chosen], moves
 

@@ -82,15 +82,10 @@ def _is_consistent(state: dict[str, Any]) -> bool:
         columns, width = coef.shape
         unaveraged = state.get("_unaveraged_weights")
         classes = len(state["classes_"]) if "classes_" in state else columns
+        is_binary = classes == 2 and "classes_" in state and not state.get("_multilabel")
         return (
             coef.dtype in (np.float32, np.float64)
-            and np.size(state["intercept_"]) == columns
-            and columns
-            == (
-                1
-                if classes == 2 and "classes_" in state and not state.get("_multilabel")
-                else classes
-            )
+            and np.size(state["intercept_"]) == columns == (1 if is_binary else classes)
             and (unaveraged is None or unaveraged.shape == (width + 1, columns))
             and (scale is None or scale[0].shape == (width,))
         )

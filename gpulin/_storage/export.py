@@ -44,6 +44,13 @@ def to_sklearn(model: Any) -> Any:
     A search gives its refitted model, `NBSVM` and `ThresholdClassifier` give a `LinearSVC`, and
     several labels a row give a `OneVsRestClassifier`. What has no equivalent raises `ValueError`.
     """
+    result = _converted(model)
+    if hasattr(model, "label_names_"):
+        result.label_names_ = list(model.label_names_)
+    return result
+
+
+def _converted(model: Any) -> Any:
     if isinstance(model, Pipeline):
         return Pipeline([(name, to_sklearn(step)) for name, step in model.steps])
     if not any(kind.__module__.startswith("gpulin") for kind in type(model).__mro__):
@@ -115,7 +122,8 @@ def _linear(model: Any, kind: Any, intercept: Any) -> Any:
     if kind is svm.LinearSVC and not isinstance(model, own.LinearSVC):
         arguments = {}
 
-    def build(classes: Any, rows: Any) -> Any:
+    def build(classes: Any, label: int | None) -> Any:
+        rows = ... if label is None else slice(label, label + 1)
         result = _with_arguments(kind, arguments)
         if kind is linear_model.RidgeClassifier:  # only a fit sets its classes
             result.fit(np.zeros((len(classes), 1)), classes)
@@ -123,18 +131,16 @@ def _linear(model: Any, kind: Any, intercept: Any) -> Any:
             result.classes_ = classes.copy()
         if hasattr(naive_bayes, kind.__name__):
             for name in _COUNTS:
-                setattr(
-                    result, name, getattr(model, name)[rows if rows is ... else rows.start].copy()
-                )
+                setattr(result, name, getattr(model, name)[... if label is None else label].copy())
         else:
             result.coef_ = model.coef_[rows].copy()
             result.intercept_ = np.array(intercept)[rows] if np.ndim(intercept) else intercept
         return _with_input_of(model, result)
 
     if not model._multilabel:
-        return build(getattr(model, "classes_", None), ...)
+        return build(getattr(model, "classes_", None), None)
     several = OneVsRestClassifier(_with_arguments(kind, arguments))
-    several.estimators_ = [build(np.arange(2), slice(i, i + 1)) for i in range(len(model.classes_))]
+    several.estimators_ = [build(np.arange(2), i) for i in range(len(model.classes_))]
     several.label_binarizer_ = LabelBinarizer().fit(np.eye(2, len(model.classes_), dtype=int))
     several.classes_ = model.classes_.copy()
     return _with_input_of(model, several)

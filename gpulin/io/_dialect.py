@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from gpulin.io._fields import Request, matches
+from gpulin.io._fields import Request
 from gpulin.io._text_file import TextFile, split_lines
 
 MAX_TITLE_ROWS = 20
@@ -56,6 +56,8 @@ class Trial(NamedTuple):
     width: int
     """The commonest."""
     regularity: float
+    doubtful: bool = False
+    """Whether quotes are read as text, though they might enclose fields."""
 
 
 def choose_dialect(file: TextFile, request: Request) -> Trial:
@@ -82,14 +84,19 @@ def _choose_quoting(file: TextFile, lines: list[str], delimiter: str, request: R
     quoted, plain = (
         _try(file, lines, Dialect(delimiter, x, spaced), request) for x in (True, False)
     )
+    cells = [cell for _, row in plain.rows for cell in row if '"' in cell]
+    mostly_quoted = 2 * sum(map(is_well_quoted, cells)) > len(cells)
     if delimiter != "\t":
         stray = quoted.share_read < 1 and plain.regularity == 1 and plain.width > 1
-        return plain if stray else quoted
+        return plain._replace(doubtful=True) if stray and not mostly_quoted else quoted
     # Many programs write tabs and never quote, so quoting has to show itself.
-    cells = [cell for _, row in plain.rows for cell in row if '"' in cell]
-    if cells and all(map(_WELL_QUOTED.fullmatch, cells)):
+    if mostly_quoted or (quoted.share_read == 1 and quoted.regularity > plain.regularity):
         return quoted
-    return quoted if quoted.share_read == 1 and quoted.regularity > plain.regularity else plain
+    return plain._replace(doubtful=quoted.regularity == 1 and len(quoted.rows) < len(plain.rows))
+
+
+def is_well_quoted(cell: str) -> bool:
+    return _WELL_QUOTED.fullmatch(cell) is not None
 
 
 def _try(file: TextFile, lines: list[str], dialect: Dialect, request: Request) -> Trial:
@@ -107,7 +114,6 @@ def _try(file: TextFile, lines: list[str], dialect: Dialect, request: Request) -
     width = max(widths, key=lambda size: (widths[size], size), default=0)
     body = [len(cells) for _, cells in rows]
     body = body[body.index(width) :] if body else [1]
-    roles = (("text", request.text), ("label", request.label))
-    found = (sum(bool(matches(*x, cells)) for x in roles) for _, cells in rows[:MAX_TITLE_ROWS])
+    found = (sum(map(bool, request.matches(cells))) for _, cells in rows[:MAX_TITLE_ROWS])
     regularity = share_read * body.count(width) / len(body)
     return Trial(dialect, rows, share_read, max(found, default=0), width, regularity)

@@ -10,10 +10,12 @@ from typing import Any
 from gpulin._estimators import parameters as rules
 from gpulin.io import _formats
 from gpulin.io._fields import Record, Request
+from gpulin.io._folder import folder_files
+from gpulin.io._table import table_rows
 from gpulin.io._text_file import MAX_LINE_LENGTH, open_text, option, require
 
 FORMATS = {
-    "table": _formats.table_rows,
+    "table": table_rows,
     "jsonl": _formats.json_lines,
     "fasttext": _formats.fasttext_lines,
     "lines": _formats.plain_lines,
@@ -84,16 +86,16 @@ def read_documents(
     request = Request(text, label, bool(labelled), delimiter, header, quoted)
     stack = ExitStack()
     if isinstance(source, str | os.PathLike) and os.path.isdir(source):
-        name, records = (
-            str(source),
-            _formats.folder_files(Path(source), labelled, encoding, max_line_length),
-        )
+        if any(x is not None for x in (text, label, format, delimiter, header, quoted)):
+            raise ValueError(
+                f"{source} is a folder, so options for columns and formats don't apply."
+            )
+        name = str(source)
+        records = folder_files(Path(source), labelled, encoding, max_line_length)
     else:
         file = stack.enter_context(open_text(source, encoding, max_line_length))
-        name, records = (
-            file.name,
-            FORMATS[format or _formats.detect_format(file, request)](file, request),
-        )
+        name = file.name
+        records = FORMATS[format or _formats.detect_format(file, request)](file, request)
 
     def chunks() -> Any:
         with stack:
@@ -120,7 +122,8 @@ class _Labels:
     def read(self, records: list[Record]) -> list[Any]:
         lists = [list(dict.fromkeys(self._split(record.label))) for record in records]
         if self._several is None:
-            self._several = any(len(labels) > 1 for labels in lists)
+            are_lists = any(isinstance(record.label, list) for record in records)
+            self._several = are_lists or any(len(labels) > 1 for labels in lists)
         if self._several:
             return lists
         for record, labels in zip(records, lists, strict=True):
@@ -131,7 +134,7 @@ class _Labels:
                 )
         return [labels[0] for labels in lists]
 
-    def _split(self, label: str | list[str]) -> Iterator[str]:
+    def _split(self, label: Any) -> Iterator[str]:
         if isinstance(label, str):
             label = label.split(self._separator) if self._separator else [label]
         return filter(None, map(str.strip, label))

@@ -24,12 +24,16 @@ class Request(NamedTuple):
     header: bool | None
     quoted: bool | None
 
+    def matches(self, names: list[str]) -> tuple[list[int], list[int]]:
+        """Where the text could be, and where the label could."""
+        return _matches("text", self.text, names), _matches("label", self.label, names)
+
 
 class Record(NamedTuple):
     line: int
     text: str
     label: Any
-    """A string, a list of them, or None if labels were not asked for."""
+    """A string, JSON's list, fastText's tuple, or None if labels were not asked for."""
 
 
 def plain_name(name: str) -> str:
@@ -37,7 +41,7 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", "", name).casefold() or name.strip()
 
 
-def matches(role: str, given: str | int | None, names: list[str]) -> list[int]:
+def _matches(role: str, given: str | int | None, names: list[str]) -> list[int]:
     """The positions of the names that could be the field of this role."""
     if isinstance(given, str) and given in names:
         return [position for position, name in enumerate(names) if name == given]
@@ -55,7 +59,7 @@ def find_field(
         if not 0 <= given < len(names):
             raise file.error(line, f"{option(role)} is outside the {len(names)} columns.")
         return given
-    found = matches(role, given, names)
+    found = _matches(role, given, names)
     if len(found) > 1:
         listed = ", ".join(repr(names[position]) for position in found)
         raise file.error(line, f"any of {listed} could be the {role}. Pass {option(role)}.")

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gpulin.io._dialect import MAX_TITLE_ROWS, Row, Trial
-from gpulin.io._fields import Request, find_field, listing, matches
+from gpulin.io._fields import Request, find_field, listing
 from gpulin.io._text_file import TextFile, option
 
 
@@ -18,10 +18,11 @@ class Layout(NamedTuple):
 
 def find_layout(file: TextFile, trial: Trial, request: Request) -> Layout:
     rows = trial.rows
-    start = _named_header(rows, request) if request.header is not False else None
+    titles = 0 if request.header is False or trial.width == 1 else _titles(rows)
+    start = _named_header(rows, titles, request) if request.header is not False else None
     has_header = request.header if start is None else True
     if start is None:
-        start = _titles(rows)
+        start = titles
     if any(not cells[0].lower().startswith("sep=") for _, cells in rows[:start]):
         file.note("title", f"what is above line {rows[start][0]} is taken as a title, and skipped.")
     (line, first), body = rows[start], [cells for _, cells in rows[start + 1 :]]
@@ -43,7 +44,7 @@ def find_layout(file: TextFile, trial: Trial, request: Request) -> Layout:
     if label == text:
         raise file.error(line, f"{option('label')} and {option('text')} are the same column.")
     if has_header is None:
-        has_header = _is_header(file, line, first, columns, text, label)
+        has_header = width > 1 and _is_header(file, line, first, columns, text, label)
         guessed = True
     if guessed:
         roles = {"text": text} | ({} if label is None else {"label": label})
@@ -53,17 +54,23 @@ def find_layout(file: TextFile, trial: Trial, request: Request) -> Layout:
             + ", ".join(f"column {position + 1} as the {role}" for role, position in roles.items())
             + f". If not, pass {option('header')}, {option('text')} or {option('label')}.",
         )
+    all_spill = len(body) > 2 and all(len(row) == width + 1 and row[-1] for row in body)
+    if all_spill and label is not None and len(set(columns[label])) == len(body):  # R's row names
+        raise file.error(line, "the header has one name too few. Add one for the first column.")
+    if has_header:
+        chosen = {"text": text, "label": label}
+        file.columns = {role: first[i] for role, i in chosen.items() if i is not None and first[i]}
     return Layout(line + has_header, first if has_header else None, width, text, label)
 
 
-def _named_header(rows: list[Row], request: Request) -> int | None:
+def _named_header(rows: list[Row], first: int, request: Request) -> int | None:
     """The first row that names both columns, or else the first after any titles that names one."""
-    roles = (("text", request.text), ("label", request.label))
-    found = [[matches(*role, cells) for role in roles] for _, cells in rows[:MAX_TITLE_ROWS]]
+    found = [request.matches(cells) for _, cells in rows[:MAX_TITLE_ROWS]]
     for position, (text, label) in enumerate(found):
         if text and label:
             return position
-    first = _titles(rows)
+    if found[0][0] and not request.labelled and len(rows[0][1]) == 1:
+        return 0
     named = [*found[first][0], *found[first][1]]
     later = [cells for _, cells in rows[first + 1 :]]
     # A class may be called "review", but then other rows have it too.
@@ -90,7 +97,9 @@ def _longest_column(
     lengths = sorted((_mean_length(x), i) for i, x in enumerate(columns) if i != label)
     if not lengths or (len(lengths) > 1 and lengths[-1][0] <= 1.5 * lengths[-2][0]):
         raise file.error(
-            line, f"cannot tell which of {listing(first)} is the text. Pass {option('text')}."
+            line,
+            f"cannot tell which of {listing(first)} is the text. Pass "
+            f"{option('text')}, or see {option('format')}.",
         )
     return lengths[-1][1]
 

@@ -40,6 +40,7 @@ def looks_like_svmlight(sample: str) -> bool:
     lines = [line.partition("#")[0].split() for line in split_lines(sample[:100_000] + "\n")[:1000]]
     lines = [tokens for tokens in lines if tokens]
     regular = [x for x in lines if len(x) > 1 and _PAIR.fullmatch(x[-1]) and ":" in x[1]]
+    regular = [x for x in regular if _LABELS.fullmatch(x[0]) or _PAIR.fullmatch(x[0]) or len(x) > 2]
     bare = [x for x in lines if len(x) == 1 and (_LABELS.fullmatch(x[0]) or _PAIR.fullmatch(x[0]))]
     return bool(regular) and 2 * (len(regular) + len(bare)) >= len(lines)
 

@@ -55,12 +55,11 @@ class TextFile(contextlib.ExitStack):
         """`said` is the topics already noted, which the files of a folder share."""
         super().__init__()
         require("max_line_length", max_line_length, rules.COUNT)
-        self.max_line_length, self._guessing, self._said = (
-            max_line_length,
-            not encoding,
-            set() if said is None else said,
-        )
+        self.max_line_length = max_line_length
+        self._said = set() if said is None else said
         self._line = 1
+        self.columns: dict[str, str] = {}
+        """The names under which a reader found the text and the label."""
         is_path = isinstance(source, str | os.PathLike)
         if not is_path and not hasattr(source, "read"):
             raise ValueError(f"The source must be a path or an open file, not {source!r:.60}.")
@@ -108,6 +107,8 @@ class TextFile(contextlib.ExitStack):
                 stream = _Peeked(self.enter_context(decompress(io.BufferedReader(stream))))
                 break
         head = stream.head
+        if head[257:262] == b"ustar":
+            raise self.error(None, "this is a tar archive. Unpack it first.")
         if head.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"PAR1\x15", b"\x28\xb5\x2f\xfd")):
             raise self.error(None, "this is an archive, a spreadsheet or a model, and not text.")
         encoding = encoding or next(
@@ -179,7 +180,7 @@ class _Peeked(io.RawIOBase):
 
     def __init__(self, stream: Any) -> None:
         self._stream, self.head = stream, b""
-        while len(self.head) < 256 and (more := stream.read(256)):
+        while len(self.head) < 512 and (more := stream.read(512)):
             self.head += more
         self._pending = self.head
 

@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from gpulin import metrics, text
-from gpulin._arrays import to_numpy
+from gpulin._arrays import to_host_matrix, to_numpy
 from gpulin._estimators.labels import read_labels
 
 _MAX_CURVES = 10
@@ -21,7 +21,9 @@ def validation_curve(model: Any, *, ax: Any = None) -> Any:
 
     Where both are low the model underfits, and where they part it overfits.
     """
-    search = model[-1] if isinstance(model, Pipeline) else model
+    search = model
+    while isinstance(search, Pipeline) or hasattr(search, "estimator_"):
+        search = search[-1] if isinstance(search, Pipeline) else search.estimator_
     if not hasattr(search, "validation_scores_"):
         raise ValueError(
             "validation_curve needs a fitted LinearSVCCV, LogisticRegressionCV or RidgeCV."
@@ -56,13 +58,13 @@ def learning_curve(
 ) -> Any:
     """Training and validation score against the number of rows, by fitting copies of `model`.
 
-    If the validation score is still rising at the right, more data would help.
+    If the validation score is still rising at the right, more data would help. `cv` and `scoring`
+    are as in scikit-learn's `learning_curve`.
     """
     ax = _axes(ax)
-    on_gpu = hasattr(X, "get") and not hasattr(X, "iloc") and not hasattr(X, "keys")
     display = LearningCurveDisplay.from_estimator(
         model,
-        X.get() if on_gpu else X,
+        to_host_matrix(X),
         to_numpy(y),
         groups=groups,
         train_sizes=train_sizes,
