@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import gpulin
-from bench import certified, entrants, estimators, files, resources, selection, text
+from bench import certified, entrants, estimators, files, resources, scaling, selection, text
 from bench.options import parse_options
 
 _SECTIONS = {
@@ -16,6 +16,7 @@ _SECTIONS = {
     "text": text.run,
     "selection": selection.run,
     "files": files.run,
+    "scaling": scaling.run,
 }
 
 

@@ -7,7 +7,17 @@ from pathlib import Path
 
 from bench.data import GENERATED
 
-SECTIONS = ("jobs", "race", "online", "scoring", "resources", "text", "selection", "files")
+SECTIONS = (
+    "jobs",
+    "race",
+    "online",
+    "scoring",
+    "resources",
+    "text",
+    "selection",
+    "files",
+    "scaling",
+)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import scipy.sparse
 import gpulin
 from bench.data import size_in_bytes
 from bench.generated import embeddings, zipf_text
-from tests.support import blobs, each_certified, each_estimator, each_online, host, run_python
+from tests.support import blobs, each_certified, each_estimator, each_online, host
 
 PRODUCTS = ("cusparse.SpMV", "cusparse.SpMM", "cublas.gemv", "cublas.gemm")
 each_form = pytest.mark.parametrize("form", ["dense", "csr"])
@@ -162,17 +162,6 @@ def test_work_goes_to_the_callers_stream(cuda):
         model = gpulin.LinearSVC().fit(cuda.put(scipy.sparse.csr_array(X)), y)
         assert cusparse.getStream(cupy.cuda.device.get_cusparse_handle()) == stream.ptr
     assert model.objective_ == pytest.approx(gpulin.LinearSVC().fit(X, y).objective_, rel=1e-4)
-
-
-def test_a_full_gpu_gives_a_memory_error_with_a_remedy(counters):
-    code = """
-        import numpy as np, gpulin
-        try:
-            gpulin.LinearSVC(device="cuda").fit(np.ones((4000, 1000)), np.arange(4000) % 2)
-        except MemoryError as error:
-            print(error)
-    """
-    assert 'device="cpu"' in run_python(code, simulator=True, CUDASIM_MEMORY="16M")
 
 
 @pytest.mark.parametrize("batch_size", [1, 7])

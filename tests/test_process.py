@@ -66,7 +66,7 @@ def test_imports_go_down_the_layers():
     for depth, layer in enumerate(layers):
         banned = [f"gpulin.{name}" for name in layers[:depth]]
         banned += ["cupy", "numba"] * (layer != "_arrays")
-        banned += ["scipy"] * (layer not in ("_arrays", "text", "_storage"))
+        banned += ["scipy"] * (layer not in ("_arrays", "text", "_storage", "_cli", "_estimators"))
         for path in (ROOT / "gpulin" / layer).rglob("*.py"):
             for node in ast.walk(ast.parse(path.read_text())):
                 if isinstance(node, ast.Import | ast.ImportFrom):

@@ -138,7 +138,8 @@ def test_a_bad_line_is_named(parser, line, message):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [(b"# nothing\n", "no rows"), (gzip.compress(SAMPLE, mtime=0)[:-9], "cut short")]
+    ("content", "message"),
+    [(b"# nothing\n", "no rows"), (gzip.compress(SAMPLE, mtime=0)[:-9], "cut short")],
 )
 def test_a_bad_file(content, message):
     with pytest.raises(ValueError, match=message):

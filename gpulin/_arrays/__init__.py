@@ -3,7 +3,14 @@
 from gpulin._arrays.devices import choose_backend, devices, output_backend, parse_device
 from gpulin._arrays.host.matrix import load_kernels
 from gpulin._arrays.host.threads import map_stream, run_in_lanes, thread_count
-from gpulin._arrays.intake import CsrParts, Features, read_features, to_host_matrix, to_numpy
+from gpulin._arrays.intake import (
+    CsrParts,
+    Features,
+    is_dask,
+    read_features,
+    to_host_matrix,
+    to_numpy,
+)
 from gpulin._arrays.interface import Array, Backend, Batches, Matrix, Ops
 from gpulin._arrays.place import Place
 from gpulin._arrays.scoring import score_rows
@@ -12,6 +19,7 @@ from gpulin._arrays.values import (
     count_matrix,
     largest_value,
     require_non_negative,
+    row_runs,
     scaled_columns,
 )
 from gpulin._arrays.weighting import Weighting, weighted_matrix
@@ -30,6 +38,7 @@ __all__ = [
     "choose_backend",
     "count_matrix",
     "devices",
+    "is_dask",
     "largest_value",
     "load_kernels",
     "map_stream",
@@ -37,6 +46,7 @@ __all__ = [
     "parse_device",
     "read_features",
     "require_non_negative",
+    "row_runs",
     "run_in_lanes",
     "scaled_columns",
     "score_rows",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gpulin._arrays.host.backend import HostBackend
 from gpulin._arrays.host.threads import thread_count
-from gpulin._arrays.intake import CsrParts, Features
+from gpulin._arrays.intake import Features
 from gpulin._arrays.interface import Backend
 
 # Stored entries times problems, above which "auto" expects a GPU to repay its start-up and the
@@ -103,10 +103,8 @@ def _cuda_backend(index: int) -> Backend:
 def _has_room(backend: Backend, features: Features, state_bytes: int) -> bool:
     with backend.active():
         free = backend.free_bytes() or 0
-    if not isinstance(features.values, CsrParts):
-        return 1.5 * features.entries * features.dtype.itemsize + state_bytes < free
-    size = features.entries * (features.dtype.itemsize + 4)
-    return max(features.entries, *features.shape) < 2**31 - 1 and 3 * size + state_bytes < free
+    # X itself need not fit, since it can cross in chunks.
+    return max(features.shape) < 2**31 - 1 and 2 * state_bytes < free
 
 
 def _find_gpu(index: int | None) -> Device:

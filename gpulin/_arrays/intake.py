@@ -3,6 +3,7 @@
 Nothing here imports CuPy or PyTorch for host input, or writes to the caller's arrays.
 """
 
+import mmap
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
@@ -84,11 +85,24 @@ def stored_values(values: Any) -> Array:
     return values.data if isinstance(values, CsrParts) else values
 
 
+def is_mapped(array: Any) -> bool:
+    """Whether a file backs the array, even behind views."""
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return isinstance(array, mmap.mmap)
+
+
 def working_dtype(stored: np.dtype) -> np.dtype:
     return _FLOAT64 if stored.kind == "f" and stored.itemsize >= 8 else _FLOAT32
 
 
+def is_dask(values: Any) -> bool:
+    return hasattr(type(values), "__dask_graph__")
+
+
 def read_features(X: Any) -> Features:
+    if is_dask(X):
+        raise ValueError("This call does not take Dask input. See docs/scaling.md, or compute X.")
     from_torch = _is_instance(X, "torch", "Tensor")
     if from_torch:
         X = _from_torch(X)

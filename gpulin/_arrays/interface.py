@@ -42,6 +42,8 @@ class Backend(ABC):
     is_host: bool
     threads: int = 1
     """How many items `map` takes at once."""
+    reserved: int = 0
+    """Bytes that the job has said it needs, besides its matrix."""
     steps_per_sync: int
     """How many steps a loop should queue before it reads a result to decide whether to stop."""
 
@@ -103,6 +105,7 @@ class Backend(ABC):
 
     def require_memory(self, size: int, purpose: str) -> None:
         """Refuse a job before it allocates, because the system may kill it and raise nothing."""
+        self.reserved = size
         if size < 2**26:
             return
         free = self.free_bytes()

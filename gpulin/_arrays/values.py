@@ -1,10 +1,34 @@
 """Simple functions of a matrix's stored values, computed where they live."""
 
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from gpulin._arrays.devices import choose_backend
-from gpulin._arrays.intake import CsrParts, Features, stored_values
+from gpulin._arrays.intake import CsrParts, Features, is_mapped, stored_values
 from gpulin._arrays.interface import Array, Backend, Matrix
+from gpulin._arrays.scaled import ScaledColumns
+
+_MAPPED_ENTRIES = 1 << 19
+
+
+def row_runs(features: Features) -> Iterator[tuple[slice, Features]]:
+    """All the rows at once or, if a file backs them, runs that are small enough to copy."""
+    rows, values = features.shape[0], features.values
+    if not is_mapped(stored_values(values)):
+        yield slice(0, rows), features
+        return
+    height = max(1, rows * _MAPPED_ENTRIES // max(features.entries, 1))
+    for first in range(0, rows, height):
+        run = slice(first, min(first + height, rows))
+        if isinstance(values, CsrParts):
+            indptr = values.indptr[run.start : run.stop + 1]
+            entries, shape = slice(indptr[0], indptr[-1]), (len(indptr) - 1, values.shape[1])
+            part = CsrParts(
+                values.data[entries], values.indices[entries], indptr - indptr[0], shape
+            )
+        yield run, features._replace(values=part if isinstance(values, CsrParts) else values[run])
 
 
 def binarized(features: Features, threshold: float, n_jobs: int | None) -> Features:
@@ -46,13 +70,14 @@ def require_non_negative(matrix: Matrix, purpose: str) -> None:
         )
 
 
-def scaled_columns(matrix: Matrix, factors: Array) -> Matrix:
-    """A copy of the values, each times its column's factor from the host."""
+def scaled_columns(matrix: Matrix, factors: np.ndarray) -> Matrix:
+    """Each column times its factor. A copy lets coordinate descent run, where there is room."""
     values, backend = matrix.values, matrix.backend
-    factors = backend.from_host(factors, matrix.dtype)
-    factors = factors.take(values.indices) if matrix.is_sparse else factors
-    scaled = backend.xp.astype(stored_values(values), matrix.dtype, copy=False) * factors
-    return backend.matrix(_with_stored(values, scaled))
+    if not (backend.is_host and matrix.is_sparse) or is_mapped(values.data):
+        return ScaledColumns(matrix, factors)
+    scaled = factors.astype(matrix.dtype).take(values.indices)
+    scaled *= values.data
+    return backend.matrix(values._replace(data=scaled))
 
 
 def _with_stored(values: Any, stored: Array) -> Any:

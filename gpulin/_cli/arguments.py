@@ -96,7 +96,7 @@ def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
 def _add_training(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", required=True, metavar="MODEL", help="the file to write")
-    add("--model", choices=MODELS, default="svm", help="default: svm")
+    add("--model", choices=MODELS, help="default: svm, or sgd with --stream")
     strength = parser.add_mutually_exclusive_group().add_argument
     strength("--C", type=_checked(float, rules.POSITIVE), help="weight of the loss; default: 1")
     folds = {"nargs": "?", "const": 5, "type": _between(2, 1000), "metavar": "FOLDS"}
@@ -105,6 +105,11 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     add("--min-precision", type=share, metavar="P", help="set thresholds for this precision")
     add("--test", metavar="DATA", help="then evaluate on this")
     add("--max-classes", type=_count, default=MAX_CLASSES, metavar="N", help="%(default)s")
+    large = parser.add_argument_group("files too large for memory").add_argument
+    large("--stream", action="store_true", help="hash text, and train on chunks")
+    large("--epochs", type=_count, metavar="N", help="passes over the stream; default: 5")
+    large("--checkpoint", metavar="FOLDER", help="stream, and let a stopped run go on from here")
+    large("--from", dest="start", metavar="MODEL", help="stream, and update this model")
     text = parser.add_argument_group("features of text")
     units = text.add_mutually_exclusive_group().add_argument
     units("--ngrams", type=_lengths, metavar="N", help="runs of up to N words, or M-N; default: 2")

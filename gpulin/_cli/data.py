@@ -27,6 +27,19 @@ def refuse_options(options: Namespace, names: tuple[str, ...], reason: str) -> N
             raise ValueError(f"--{name.replace('_', '-')} does not apply {reason}.")
 
 
+def check_classes(names: list[Any], options: Namespace, *, complete: bool) -> None:
+    if len(names) > options.max_classes:
+        raise ValueError(
+            f"{options.data} has {len(names):,} distinct labels{'' if complete else ' or more'}, "
+            f"above the limit of {options.max_classes:,}. Check --label and --label-separator, or "
+            "raise --max-classes."
+        )
+    if complete and len(names) < 2:
+        raise ValueError(
+            f"{options.data} needs two classes or more, not {list(map(name_of, names))}."
+        )
+
+
 def indicator(rows: list[list[str]], names: list[str]) -> np.ndarray:
     columns = {name: column for column, name in enumerate(names)}
     matrix = np.zeros((len(rows), len(names)), bool)

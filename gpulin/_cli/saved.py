@@ -40,10 +40,12 @@ class SavedModel:
         unused = next((x for x in choices if x not in letters), " | ")
         self.separator = self._defaults.get("label_separator", unused)
 
-    def read(self, path: str, options: Namespace, *, labelled: bool) -> Iterator[tuple[Any, Any]]:
+    def read(
+        self, path: str, options: Namespace, *, labelled: bool, chunk_rows: int | None = None
+    ) -> Iterator[tuple[Any, Any]]:
         """Chunks of the final step's input, and their labels."""
         source, defaults = Source(path, options), self._defaults
-        reading = {"labelled": labelled, "chunk_rows": CHUNK_ROWS}
+        reading = {"labelled": labelled, "chunk_rows": chunk_rows or CHUNK_ROWS}
         if not self.takes_text:
             if "zero_based" not in defaults and options.zero_based is None:
                 warnings.warn(

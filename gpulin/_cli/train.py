@@ -15,9 +15,10 @@ from tqdm import tqdm
 
 import gpulin
 from gpulin._arrays import output_backend
-from gpulin._cli.data import Source, indicator, name_of, refuse_options
+from gpulin._cli.data import Source, check_classes, indicator, name_of, refuse_options
 from gpulin._cli.evaluate import count_outcomes, format_report
 from gpulin._cli.saved import SavedModel
+from gpulin._cli.stream import train_streaming
 from gpulin._storage.container import starts_as_model
 from gpulin.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 
@@ -38,14 +39,34 @@ _UNSURE = "?"
 
 
 def run_train(options: Namespace) -> None:
-    classifier, start = _classifier(options), time.perf_counter()
+    start = time.perf_counter()
+    output_backend(options.device, None)  # refuses a device that doesn't work
     _check_paths(options)
+    if options.stream or options.start or options.checkpoint:
+        model, rows = train_streaming(options)
+    else:
+        refuse_options(options, ("epochs",), "without --stream")
+        model, rows = _train_in_memory(options)
+    saved = SavedModel(model, options.output)
+    chosen = f", with C={saved.final.C_:g}" if hasattr(saved.final, "C_") else ""
+    print(
+        f"{options.output}: {type(saved.final).__name__} on {rows:,} rows, "
+        f"{saved.final.n_features_in_:,} features and {len(saved.names):,} classes{chosen}, in "
+        f"{time.perf_counter() - start:.1f} s"
+    )
+    if options.test:
+        print(format_report(count_outcomes(saved, options.test, options).report()))
+
+
+def _train_in_memory(options: Namespace) -> tuple[Any, int]:
+    options.model = options.model or "svm"
+    classifier = _classifier(options)
     source = Source(options.data, options)
     if source.is_svmlight:
         features = ("ngrams", "chars", "min_count", "hash_bits")
         refuse_options(options, features, f"to {source.name}, which is read as svmlight")
     ((X, labels),) = source.svmlight({}) if source.is_svmlight else source.documents({})
-    y, names = _targets(labels, source.name, options.max_classes)
+    y, names = _targets(labels, source.name, options)
 
     steps = [] if source.is_svmlight else _vectorizers(options)
     try:
@@ -65,15 +86,7 @@ def run_train(options: Namespace) -> None:
     if y.ndim == 2:
         model.label_names_ = names
     gpulin.save(model, options.output)
-
-    chosen = f", with C={classifier.C_:g}" if hasattr(classifier, "C_") else ""
-    print(
-        f"{options.output}: {options.model} on {X.shape[0]:,} rows, {X.shape[1]:,} features and "
-        f"{len(names):,} classes{chosen}, in {time.perf_counter() - start:.1f} s"
-    )
-    if options.test:
-        tally = count_outcomes(SavedModel(model, options.output), options.test, options)
-        print(format_report(tally.report()))
+    return model, X.shape[0]
 
 
 def _check_paths(options: Namespace) -> None:
@@ -92,7 +105,6 @@ def _check_paths(options: Namespace) -> None:
 
 
 def _classifier(options: Namespace) -> Any:
-    output_backend(options.device, None)  # refuses a device that doesn't work
     if options.cv and options.model not in _SEARCHES:
         raise ValueError(f"--cv is for --model {' or '.join(_SEARCHES)}.")
     classifier = _SEARCHES[options.model](cv=options.cv) if options.cv else MODELS[options.model]()
@@ -106,18 +118,10 @@ def _classifier(options: Namespace) -> Any:
     return classifier.set_params(**{name: x for name, x in settings.items() if name in known})
 
 
-def _targets(labels: Any, name: str, limit: int) -> tuple[np.ndarray, list[Any]]:
+def _targets(labels: Any, name: str, options: Namespace) -> tuple[np.ndarray, list[Any]]:
     several = isinstance(labels[0], list)
     names = sorted({x for row in labels for x in row} if several else set(labels))
-    if len(names) > limit:
-        raise ValueError(
-            f"{name} has {len(names):,} distinct labels, above the limit of {limit:,}. Check "
-            "--label and --label-separator, or raise --max-classes."
-        )
-    if len(names) < 2:
-        raise ValueError(
-            f"{name} needs two classes or more, and has {[name_of(x) for x in names]}."
-        )
+    check_classes(names, options, complete=True)
     if alike := _lookalikes(names):
         warnings.warn(f"{name} has labels that look alike, and stay apart: {alike}.", stacklevel=1)
     if several:

@@ -15,6 +15,7 @@ from gpulin._arrays import (
     Backend,
     Features,
     choose_backend,
+    is_dask,
     parse_device,
     read_features,
     score_rows,
@@ -22,6 +23,7 @@ from gpulin._arrays import (
 )
 from gpulin._estimators import parameters as rules
 from gpulin._estimators.labels import Labels, label_array, read_labels
+from gpulin._estimators.on_dask import lazy_on_dask, spread
 from gpulin._estimators.weights import read_sample_weight, require_weight
 
 
@@ -134,7 +136,10 @@ class LinearModel(BaseEstimator):
         features = self._read(X, reset=False)
         weights = np.atleast_2d(self.coef_).T
         intercept = self.intercept_ if offset else np.zeros(weights.shape[1])
-        return score_rows(features, weights, intercept, self, self.device, self.n_jobs), features
+        return self._product(features, weights, intercept), features
+
+    def _product(self, features: Features, weights: np.ndarray, intercept: Any) -> Array:
+        return score_rows(features, weights, intercept, self, self.device, self.n_jobs)
 
 
 class LinearClassifier(ClassifierMixin, LinearModel):
@@ -162,11 +167,13 @@ class LinearClassifier(ClassifierMixin, LinearModel):
             result = convert(scores, multilabel=self._multilabel, softmax=softmax)
         return features.in_callers_library(result)
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Any:
         """Return scores: (n,) for two classes, where above 0 means `classes_[1]`, or (n, k)."""
         scores, features = self._scores(X)
         return features.in_callers_library(scores[:, 0] if scores.shape[1] == 1 else scores)
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """Return each row's class or, for a multilabel model, an indicator matrix of 0 and 1."""
         scores, features = self._scores(X)
@@ -178,6 +185,8 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy. A multilabel row counts only if all its labels are right."""
+        if is_dask(X):
+            return spread().score_blocks(self, X, y, sample_weight)
         predicted = to_numpy(self.predict(X))
         truth = label_array(y, len(predicted))
         weights = read_sample_weight(sample_weight, len(truth))

@@ -8,10 +8,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from gpulin._arrays import Backend, Features, Matrix
+from gpulin._arrays import Backend, Features, Matrix, is_dask
 from gpulin._estimators import parameters as rules
 from gpulin._estimators.base import LinearClassifier, LinearModel
 from gpulin._estimators.labels import Labels, read_labels
+from gpulin._estimators.on_dask import spread
 from gpulin._estimators.progress import progress_bar
 from gpulin._estimators.weights import require_weight, row_weights
 from gpulin._losses import CertifiedLoss
@@ -29,6 +30,7 @@ class CertifiedModel(LinearModel):
     }
     _arrays_in_fit = (12, 10)
     _penalises_intercept: ClassVar[bool] = False
+    _trains_on_dask: ClassVar[bool] = True
     _less_fit: ClassVar[str] = "lower C"
 
     C: float
@@ -79,6 +81,9 @@ class CertifiedModel(LinearModel):
             A weight of 2 counts as the row twice.
         """
         with self._draft() as draft:
+            if is_dask(X) and self._trains_on_dask:
+                spread().fit_certified(draft, X, y, sample_weight)
+                return self
             features, targets, weights = draft._read_all(X, y, sample_weight)
             with draft._training(features, targets) as (backend, progress):
                 start = draft._starting_weights(features, targets, self._bias())

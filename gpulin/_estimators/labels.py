@@ -43,14 +43,14 @@ def read_labels(y: Any, rows: int, classes: Any = None) -> Labels:
     values = label_array(y, rows)
     if values.ndim == 2:
         return _read_indicator(values, classes)
-    known = _distinct(values if classes is None else to_numpy(classes))
+    known = distinct_labels(values if classes is None else to_numpy(classes))
     if len(known) < 2:
         raise ValueError(
             f"Training needs two classes or more, but there is only one class: {known.tolist()}."
             + ("" if classes is None else " List every class in `classes`.")
         )
     if classes is not None:
-        unknown = set(_distinct(values).tolist()) - set(known.tolist())
+        unknown = set(distinct_labels(values).tolist()) - set(known.tolist())
         if unknown:
             raise ValueError(
                 f"y has labels that are not among the classes {known.tolist()}: "
@@ -105,7 +105,7 @@ def _read_indicator(values: np.ndarray, classes: Any) -> Labels:
     return Labels(columns, present)
 
 
-def _distinct(values: np.ndarray) -> np.ndarray:
+def distinct_labels(values: np.ndarray) -> np.ndarray:
     kind = values.dtype.kind
     if kind == "O":
         return np.array(sorted(_check_objects(values)), dtype=object)

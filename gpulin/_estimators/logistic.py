@@ -8,6 +8,7 @@ from gpulin._estimators import parameters as rules
 from gpulin._estimators.certified import CertifiedClassifier
 from gpulin._estimators.labels import Labels
 from gpulin._estimators.likelihood import HasLikelihood
+from gpulin._estimators.on_dask import lazy_on_dask
 from gpulin._estimators.probabilities import log_probabilities, probabilities
 from gpulin._losses import CertifiedLoss, Logistic, Softmax
 from gpulin._solvers import Solution
@@ -103,10 +104,12 @@ class LogisticRegression(HasLikelihood, CertifiedClassifier):
         super()._store_result(solution, targets)
         self.n_iter_ = np.array([solution.iterations])
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Any:
         """Return the probability of each class, or of each label, as (n_samples, n_classes)."""
         return self._from_scores(X, probabilities, softmax=True)
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Any:
         """Return the logarithms of `predict_proba`, which stay finite where it rounds to 0."""
         return self._from_scores(X, log_probabilities, softmax=True)

@@ -5,10 +5,20 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gpulin._arrays import Features, Matrix, binarized, count_matrix, largest_value, score_rows
+from gpulin._arrays import (
+    Array,
+    Features,
+    Matrix,
+    binarized,
+    count_matrix,
+    is_dask,
+    largest_value,
+    row_runs,
+)
 from gpulin._estimators import parameters as rules
 from gpulin._estimators.base import LinearClassifier
 from gpulin._estimators.labels import Labels, read_labels
+from gpulin._estimators.on_dask import lazy_on_dask, spread
 from gpulin._estimators.probabilities import log_probabilities, probabilities
 from gpulin._estimators.weights import read_sample_weight, require_weight
 
@@ -55,6 +65,14 @@ class _NaiveBayes(LinearClassifier):
         tags.classifier_tags.poor_score = True
         return tags
 
+    def _counted(self, features: Features) -> Features:
+        return features
+
+    def _product(self, features: Features, weights: np.ndarray, intercept: Any) -> Array:
+        product = super()._product
+        parts = [product(self._counted(x), weights, intercept) for _, x in row_runs(features)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
     def _feature_log_probabilities(self, alpha: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
@@ -65,6 +83,9 @@ class _NaiveBayes(LinearClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Count each feature in each class. `y` is labels, or an indicator matrix."""
         with self._draft() as draft:
+            if is_dask(X):
+                spread().fit_counts(draft, X, y, sample_weight)
+                return self
             features = draft._read(X, reset=True)
             draft._count(features, read_labels(y, features.shape[0]), sample_weight, resume=False)
         return self
@@ -80,18 +101,30 @@ class _NaiveBayes(LinearClassifier):
 
     def _count(self, features: Features, labels: Labels, sample_weight: Any, resume: bool) -> None:
         weights = read_sample_weight(sample_weight, features.shape[0])
+        self._absorb(*self._sums(features, labels, weights), labels, resume)
+
+    def _sums(self, features: Features, labels: Labels, weights: np.ndarray) -> tuple[Any, Any]:
         # One read of X never repays its transfer, so "auto" leaves the work where X is.
         with self._training_device(features, labels, 0) as backend:
-            matrix = count_matrix(backend, features, type(self).__name__)
-            by_feature, by_class = count_by_class(matrix, labels, weights)
+            by_feature = by_class = 0
+            for rows, part in row_runs(features):
+                matrix = count_matrix(backend, self._counted(part), type(self).__name__)
+                sums = count_by_class(
+                    matrix, Labels(labels.classes, labels.codes[rows]), weights[rows]
+                )
+                by_feature, by_class = by_feature + sums[0], by_class + sums[1]
+        return by_feature, by_class
+
+    def _absorb(self, by_feature: Any, by_class: Any, labels: Labels, resume: bool) -> None:
+        width = by_feature.shape[-1]
         self.feature_count_ = by_feature + self.feature_count_ if resume else by_feature
         self.class_count_ = by_class + self.class_count_ if resume else by_class
         require_weight(self.class_count_.ravel())
         self.classes_, self._multilabel = labels.classes, labels.multilabel
 
         alpha = np.maximum(np.asarray(self.alpha, float), _MIN_ALPHA)
-        if alpha.shape not in ((), (features.shape[1],)):
-            raise ValueError(f"alpha has {alpha.size} values for {features.shape[1]} features.")
+        if alpha.shape not in ((), (width,)):
+            raise ValueError(f"alpha has {alpha.size} values for {width} features.")
         self.feature_log_prob_ = self._feature_log_probabilities(alpha)
         self.class_log_prior_ = self._log_priors()
         coef, offsets = self._evidence()
@@ -114,14 +147,17 @@ class _NaiveBayes(LinearClassifier):
         with np.errstate(divide="ignore"):
             return np.log(shares)
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Any:
         """Return the probability of each class, or of each label, as (n_samples, n_classes)."""
         return self._from_scores(X, probabilities, softmax=True)
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Any:
         """Return the logarithms of `predict_proba`, which stay finite where it rounds to 0."""
         return self._from_scores(X, log_probabilities, softmax=True)
 
+    @lazy_on_dask
     def predict_joint_log_proba(self, X: Any) -> Any:
         """Return `log P(row, class)` for each class, or for each label's presence."""
         check_is_fitted(self)
@@ -129,7 +165,7 @@ class _NaiveBayes(LinearClassifier):
         intercept = np.maximum(self.class_log_prior_, _IMPOSSIBLE) + offsets
         if self._multilabel:
             coef, intercept = coef[:, 1], intercept[:, 1]
-        scores = score_rows(features, coef.T, intercept, self, self.device, self.n_jobs)
+        scores = self._product(features, coef.T, intercept)
         return features.in_callers_library(scores)
 
 
@@ -210,8 +246,7 @@ class BernoulliNB(_NaiveBayes):
     ) -> None:
         rules.store_arguments(locals())
 
-    def _read(self, X: Any, *, reset: bool) -> Features:
-        features = super()._read(X, reset=reset)
+    def _counted(self, features: Features) -> Features:
         if self.binarize is not None:
             return binarized(features, self.binarize, self.n_jobs)
         if largest_value(features) > 1:

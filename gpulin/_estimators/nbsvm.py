@@ -42,6 +42,7 @@ class NBSVM(LinearSVC):
         "alpha": rules.POSITIVE,
         "beta": rules.SHARE,
     }
+    _trains_on_dask = False
     penalty, class_weight = "l2", None
     alpha: float
     beta: float

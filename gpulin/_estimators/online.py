@@ -7,10 +7,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from gpulin._arrays import Features
+from gpulin._arrays import Features, is_dask
 from gpulin._estimators import parameters as rules
 from gpulin._estimators.base import LinearClassifier
 from gpulin._estimators.labels import Labels, read_labels
+from gpulin._estimators.on_dask import spread
 from gpulin._estimators.progress import progress_bar
 from gpulin._estimators.weights import require_weight, row_weights
 from gpulin._solvers import MinibatchSettings, MinibatchState, Status, UpdateRule, run_epochs
@@ -60,6 +61,9 @@ class OnlineClassifier(LinearClassifier):
             Scales each row's updates.
         """
         with self._draft() as draft:
+            if is_dask(X):
+                spread().fit_by_mixing(draft, X, y, sample_weight)
+                return self
             features = draft._read(X, reset=True)
             labels = read_labels(y, features.shape[0])
             costs = row_weights(labels, sample_weight, self.class_weight)

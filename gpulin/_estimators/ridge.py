@@ -5,10 +5,11 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from gpulin._arrays import Array, Features, Place, to_numpy
+from gpulin._arrays import Array, Features, Place, is_dask, to_numpy
 from gpulin._estimators import parameters as rules
 from gpulin._estimators.certified import CertifiedClassifier
 from gpulin._estimators.likelihood import HasLikelihood
+from gpulin._estimators.on_dask import lazy_on_dask, spread
 from gpulin._estimators.targets import Targets, target_array
 from gpulin._estimators.weights import read_sample_weight
 from gpulin._losses import CertifiedLoss, SquaredError
@@ -105,6 +106,7 @@ class Ridge(RegressorMixin, _LeastSquares):
             intercept = Place(scores).put(np.atleast_1d(self.intercept_) * offset)
             return scores.astype(np.float64, copy=False) + intercept, features
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """Return float64 predictions: (n,) for one target, or else (n, n_targets)."""
         scores, features = self._scores(X)
@@ -112,6 +114,8 @@ class Ridge(RegressorMixin, _LeastSquares):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the coefficient of determination, averaged over targets."""
+        if is_dask(X):
+            return spread().score_blocks(self, X, y, sample_weight)
         predicted = to_numpy(self.predict(X))
         return r2_score(target_array(y, len(predicted)), predicted, sample_weight=sample_weight)
 

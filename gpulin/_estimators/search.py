@@ -9,12 +9,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gpulin._arrays import Features, Matrix, to_numpy
+from gpulin._arrays import Features, Matrix, is_dask, to_numpy
 from gpulin._estimators import parameters as rules
 from gpulin._estimators.certified import CertifiedModel
 from gpulin._estimators.folds import Fold, cut_folds, development_set, warn_of_missing_classes
 from gpulin._estimators.judge import Judge, Rows
 from gpulin._estimators.labels import Labels
+from gpulin._estimators.on_dask import spread
 from gpulin._estimators.weights import read_sample_weight
 from gpulin._solvers import Progress, Solution, solve_columns
 
@@ -43,6 +44,9 @@ class Search(CertifiedModel):
             rules.check_parameters(self, {"scoring": rules.NONE | _SCORING})
             grid = self._grid()
             draft.__dict__.pop("coef_", None)  # or a development set would be held to its width
+            if is_dask(X) and groups is None:
+                spread().fit_search(draft, X, y, sample_weight, grid)
+                return self
             features, targets, weights = draft._read_all(X, y, sample_weight)
             samples = read_sample_weight(sample_weight, features.shape[0])
             judge, development = (

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 from sklearn.utils.metaestimators import available_if
 
 from gpulin._estimators import parameters as rules
+from gpulin._estimators.on_dask import lazy_on_dask
 from gpulin._estimators.online import OnlineClassifier
 from gpulin._estimators.probabilities import log_probabilities, probabilities
 from gpulin._losses import Hinge, Logistic, SquaredHinge
@@ -147,11 +148,13 @@ class SGDClassifier(OnlineClassifier):
         return UpdateRule(_LOSSES[self.loss], alpha, step, float(self.fit_intercept), l1)
 
     @available_if(_has_probabilities)
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Any:
         """Return the probability of each class, or of each label. It needs `loss="log_loss"`."""
         return self._from_scores(X, probabilities, softmax=False)
 
     @available_if(_has_probabilities)
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Any:
         """Return the logarithms of `predict_proba`, which stay finite where it rounds to 0."""
         return self._from_scores(X, log_probabilities, softmax=False)

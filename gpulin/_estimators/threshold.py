@@ -10,7 +10,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpulin import metrics
-from gpulin._arrays import Array, Place, to_numpy
+from gpulin._arrays import Array, Place, is_dask, to_numpy
 from gpulin._estimators import parameters as rules
 from gpulin._estimators.cut_points import Aim, class_thresholds, label_thresholds
 from gpulin._estimators.folds import cut_folds, development_set, take_rows, warn_of_missing_classes
@@ -94,6 +94,8 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train on all the rows, and on each fold for held-out scores."""
         self._check_arguments()
+        if is_dask(X):
+            raise ValueError("ThresholdClassifier does not train on Dask input.")
         draft = copy.copy(self)
         draft.estimator_ = _fitted(self.estimator, X, y, sample_weight, groups)
         labels = read_labels(y, len(to_numpy(y)), draft.estimator_.classes_)

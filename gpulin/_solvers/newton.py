@@ -11,7 +11,6 @@ penalty, whose second part comes from the weights.
 import numpy as np
 
 from gpulin._arrays import Array
-from gpulin._solvers.certificate import certify
 from gpulin._solvers.conjugate_gradient import ConjugateGradient
 from gpulin._solvers.line_search import LineSearch
 from gpulin._solvers.penalty import Penalty, SparsePenalty
@@ -41,7 +40,7 @@ def solve_newton(
     weights = backend.from_host(start.astype(dtype))
     gradient = backend.xp.empty_like(weights)
     sums = backend.from_host(np.zeros((5, problem.count)))
-    shard = Shard(problem, dtype)
+    shard = problem.open_shard(problem, weights) if problem.open_shard else Shard(problem, dtype)
     penalty = SparsePenalty(problem, weights) if problem.l1 else Penalty(problem)
     smoothed = shard if not problem.loss.smooth else None if penalty.smooth else penalty
     preconditioner, line_search = Preconditioner(shard, penalty), LineSearch(shard, penalty)
@@ -55,8 +54,7 @@ def solve_newton(
         shard.restart(weights)
     if not problem.loss.smooth and start.any():
         sharpness *= _WARM_SHARPNESS
-        # Without duals, guess the middle of their range for the rows on the margin.
-        shard.slopes[...] = -0.5 * problem.device_signs if start_slopes is None else start_slopes
+        shard.guess_slopes(start_slopes)
         shard.move_anchor(*(backend.from_host(x[None], dtype) for x in (sharpness > 0, sharpness)))
     while True:
         shard.expand(gradient, sums[2:])
@@ -70,7 +68,7 @@ def solve_newton(
         thinned = _is_worth_thinning(problem, running)
         if stalled or thinned or iterations >= max_iter or not running.any():
             solved = penalty.solution(weights)
-            certificate = certify(problem, solved, shard.slopes)
+            certificate = shard.certify(solved)
             short = certificate.gaps > tol
             failed_certificates += 1
             stalled |= failed_certificates >= _MAX_FAILED_CERTIFICATES
@@ -118,7 +116,7 @@ def solve_newton(
 
 def _is_worth_thinning(problem: Problem, running: np.ndarray) -> bool:
     large = problem.count >= 16 and problem.count * problem.matrix.entries >= MIN_THINNED_WORK
-    return large and 2 * int(running.sum()) <= problem.count
+    return large and not problem.open_shard and 2 * int(running.sum()) <= problem.count
 
 
 class _StallWatch:

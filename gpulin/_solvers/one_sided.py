@@ -49,5 +49,5 @@ def _settled_intercepts(problem: Problem) -> np.ndarray:
     first = signs[weighted.argmax(axis=0), np.arange(signs.shape[1])].astype(float)
     varies = ((signs != first.astype(signs.dtype)) & weighted).any(axis=0)
     # For a label no finite intercept is optimal, so it gets the odds of half a row.
-    scale = 1.0 if problem.loss.quadratic else np.log(2 * len(signs) + 1)
+    scale = 1.0 if problem.loss.quadratic else np.log(2 * problem.matrix.shape[0] + 1)
     return np.where(varies, np.nan, scale * first * weighted.any(axis=0))

@@ -92,26 +92,20 @@ class Preconditioner:
             self._backend.apply(_inverse_diagonal, *operands, out=[self._diagonal])
 
     def _build(self, running: np.ndarray) -> None:
-        backend, problem = self._backend, self._shard.problem
-        xp, curvature = backend.xp, self._shard.curvature
-        if problem.loss.coupled:
-            diagonal = xp.empty_like(curvature)
-            backend.apply(_coupled_diagonal, curvature, out=[diagonal])
-            curvature = diagonal
         if self._groups == 1:
-            self._inverses = [self._inverse(xp.sum(curvature, axis=1) / int(running.sum()), None)]
+            self._inverses = [self._inverse(None, 1 / int(running.sum()))]
             return
         previous = self._inverses or [None] * self._groups
-        self._inverses = backend.map(
-            lambda column: (
-                self._inverse(curvature[:, column], column) if running[column] else previous[column]
-            ),
+        self._inverses = self._backend.map(
+            lambda column: self._inverse(column, 1.0) if running[column] else previous[column],
             range(self._groups),
         )
 
-    def _inverse(self, row_weights: Array, column: int | None) -> Array:
-        problem, stiffness = self._shard.problem, self._penalty.curvature
-        gram = problem.matrix.gram(row_weights, problem.bias, self._sample_size)
+    def _inverse(self, column: int | None, share: float) -> Array:
+        stiffness = self._penalty.curvature
+        gram = self._backend.xp.empty((len(stiffness),) * 2, dtype=self._shard.dtype)
+        self._shard.gram(column, self._sample_size, gram)
+        gram *= share
         diagonal = gram.reshape(-1)[:: len(gram) + 1]
         # The relative part outweighs rounding, which could make the matrix indefinite.
         diagonal *= 1 + 100 * float(np.finfo(gram.dtype).eps)
@@ -140,12 +134,6 @@ def _inverse_diagonal(
     _ops: Ops, _grid: Array, mean_squares: Array, total_curvature: Array, share: Array, floor: Array
 ) -> tuple[Array]:
     return (1 / (floor + 1e-30 + mean_squares * (share * total_curvature)),)
-
-
-def _coupled_diagonal(ops: Ops, curvature: Array) -> tuple[Array]:
-    return (
-        ops.maximum(curvature * (1 - curvature / ops.maximum(ops.row_sum(curvature), 1e-37)), 0),
-    )
 
 
 def _scaled(_ops: Ops, residual: Array, diagonal: Array) -> tuple[Array, Array]:

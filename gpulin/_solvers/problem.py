@@ -5,7 +5,7 @@ import enum
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -36,10 +36,18 @@ class Problem:
     seed: int = 0
     """For a solver that visits rows in a random order."""
     l1: float = 0.0
+    open_shard: Callable[..., Any] | None = None
+    """For rows that are elsewhere: from this problem and the weights, a stand-in for a `Shard`."""
+    columns: np.ndarray | None = None
+    """Which of the original columns these are, if not all."""
 
     def subset(self, columns: np.ndarray) -> "Problem":
         costs = self.costs.take(columns, axis=1) if self.costs.shape[1] > 1 else self.costs
-        return dataclasses.replace(self, signs=self.signs.take(columns, axis=1), costs=costs)
+        signs, kept = (
+            self.signs.take(columns, axis=1),
+            columns if self.columns is None else self.columns[columns],
+        )
+        return dataclasses.replace(self, signs=signs, costs=costs, columns=kept)
 
     @property
     def backend(self) -> Backend:

@@ -4,14 +4,25 @@ A step reads the shard's rows, its own cached state and its arguments, and nothi
 state can be rebuilt from the weights by `restart`, so sums may come from any number of shards.
 """
 
+from typing import ClassVar
+
 import numpy as np
 
 from gpulin._arrays import Array, Ops
 from gpulin._losses import CertifiedLoss
+from gpulin._solvers.certificate import Certificate, DualPoint, certify
 from gpulin._solvers.problem import Problem
 
 
 class Shard:
+    # Each step, and how many of its last arguments it fills with sums.
+    STEPS: ClassVar[dict[str, int]] = {
+        **dict.fromkeys(("restart", "guess_slopes", "freeze", "move_anchor", "aim", "advance"), 0),
+        **dict.fromkeys(("open_dual", "balance", "shrink"), 0),
+        **dict.fromkeys(("hessian_product", "line_derivatives", "gram", "imbalance", "pull"), 1),
+        **dict.fromkeys(("expand", "row_terms"), 2),
+    }
+
     def __init__(self, problem: Problem, dtype: np.dtype) -> None:
         self.problem, self.dtype = problem, dtype
         self._backend, self._loss = problem.backend, problem.loss
@@ -27,6 +38,29 @@ class Shard:
 
     def restart(self, weights: Array) -> None:
         self.problem.scores(weights, self._scores)
+
+    def guess_slopes(self, earlier: Array | None) -> None:
+        """Without duals, take the middle of their range for the rows on the margin."""
+        self.slopes[...] = -0.5 * self._signs if earlier is None else earlier
+
+    def certify(self, weights: Array) -> Certificate:
+        return certify(self.problem, weights, self.slopes)
+
+    def open_dual(self, weights: Array) -> None:
+        """Offer a certificate's steps, for a caller that sums them over several shards."""
+        dual = DualPoint(self.problem, weights, self.slopes)
+        self.imbalance, self.balance, self.pull = dual.imbalance, dual.balance, dual.pull
+        self.shrink, self.row_terms = dual.shrink, dual.row_terms
+
+    def gram(self, column: int | None, sample_size: int, out: Array) -> None:
+        """Roughly one column's block of the loss's Hessian, or the sum of them all."""
+        xp = self._backend.xp
+        curvature = self.curvature if column is None else self.curvature[:, column : column + 1]
+        if self._loss.coupled:
+            given, curvature = curvature, xp.empty(curvature.shape, dtype=self.dtype)
+            self._backend.apply(_coupled_diagonal, given, self._costs, out=[curvature])
+        weights = xp.sum(curvature, axis=1) if column is None else curvature[:, 0]
+        out[...] = self.problem.matrix.gram(weights, self.problem.bias, sample_size)
 
     def expand(self, gradient: Array, sums: Array) -> None:
         """Give the loss's gradient, and sums of the loss, the curvature and the rows' gaps."""
@@ -71,6 +105,10 @@ class Shard:
 
 def moved(_ops: Ops, start: Array, direction: Array, lengths: Array) -> tuple[Array]:
     return (start + lengths * direction,)
+
+
+def _coupled_diagonal(ops: Ops, curvature: Array, costs: Array) -> tuple[Array]:
+    return (ops.maximum(curvature * (1 - curvature / ops.maximum(costs, 1e-37)), 0),)
 
 
 def _choose(ops: Ops, old: Array, new: Array, flags: Array) -> tuple[Array]:

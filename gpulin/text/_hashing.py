@@ -5,8 +5,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.feature_extraction import text as sklearn_text
 
-from gpulin._arrays import Weighting
+from gpulin._arrays import Weighting, is_dask
 from gpulin._estimators import parameters as rules
+from gpulin._estimators.on_dask import spread
 from gpulin.text import _compiled, _general
 from gpulin.text._analysis import WORDS, TakesTokens, open_corpus
 from gpulin.text._output import finish, open_device, output_dtype
@@ -72,6 +73,8 @@ class HashingVectorizer(
         if isinstance(X, str) or self.ngram_range[0] > self.ngram_range[1]:
             super().fit(X)  # refuses both
         rules.check_parameters(self, _RULES)
+        if is_dask(X):
+            return spread().transform_partitions(self, X)
         backend = open_device(self, fitting=False)
         dtype = output_dtype(self.dtype, backend, weighted=self.norm is not None)
         corpus = open_corpus(self, X, dtype)

@@ -1,5 +1,6 @@
 """One GPU as a device. All work goes to CuPy's current stream."""
 
+import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,12 +10,25 @@ import cupy
 import numpy as np
 
 from gpulin._arrays.checks import check_column_squares
+from gpulin._arrays.cuda.chunked import ChunkedMatrix
 from gpulin._arrays.cuda.csr import CudaCsr
 from gpulin._arrays.cuda.dense import CudaDense, multiply
 from gpulin._arrays.cuda.formulas import FormulaRunner
 from gpulin._arrays.cuda.intake import check_fits_32_bits, to_current_gpu
+from gpulin._arrays.host.backend import HostBackend
 from gpulin._arrays.intake import CsrParts, grouping_parts, stored_values, working_dtype
 from gpulin._arrays.interface import Array, Backend, Formula, Matrix
+
+_MIN_ROOM = 1 << 18
+
+
+def _resident_bytes(values: Any) -> float:
+    """With its transpose or its work space. Infinite if 32-bit indices cannot address it."""
+    stored = stored_values(values)
+    itemsize = working_dtype(stored.dtype).itemsize
+    if not isinstance(values, CsrParts):
+        return 1.5 * stored.size * itemsize
+    return 3 * stored.size * (itemsize + 4) if stored.size < 2**31 - 1 else np.inf
 
 
 class CudaBackend(Backend):
@@ -33,13 +47,26 @@ class CudaBackend(Backend):
             with cupy.cuda.Device(self._index), np.errstate(all="ignore"):
                 yield
         except cupy.cuda.memory.OutOfMemoryError as error:
+            link = error.__traceback__
+            while link is not None:  # its frames hold the job's arrays
+                link.tb_next, link = None, link.tb_next
+            self._formulas = None
+            gc.collect()
+            with cupy.cuda.Device(self._index):
+                cupy.get_default_memory_pool().free_all_blocks()
+                free, total = (size / 2**20 for size in cupy.cuda.runtime.memGetInfo())
             raise MemoryError(
-                f"{self.name} ran out of memory. Use fewer features, classes or rows, or float32 "
-                'input, or pass device="cpu".'
-            ) from error
+                f"{self.name} ran out of memory, with {free:,.0f} MiB of {total:,.0f} MiB free for "
+                f"this job ({error}). Weights and scores must fit there, even if X does not. Use "
+                'fewer features, classes or rows, or float32 input, or pass device="cpu".'
+            ) from None
 
     def matrix(self, values: Any, *, reused: bool = True) -> Matrix:
         dtype = working_dtype(stored_values(values).dtype)
+        if isinstance(stored_values(values), np.ndarray):
+            room = (self.free_bytes() or 0) - self.reserved
+            if _resident_bytes(values) > room >= _MIN_ROOM:
+                return ChunkedMatrix(self, HostBackend(None).matrix(values), room)
         matrix: CudaCsr | CudaDense
         if isinstance(values, CsrParts):
             check_fits_32_bits(values.shape, values.data.size)

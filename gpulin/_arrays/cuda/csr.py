@@ -51,9 +51,10 @@ _rebase = cupy.ElementwiseKernel(
 class CudaCsr(Matrix):
     is_sparse = True
 
-    def __init__(self, backend: Backend, parts: CsrParts) -> None:
+    def __init__(self, backend: Backend, parts: CsrParts, shared: Workspace | None = None) -> None:
+        """A block of a larger matrix has a `shared` work space, and no room for a transpose."""
         self.backend, self.shape, self.dtype = backend, parts.shape, parts.data.dtype
-        self._workspace = Workspace()
+        self._workspace, self._scatters = shared or Workspace(), shared is not None
         self._transpose: SparseOperator | None = None
         overfull = parts.data.size > self.shape[0] * self.shape[1]
         if not overfull:
@@ -82,10 +83,15 @@ class CudaCsr(Matrix):
         return self._rows.indptr.get()
 
     def _multiply(
-        self, operator: SparseOperator, operand: Array, out: Array, squared: bool = False
+        self,
+        operator: SparseOperator,
+        operand: Array,
+        out: Array,
+        squared: bool = False,
+        transposed: bool = False,
     ) -> None:
         if not self.entries or (operand.dtype == self.dtype and not squared):
-            operator.multiply(self._workspace, operand, out)
+            operator.multiply(self._workspace, operand, out, transposed=transposed)
             return
         # cuSPARSE wants one float type, so the values pass through a buffer, a share at a time.
         step = min(self.entries, 1024 * max(4, -(-self.entries // 4096)))
@@ -98,7 +104,7 @@ class CudaCsr(Matrix):
                 values *= values
             _rebase(operator.indptr, start, len(values), indptr)
             part = SparseOperator(values, operator.indices[share], indptr, operator.shape[1])
-            part.multiply(self._workspace, operand, out, add=start > 0)
+            part.multiply(self._workspace, operand, out, transposed=transposed, add=start > 0)
 
     @property
     def values(self) -> CsrParts:
@@ -113,7 +119,8 @@ class CudaCsr(Matrix):
         self._multiply(self._rows, weights, out)
 
     def transposed_product(self, residuals: Array, out: Array) -> None:
-        self._multiply(self._columns, residuals, out)
+        operator = self._rows if self._scatters else self._columns
+        self._multiply(operator, residuals, out, transposed=self._scatters)
 
     def row_squares(self, column_weights: Array) -> Array:
         out = cupy.empty((self.shape[0], 1), column_weights.dtype)

@@ -14,7 +14,14 @@ from gpulin._arrays.host.dense import HostDense
 from gpulin._arrays.host.formulas import apply_formula
 from gpulin._arrays.host.memory import free_host_bytes
 from gpulin._arrays.host.threads import run_from_queue, serial_blas, thread_count
-from gpulin._arrays.intake import CsrParts, grouping_parts, stored_values, to_numpy, working_dtype
+from gpulin._arrays.intake import (
+    CsrParts,
+    grouping_parts,
+    is_mapped,
+    stored_values,
+    to_numpy,
+    working_dtype,
+)
 from gpulin._arrays.interface import Array, Backend, Formula, Matrix
 
 # SciPy takes longer to set up a product of this size than BLAS takes to finish it.
@@ -64,7 +71,7 @@ class HostBackend(Backend):
 
     def _should_convert(self, stored: np.ndarray) -> bool:
         """Whether to convert the values once, or else chunk by chunk in every product."""
-        if stored.dtype == working_dtype(stored.dtype) or isinstance(stored, np.memmap):
+        if stored.dtype == working_dtype(stored.dtype) or is_mapped(stored):
             return False
         return stored.size < 2**24 or 8 * stored.size < (self.free_bytes() or np.inf)
 

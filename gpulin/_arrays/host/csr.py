@@ -10,7 +10,7 @@ import scipy.sparse
 
 from gpulin._arrays.host.matrix import HostMatrix, importance_sample
 from gpulin._arrays.host.threads import run_in_lanes, spans
-from gpulin._arrays.intake import CsrParts, working_dtype
+from gpulin._arrays.intake import CsrParts, is_mapped, working_dtype
 from gpulin._arrays.interface import Array, Matrix
 
 if TYPE_CHECKING:
@@ -184,7 +184,7 @@ class HostCsr(HostMatrix):
         return self._kernels and self._kernels.bind_coordinate_passes(self._csr, scalar_dual)
 
     def column_kernel(self) -> Callable[..., Any] | None:
-        if not self._kernels or self.shape[0] >= 2**32:
+        if not self._kernels or self.shape[0] >= 2**32 or is_mapped(self._data):
             return None
         return functools.partial(self._kernels.descend_columns, *self._by_column)
 

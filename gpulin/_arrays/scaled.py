@@ -1,0 +1,46 @@
+"""A matrix with a factor on each column, applied in every product so that nothing is copied."""
+
+from typing import Any
+
+import numpy as np
+
+from gpulin._arrays.interface import Array, Batches, Matrix
+
+
+class ScaledColumns(Matrix):
+    """It offers what Newton's method needs."""
+
+    def __init__(self, matrix: Matrix, factors: np.ndarray) -> None:
+        self._matrix, self._factors = matrix, matrix.backend.from_host(factors[:, None])
+        self.backend, self.shape, self.dtype = matrix.backend, matrix.shape, matrix.dtype
+        self.entries, self.is_sparse = matrix.entries, matrix.is_sparse
+        self.column_squares = matrix.column_squares * factors**2
+
+    def survey(self) -> None:
+        pass
+
+    def product(self, weights: Array, out: Array) -> None:
+        self._matrix.product((weights * self._factors).astype(weights.dtype), out)
+
+    def transposed_product(self, residuals: Array, out: Array) -> None:
+        self._matrix.transposed_product(residuals, out)
+        out *= self._factors
+
+    def row_squares(self, column_weights: Array) -> Array:
+        return self._matrix.row_squares(column_weights * self._factors**2)
+
+    def gram(self, row_weights: Array, bias: float, sample_size: int) -> Array:
+        factors = self.backend.xp.ones((self.shape[1] + 1, 1))
+        factors[:-1] = self._factors
+        gram = self._matrix.gram(row_weights, bias, sample_size)
+        return gram * (factors * factors.T).astype(gram.dtype)
+
+    @property
+    def values(self) -> Any:
+        raise NotImplementedError
+
+    def take_rows(self, rows: np.ndarray) -> Matrix:
+        raise NotImplementedError
+
+    def batches(self, order: np.ndarray, size: int) -> Batches:
+        raise NotImplementedError

@@ -1,0 +1,181 @@
+"""Rows that stay on their workers, and rounds of work on all of them."""
+
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import dask
+import dask.array
+import dask.base
+import dask.sizeof
+import numpy as np
+
+from gpulin._arrays import to_numpy
+
+_FAN_IN = 8
+_SECONDS_BETWEEN_ROLL_CALLS = 1
+
+
+class Block:
+    """One chunk's rows, and what a fit has cached about them, which may be lost at any time."""
+
+    def __init__(self, index: int, X: Any, y: Any, weights: Any) -> None:
+        self.index, self.X, self.y, self.weights = index, X, y, weights
+        self.cache: dict[str, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "cache": {}}
+
+    def __sizeof__(self) -> int:
+        return dask.sizeof.sizeof(self.X)
+
+
+class Lost:
+    """What a block gives if its cache is gone. A sum that includes one is one too."""
+
+
+def row_chunks(X: Any) -> Any:
+    X = X.to_dask_array() if hasattr(X, "to_dask_array") else X
+    if not isinstance(X, dask.array.Array):
+        raise ValueError(f"X must be a Dask array of features, not a {type(X).__name__}.")
+    if X.ndim != 2:
+        raise ValueError(f"X must be 2-D, with a row for each sample, but its shape is {X.shape}.")
+    return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
+
+
+def _sized(array: Any) -> Any:
+    return array.persist().compute_chunk_sizes() if np.isnan(array.shape).any() else array
+
+
+def _aligned(values: Any, name: str, heights: tuple[int, ...]) -> list[Any]:
+    if values is None or np.isscalar(values):
+        return [values] * len(heights)
+    values = values.to_dask_array() if hasattr(values, "to_dask_array") else values
+    is_lazy = isinstance(values, dask.array.Array)
+    array = _sized(values) if is_lazy else dask.array.from_array(to_numpy(values), -1, name=False)
+    if array.shape[:1] != (sum(heights),):
+        raise ValueError(f"X has {sum(heights)} rows, but {name} has shape {array.shape}.")
+    return array.rechunk((heights, *array.shape[1:])).to_delayed().ravel().tolist()
+
+
+class Blocks:
+    def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
+        X = _sized(row_chunks(X))
+        self.shape, heights = (int(X.shape[0]), int(X.shape[1])), X.chunks[0]
+        if 0 in self.shape:
+            raise ValueError(f"X is empty: its shape is {self.shape}.")
+        labels, weights = (
+            _aligned(y, "y", heights),
+            _aligned(sample_weight, "sample_weight", heights),
+        )
+        parts = enumerate(zip(X.to_delayed().ravel(), labels, weights, strict=True))
+        make = dask.delayed(Block)
+        persisted = dask.persist(*(make(index, *x) for index, x in parts if heights[index]))
+
+        client = getattr(dask.base.get_scheduler(), "__self__", None)
+        self._runner: Any = (
+            _Cluster(client, persisted) if hasattr(client, "who_has") else _Local(persisted)
+        )
+
+    def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """`function(block, *arguments)` of every block, for results that are small."""
+        return self._runner.run(Opaque((function, arguments)), lambda calls: calls)
+
+    def total(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """The sum of such results, which are lists of arrays, taken in a tree on the workers."""
+
+        def add_up(level: list[Any]) -> list[Any]:
+            while len(level) > 1:
+                groups = (level[i : i + _FAN_IN] for i in range(0, len(level), _FAN_IN))
+                level = [self._runner.submit(_add, *group) for group in groups]
+            return level
+
+        return self._runner.run(Opaque((function, arguments)), add_up)[0]
+
+
+class _Local:
+    def __init__(self, blocks: Any) -> None:
+        self._blocks = blocks
+
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return dask.delayed(function)(*arguments)
+
+    def run(self, work: "Opaque", combine: Callable[[list[Any]], list[Any]]) -> list[Any]:
+        calls = [self.submit(_call, block, work) for block in self._blocks]
+        return list(dask.compute(*combine(calls), optimize_graph=False))
+
+
+class _Cluster:
+    """Tasks are tied to their block's worker, or the scheduler might move the rows to them."""
+
+    def __init__(self, client: Any, blocks: Any) -> None:
+        self._client, self._homes = client, list[str]()
+        self._blocks = [client.futures_of(block)[0] for block in blocks]
+
+    def submit(self, function: Callable[..., Any], *arguments: Any, **where: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # weights have to be sent
+            return self._client.submit(function, *arguments, pure=False, **where)
+
+    def run(self, work: "Opaque", combine: Callable[[list[Any]], list[Any]]) -> list[Any]:
+        while True:
+            self._homes = self._homes or self._find_homes()
+            # One task holds the arguments, so that they cross to each worker once.
+            shared = self.submit(_same, work)
+            pairs = zip(self._blocks, self._homes, strict=True)
+            results = combine([self.submit(_call, x, shared, workers=[home]) for x, home in pairs])
+            if self._finishes(results):
+                return self._client.gather(results)
+            self._homes, results = [], []  # dropping the futures ends their tasks
+
+    def _find_homes(self) -> list[str]:
+        import distributed
+
+        while True:
+            distributed.wait(self._blocks)
+            for block in self._blocks:
+                if block.status == "error":
+                    block.result()  # raises what went wrong
+            places = self._client.who_has(self._blocks)
+            if all(places.get(block.key) for block in self._blocks):
+                return [places[block.key][0] for block in self._blocks]
+            time.sleep(0.1)
+
+    def _finishes(self, results: list[Any]) -> bool:
+        """False if a worker that they wait for has gone."""
+        import distributed
+
+        while True:
+            try:
+                distributed.wait(results, timeout=_SECONDS_BETWEEN_ROLL_CALLS)
+            except TimeoutError:
+                if not set(self._homes) <= set(self._client.nthreads()):
+                    return False
+            else:
+                return True
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+class Opaque:
+    """Keeps Dask from looking for tasks inside a value."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _call(block: Block, shared: Opaque) -> Any:
+    function, arguments = shared.value
+    try:
+        return function(block, *arguments)
+    except ValueError as error:
+        raise ValueError(f"In chunk {block.index}: {error}") from None
+
+
+def _add(*results: Any) -> Any:
+    if any(isinstance(result, Lost) for result in results):
+        return Lost()
+    return [sum(terms[1:], terms[0]) for terms in zip(*results, strict=True)]

@@ -1,0 +1,88 @@
+"""Results that are computed where the rows are: predictions, scores and hashed text."""
+
+import copy
+from typing import Any
+
+import dask
+import dask.array
+import numpy as np
+import scipy.sparse
+from sklearn.base import is_classifier
+
+from gpulin._arrays import to_numpy
+from gpulin._estimators.spread.blocks import Block, Blocks, Opaque, row_chunks
+from gpulin._estimators.spread.survey import own_samples
+from gpulin._estimators.targets import target_array
+from gpulin.metrics import accuracy_score
+
+
+def answer_lazily(model: Any, method: str, X: Any) -> Any:
+    X = row_chunks(X)
+    width = model.n_features_in_ if np.isnan(X.shape[1]) and hasattr(model, "coef_") else X.shape[1]
+    empty = getattr(model, method)(np.zeros((1, width), X.dtype))[:0]  # checks the model and X
+    return _mapped(model, method, X.to_delayed().ravel(), X.chunks[0], empty)
+
+
+def transform_partitions(vectorizer: Any, documents: Any) -> Any:
+    if getattr(documents, "ndim", 1) != 1:
+        raise ValueError("The corpus is a table. Pass its column of text, such as X['text'].")
+    partitions = list(documents.to_delayed())
+    empty = scipy.sparse.csr_matrix(copy.copy(vectorizer).set_params(device="cpu").transform([]))
+    return _mapped(vectorizer, "transform", partitions, [np.nan] * len(partitions), empty)
+
+
+def _mapped(model: Any, method: str, chunks: Any, heights: Any, empty: Any) -> Any:
+    # A copy, so that a later fit doesn't change what is already promised.
+    shared = dask.delayed(Opaque((getattr(copy.copy(model), method), empty)), traverse=False)
+    parts = [
+        dask.array.from_delayed(
+            dask.delayed(_answer)(shared, index, chunk), (height, *empty.shape[1:]), meta=empty
+        )
+        for index, (chunk, height) in enumerate(zip(chunks, heights, strict=True))
+    ]
+    return dask.array.concatenate(parts, allow_unknown_chunksizes=True)
+
+
+def _answer(shared: Opaque, index: int, chunk: Any) -> Any:
+    method, empty = shared.value
+    try:
+        return empty if getattr(chunk, "shape", (1,))[0] == 0 else method(chunk)
+    except ValueError as error:
+        raise ValueError(f"In chunk {index}: {error}") from None
+
+
+def score_blocks(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    (sums,) = Blocks(X, y, sample_weight).total(_own_score_sums, model)
+    return mean_score(sums, None)
+
+
+def _own_score_sums(block: Block, model: Any) -> list[np.ndarray]:
+    return score_sums(model, block, [own_samples(block, None, None)])
+
+
+def score_sums(model: Any, block: Block, weightings: list[np.ndarray]) -> list[np.ndarray]:
+    """For each weighting of the rows, the sums from which `mean_score` works."""
+    predicted = model.predict(block.X)
+    if is_classifier(model):
+        counts = (
+            accuracy_score(block.y, predicted, normalize=False, sample_weight=w) if w.any() else 0.0
+            for w in weightings
+        )
+        return [np.array([w.sum(), right]) for w, right in zip(weightings, counts, strict=True)]
+    rows = len(predicted)
+    truth = target_array(block.y, rows).reshape(rows, -1)
+    errors, shifted = truth - to_numpy(predicted).reshape(rows, -1), truth - model.intercept_
+    terms = (np.ones_like(truth), errors**2, shifted, shifted**2)
+    return [np.stack([weights @ term for term in terms]) for weights in weightings]
+
+
+def mean_score(sums: np.ndarray, scoring: str | None) -> float:
+    if not sums[0].any():
+        return np.nan
+    if sums.ndim == 1:
+        return float(sums[1] / sums[0])
+    errors, mean, square = sums[1:] / sums[0]
+    if scoring == "neg_mean_squared_error":
+        return -float(errors.mean())
+    spread = square - mean * mean
+    return float(1 - np.divide(errors, spread, out=1.0 * (errors > 0), where=spread > 0).mean())

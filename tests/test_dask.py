@@ -1,0 +1,184 @@
+"""Dask arrays: on the local scheduler, and on a cluster of two worker processes."""
+
+import os
+import signal
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from sklearn.base import clone
+
+import gpulin
+from bench import data
+from tests.support import assert_same_model, blobs, each_storage, host, objective, run_python
+
+dask = pytest.importorskip("dask")
+da = pytest.importorskip("dask.array")
+distributed = pytest.importorskip("distributed")
+
+CERTIFIED = [
+    gpulin.LinearSVC(class_weight="balanced"),
+    gpulin.LinearSVC(loss="hinge", tol=1e-3),
+    gpulin.LogisticRegression(),
+    gpulin.LogisticRegression(l1_ratio=1, C=0.3, tol=1e-3),
+    gpulin.RidgeClassifier(),
+    gpulin.Ridge(),
+]
+
+
+@pytest.fixture(autouse=True)
+def in_this_thread():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+def spread(X, cuts=(7, 7, 40), known=True, convert=lambda block: block):
+    """Uneven chunks, one of them empty."""
+    bounds = list(zip((0, *cuts), (*cuts, X.shape[0]), strict=True))
+    parts = [
+        da.from_delayed(
+            dask.delayed(convert)(dask.delayed(X[a:b], traverse=False)),
+            (b - a if known else np.nan, X.shape[1]),
+            meta=X[:0],
+        )
+        for a, b in bounds
+    ]
+    return da.concatenate(parts, allow_unknown_chunksizes=True)
+
+
+def sorted_blobs(classes):
+    X, y = blobs(70, 4, classes)
+    return X[np.argsort(y)][3:], np.sort(y)[3:]
+
+
+@pytest.mark.parametrize("model", CERTIFIED, ids=repr)
+@pytest.mark.parametrize("task", ["binary", "classes", "labels"])
+def test_blocks_reach_the_single_machines_optimum(model, task):
+    X, y = sorted_blobs(2 if task == "binary" else 3)
+    y = np.column_stack([y == 0, y > 0, y > 9]).astype(int) if task == "labels" else y
+    X = scipy.sparse.csr_array(X) if task == "classes" else X
+    weights, blocks = np.arange(len(y)) % 3, spread(X, known=task != "classes")
+    single = clone(model).fit(X, y, weights)
+    model = clone(model).fit(blocks, da.from_array(y, chunks=11), weights)
+    assert model.optimality_gap_ <= model.tol
+    assert model.objective_ == pytest.approx(single.objective_, rel=model.tol)
+    predicted = model.predict(blocks)
+    assert isinstance(predicted, da.Array)
+    np.testing.assert_allclose(predicted.compute(), model.predict(X))
+    assert model.score(blocks, y, weights) == pytest.approx(model.score(X, y, weights))
+
+
+@each_storage
+@pytest.mark.parametrize("model", [gpulin.MultinomialNB(), gpulin.BernoulliNB()])
+def test_naive_bayes_adds_up(store, model):
+    X, y = sorted_blobs(3)
+    X, y = store(np.abs(X)), np.array(["a", "b", "c"])[y]
+    assert_same_model(clone(model).fit(spread(X), y), model.fit(X, y), atol=1e-12)
+    np.testing.assert_allclose(model.predict_proba(spread(X)).compute(), model.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    "search", [gpulin.LinearSVCCV, gpulin.LogisticRegressionCV, gpulin.RidgeCV]
+)
+def test_a_search_scores_the_folds_that_it_says(search):
+    X, y = sorted_blobs(2)
+    model = search([0.01, 1], cv=2, tol=1e-8).fit(spread(X, cuts=(30,)), y)
+    turns = np.concatenate([np.arange(30), 1 + np.arange(len(y) - 30)]) % 2
+    single = (
+        clone(model).set_params(cv=[(turns != fold, turns == fold) for fold in (0, 1)]).fit(X, y)
+    )
+    for name in ("train_scores_", "validation_scores_", "coef_"):
+        np.testing.assert_allclose(getattr(model, name), getattr(single, name), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "model", [gpulin.Perceptron(average=True), gpulin.SGDClassifier(random_state=0)]
+)
+def test_mixing_learns_even_from_sorted_blocks(model):
+    X, y = blobs(300, 6, 3, spread=3)
+    X, y = X[np.argsort(y)], np.sort(y)
+    mixed = clone(model).fit(spread(X, (50, 130, 220)), y)
+    assert mixed.score(X, y) > model.fit(X, y).score(X, y) - 0.05
+    assert mixed.partial_fit(X, y).score(X, y) > 0.8
+
+
+def test_mixing_is_the_mean_of_the_blocks_epochs():
+    X, y = blobs()
+    model = gpulin.Perceptron(max_iter=1, tol=None, shuffle=False)
+    parts = [clone(model).fit(X[rows], y[rows]).coef_ for rows in (slice(20), slice(20, None))]
+    np.testing.assert_allclose(model.fit(spread(X, (20,)), y).coef_, (parts[0] + 2 * parts[1]) / 3)
+
+
+@each_storage
+def test_cupy_blocks(cuda, store):
+    X, y = sorted_blobs(3)
+    blocks = spread(store(X), (30,), convert=cuda.put)
+    model = gpulin.LogisticRegression().fit(blocks, y)
+    assert model.device_ == "cuda:0"
+    assert objective(model, X, y) == pytest.approx(clone(model).fit(X, y).objective_, rel=1e-4)
+    np.testing.assert_array_equal(host(model.predict(blocks).compute()), model.predict(X))
+
+
+@pytest.mark.parametrize("kind", ["bag", "series"])
+def test_hashing_maps_over_documents(kind):
+    texts, labels = ["good fun", "bad plot", "fun film", "bad film", "so good"], [1, 0, 1, 0, 1]
+    if kind == "bag":
+        documents = pytest.importorskip("dask.bag").from_sequence(texts, npartitions=3)
+    else:
+        documents = pytest.importorskip("dask.dataframe").from_pandas(pd.Series(texts), 3)
+    vectorizer = gpulin.text.HashingVectorizer(n_features=64)
+    X = vectorizer.fit_transform(documents)
+    assert (X.compute() != vectorizer.transform(texts)).nnz == 0
+    assert gpulin.LinearSVC().fit(X, labels).predict(X).compute().tolist() == labels
+
+
+def test_errors_name_the_chunk_and_keep_the_fit():
+    X, y = blobs()
+    model = gpulin.LinearSVC().fit(X, y)
+    before, X[50, 1] = model.coef_, np.nan
+    with pytest.raises(ValueError, match="In chunk 2: X contains NaN, in column 1"):
+        model.fit(spread(X), y)
+    with pytest.raises(ValueError, match="In chunk 2: Scores are not finite"):
+        model.predict(spread(X)).compute()
+    with pytest.raises(ValueError, match="60 rows, but y has"):
+        model.fit(spread(X), y[1:])
+    for other in (gpulin.NBSVM().fit, gpulin.SGDClassifier().partial_fit):
+        with pytest.raises(ValueError, match="Dask"):
+            other(spread(X), y)
+    assert model.coef_ is before
+
+
+def test_importing_gpulin_does_not_import_dask():
+    assert run_python("import sys, gpulin; print('dask' in sys.modules)").strip() == "False"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_imdb_on_two_workers_of_which_one_is_killed(data_folder, monkeypatch):
+    from gpulin._estimators.spread.blocks import Blocks, Lost
+
+    X, y, _, _ = data.load(data_folder, "IMDB tf-idf")
+    X, expected = X.astype(np.float32), gpulin.LinearSVC(C=0.1).fit(X, y).objective_
+    total, rounds = Blocks.total, []
+
+    def watched(*arguments):
+        if len(rounds) == victim_round:
+            os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
+        rounds.append(total(*arguments))
+        return rounds[-1]
+
+    monkeypatch.setattr(Blocks, "total", watched)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        warnings.catch_warnings(action="ignore", category=UserWarning),
+        dask.config.set(scheduler=None),
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        blocks = spread(X, (6000, 12_000, 19_000))
+        for victim_round in (None, 9):
+            rounds.clear()
+            model = gpulin.LinearSVC(C=0.1).fit(blocks, y)
+            assert objective(model, X, y) == pytest.approx(expected, rel=1e-4)
+            assert any(isinstance(x, Lost) for x in rounds) == (victim_round is not None)
