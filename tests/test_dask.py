@@ -150,6 +150,26 @@ def test_errors_name_the_chunk_and_keep_the_fit():
     assert model.coef_ is before
 
 
+def test_frames_keep_their_names_and_labels_their_checks():
+    from_pandas = pytest.importorskip("dask.dataframe").from_pandas
+    X, y = blobs(features=3)
+    frame = pd.DataFrame(X, columns=list("abc"))
+    model = gpulin.LinearSVC().fit(from_pandas(frame, 2), y)
+    assert model.score(from_pandas(frame, 3), y) == model.score(frame, y)
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(from_pandas(frame[list("cba")], 2))
+    with pytest.raises(ValueError, match="missing label"):
+        model.fit(spread(X), ["a", "b"] * 29 + ["a", np.nan])
+    wrapped = gpulin.ThresholdClassifier(gpulin.LinearSVC()).fit(X, y)
+    np.testing.assert_array_equal(wrapped.predict(spread(X)).compute(), wrapped.predict(X))
+
+
+def test_tiny_targets_that_are_constant_in_each_block():
+    X, y = blobs()[0].astype(np.float32), (np.arange(60) >= 30) * 1e-25
+    expected = gpulin.Ridge().fit(X, y).objective_
+    assert gpulin.Ridge().fit(spread(X, (30,)), y).objective_ == pytest.approx(expected, 1e-4, 0)
+
+
 def test_importing_gpulin_does_not_import_dask():
     assert run_python("import sys, gpulin; print('dask' in sys.modules)").strip() == "False"
 

@@ -140,7 +140,9 @@ def test_a_stream_with_several_labels(cli):  # noqa: F811
     content = "__label__b __label__a red apple\n__label__a green pear\n" * 20
     cli("train - -o m --stream --hash-bits 10", content)
     cli("train - -o m --from m", content)
-    assert cli("predict m -", "red apple\ngreen pear").out == "b a\na\n"
+    cli("train - -o n --stream", "3,3,1 1:1\n2 2:1\n" * 9)
+    assert cli("predict n -", "1:1").out == '"1,3"\n'
+    assert cli("predict m -", "red apple\ngreen pear").out == "a b\na\n"
 
 
 def test_a_stopped_run_goes_on_to_the_same_model(cli, sorted_files, tmp_path, monkeypatch):  # noqa: F811
@@ -160,7 +162,10 @@ def test_a_stopped_run_goes_on_to_the_same_model(cli, sorted_files, tmp_path, mo
     assert (
         "other data or options" in cli(f"{command} m --checkpoint saved --epochs 9", status=1).err
     )
-    assert "other files" in cli(f"{command} m --checkpoint .", status=1).err
+    assert "in the checkpoint" in cli(f"{command} saved/m --checkpoint saved", status=1).err
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "entries").write_text("notes")
+    assert "other files" in cli(f"{command} m --checkpoint mine", status=1).err
     cli(f"{command} m --checkpoint saved")
     assert len(calls) == 5 * 9 + 1
     assert_same_model(gpulin.load("m")[-1], gpulin.load("expected")[-1])

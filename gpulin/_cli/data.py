@@ -3,6 +3,8 @@
 import os
 import re
 import sys
+import unicodedata
+import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
@@ -38,6 +40,18 @@ def check_classes(names: list[Any], options: Namespace, *, complete: bool) -> No
         raise ValueError(
             f"{options.data} needs two classes or more, not {list(map(name_of, names))}."
         )
+
+    if complete and (alike := _lookalikes(names)):
+        message = f"{options.data} has labels that look alike, and stay apart: {alike}."
+        warnings.warn(message, stacklevel=1)
+
+
+def _lookalikes(names: list[Any]) -> list[str]:
+    spellings: dict[str, list[str]] = {}
+    for name in map(name_of, names):
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        spellings.setdefault(plain, []).append(name)
+    return next((group for group in spellings.values() if len(group) > 1), [])
 
 
 def indicator(rows: list[list[str]], names: list[str]) -> np.ndarray:

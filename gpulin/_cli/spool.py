@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+FILES = ("gpulin-spool.entries", "gpulin-spool.ends")
 _ENTRY = np.dtype([("column", "<i4"), ("value", "<f4")])
 _ENTRIES_IN_A_ROUND = 1 << 21
 _MAX_ROWS_IN_A_ROUND = 1 << 16
@@ -21,7 +22,7 @@ class Spool:
     """
 
     def __init__(self, folder: Path, chunk_ends: list[int] | None = None) -> None:
-        self._entries, self._ends = folder / "entries", folder / "ends"
+        self._entries, self._ends = (folder / name for name in FILES)
         self.chunk_ends = chunk_ends or [0]
         if chunk_ends is None:
             self._entries.write_bytes(b"")
@@ -29,7 +30,7 @@ class Spool:
 
     def append(self, X: Any, labels: list[list[int]]) -> None:
         order = np.random.default_rng(len(self.chunk_ends)).permutation(X.shape[0])
-        X, labels = X[order], [labels[row] for row in order]
+        X, labels = scipy.sparse.csr_matrix(X)[order], [labels[row] for row in order]
         counts = np.fromiter(map(len, labels), np.int64, len(labels))
         places, numbers = np.repeat(X.indptr[1:], counts), [~x for row in labels for x in row]
         entries = np.empty(X.nnz + len(numbers), _ENTRY)

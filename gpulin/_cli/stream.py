@@ -16,7 +16,7 @@ from tqdm import tqdm
 import gpulin
 from gpulin._cli.data import Source, check_classes, name_of, refuse_options
 from gpulin._cli.saved import SavedModel
-from gpulin._cli.spool import Spool
+from gpulin._cli.spool import FILES, Spool
 from gpulin.io._fields import listing
 from gpulin.text import HashingVectorizer
 
@@ -24,7 +24,7 @@ CHUNK_ROWS = 2_000
 SECONDS_BETWEEN_CHECKPOINTS = 30.0
 _EPOCHS, _HASH_BITS = 5, 20
 _FEATURE_OPTIONS = ("ngrams", "chars", "hash_bits")
-_FILES = ("entries", "ends", "state.gpulin")
+_FILES = (*FILES, "gpulin-spool.state")
 # These may change between a killed run and its sequel.
 _FREE_OPTIONS = ("output", "test", "device", "checkpoint")
 
@@ -61,6 +61,9 @@ def _workspace(options: Namespace) -> Iterator[Path]:
     folder = Path(options.checkpoint)
     if options.data == "-":
         raise ValueError("--checkpoint needs a file, to tell that a later run has the same data.")
+    for path in filter(None, (options.output, options.data, options.start, options.test)):
+        if folder.resolve() == Path(path).resolve().parent:
+            raise ValueError(f"{path} is in the checkpoint, which is removed at the end. Move one.")
     folder.mkdir(exist_ok=True)
     own = [folder / name for name in _FILES] + list(folder.glob(".gpulin-*.part"))
     if any(path not in own for path in folder.iterdir()):
@@ -68,15 +71,16 @@ def _workspace(options: Namespace) -> Iterator[Path]:
     yield folder
     for path in reversed(own):
         path.unlink(missing_ok=True)
-    with contextlib.suppress(OSError):  # the model itself may have gone there
+    with contextlib.suppress(OSError):  # it may be a link, or have gained other files
         folder.rmdir()
 
 
 def _describe_job(options: Namespace) -> dict[str, Any]:
     job = {name: value for name, value in vars(options).items() if name not in _FREE_OPTIONS}
-    if options.data != "-":
-        status = os.stat(options.data)
-        job["data"] = [status.st_size, status.st_mtime_ns]
+    for name in ("data", "start"):
+        if job[name] not in (None, "-"):
+            status = os.stat(job[name])
+            job[name] = [status.st_size, status.st_mtime_ns]
     return job
 
 
@@ -115,12 +119,17 @@ def _spool_rows(options: Namespace, folder: Path) -> Any:
         source = Source(options.data, options)
         model, names = _new_model(options, source), []
         chunks = _features(source, model)
+    final = model[-1] if isinstance(model, Pipeline) else model
+    if options.epochs and not hasattr(final, "max_iter"):
+        raise ValueError("--epochs does not apply to naive Bayes, which counts each row once.")
     spool, numbers = Spool(folder), {name: number for number, name in enumerate(names)}
     width, several, numeric = 0, False, False
     for X, y in chunks:
         several, numeric, width = isinstance(y[0], list), isinstance(y, np.ndarray), X.shape[1]
         rows = y if several else [[name_of(x)] for x in (y.tolist() if numeric else y)]
-        spool.append(X, [[numbers.setdefault(x, len(numbers)) for x in row] for row in rows])
+        spool.append(
+            X, [[numbers.setdefault(x, len(numbers)) for x in dict.fromkeys(row)] for row in rows]
+        )
         if names and (len(numbers) > len(names) or several != earlier.multilabel):
             new = listing(list(numbers)[len(names) :]) or "several to a row"
             raise ValueError(f"{options.data} has labels that {options.start} lacks: {new}.")
@@ -128,14 +137,14 @@ def _spool_rows(options: Namespace, folder: Path) -> Any:
     check_classes(list(numbers), options, complete=True)
     spool.flush()
 
-    final = model[-1] if isinstance(model, Pipeline) else model
     classes: Any = final.classes_ if names else np.array(list(numbers), dtype=object)
     if not names:
         model.reader_options_ = source.settled
         if hasattr(final, "alpha") and hasattr(final, "loss"):
             final.alpha = 1 / spool.chunk_ends[-1]  # as C=1
         if several:
-            model.label_names_, classes = list(numbers), np.arange(len(numbers))
+            model.label_names_ = sorted(numbers)
+            classes = np.argsort(np.argsort(classes))  # each label's column
         elif numeric:
             classes = classes.astype(float)
             classes = classes if (classes % 1).any() else classes.astype(np.int64)
@@ -162,17 +171,18 @@ def _run_rounds(model: Any, options: Namespace, spool: Spool, state: Path) -> in
     progress, saved_at = model.progress_, time.monotonic()
     final = model[-1] if isinstance(model, Pipeline) else model
     final.device, classes = options.device, progress["classes"]
-    counts_once = not hasattr(final, "max_iter")
-    if counts_once and options.epochs:
-        raise ValueError("--epochs does not apply to naive Bayes, which counts each row once.")
-    epochs = 1 if counts_once else options.epochs or _EPOCHS
+    epochs = (options.epochs or _EPOCHS) if hasattr(final, "max_iter") else 1
     generator = np.random.default_rng(0)
     schedule = np.concatenate([generator.permutation(spool.rounds) for _ in range(epochs)])
     for number in tqdm(schedule[progress["rounds_done"] :], "Training", disable=None, leave=False):
         X, marks = spool.read_round(int(number), progress["width"], len(classes))
         if X.shape[0]:
-            y = marks.toarray() if progress["several"] else classes[marks.indices]
-            final.partial_fit(X, y, classes=classes)
+            y = (
+                marks.toarray()[:, np.argsort(classes)]
+                if progress["several"]
+                else classes[marks.indices]
+            )
+            final.partial_fit(X, y, classes=np.sort(classes))
         progress["rounds_done"] += 1
         if options.checkpoint and time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
             gpulin.save(model, state)

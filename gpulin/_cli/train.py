@@ -3,8 +3,6 @@
 import os
 import sys
 import time
-import unicodedata
-import warnings
 from argparse import Namespace
 from typing import Any
 
@@ -15,7 +13,7 @@ from tqdm import tqdm
 
 import gpulin
 from gpulin._arrays import output_backend
-from gpulin._cli.data import Source, check_classes, indicator, name_of, refuse_options
+from gpulin._cli.data import Source, check_classes, indicator, refuse_options
 from gpulin._cli.evaluate import count_outcomes, format_report
 from gpulin._cli.saved import SavedModel
 from gpulin._cli.stream import train_streaming
@@ -66,7 +64,7 @@ def _train_in_memory(options: Namespace) -> tuple[Any, int]:
         features = ("ngrams", "chars", "min_count", "hash_bits")
         refuse_options(options, features, f"to {source.name}, which is read as svmlight")
     ((X, labels),) = source.svmlight({}) if source.is_svmlight else source.documents({})
-    y, names = _targets(labels, source.name, options)
+    y, names = _targets(labels, options)
 
     steps = [] if source.is_svmlight else _vectorizers(options)
     try:
@@ -118,26 +116,16 @@ def _classifier(options: Namespace) -> Any:
     return classifier.set_params(**{name: x for name, x in settings.items() if name in known})
 
 
-def _targets(labels: Any, name: str, options: Namespace) -> tuple[np.ndarray, list[Any]]:
+def _targets(labels: Any, options: Namespace) -> tuple[np.ndarray, list[Any]]:
     several = isinstance(labels[0], list)
     names = sorted({x for row in labels for x in row} if several else set(labels))
     check_classes(names, options, complete=True)
-    if alike := _lookalikes(names):
-        warnings.warn(f"{name} has labels that look alike, and stay apart: {alike}.", stacklevel=1)
     if several:
         return indicator(labels, names), names
     if isinstance(labels, list):
         return np.array(labels, dtype=object), names
     whole = np.abs(labels).max() < 2**53 and not (labels % 1).any()
     return labels.astype(np.int64) if whole else labels, names
-
-
-def _lookalikes(names: list[Any]) -> list[str]:
-    spellings: dict[str, list[str]] = {}
-    for name in map(name_of, names):
-        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        spellings.setdefault(plain, []).append(name)
-    return next((group for group in spellings.values() if len(group) > 1), [])
 
 
 def _vectorizers(options: Namespace) -> list[Any]:

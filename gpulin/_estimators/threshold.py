@@ -15,6 +15,7 @@ from gpulin._estimators import parameters as rules
 from gpulin._estimators.cut_points import Aim, class_thresholds, label_thresholds
 from gpulin._estimators.folds import cut_folds, development_set, take_rows, warn_of_missing_classes
 from gpulin._estimators.labels import Labels, label_array, read_labels
+from gpulin._estimators.on_dask import lazy_on_dask
 from gpulin._estimators.weights import read_sample_weight
 
 
@@ -213,12 +214,14 @@ class ThresholdClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         scores = self.estimator_.decision_function(X)
         return Place(scores), scores
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Any:
         """Return the estimator's scores, less the thresholds."""
         place, scores = self._scores(X)
         with place.active():
             return place.hand_back(place.put(scores) - place.put(self.thresholds_))
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """Return each row's class or, with several labels a row, an indicator matrix."""
         place, scores = self._scores(X)

@@ -66,7 +66,7 @@ class CudaBackend(Backend):
         if isinstance(stored_values(values), np.ndarray):
             room = (self.free_bytes() or 0) - self.reserved
             if _resident_bytes(values) > room >= _MIN_ROOM:
-                return ChunkedMatrix(self, HostBackend(None).matrix(values), room)
+                return ChunkedMatrix(self, HostBackend(None).matrix(values), room, resident=reused)
         matrix: CudaCsr | CudaDense
         if isinstance(values, CsrParts):
             check_fits_32_bits(values.shape, values.data.size)

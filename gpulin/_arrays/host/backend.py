@@ -71,7 +71,9 @@ class HostBackend(Backend):
 
     def _should_convert(self, stored: np.ndarray) -> bool:
         """Whether to convert the values once, or else chunk by chunk in every product."""
-        if stored.dtype == working_dtype(stored.dtype) or is_mapped(stored):
+        # BLAS cannot take an unaligned array, such as one that came over a socket.
+        is_ready = stored.dtype == working_dtype(stored.dtype) and stored.flags.aligned
+        if is_ready or is_mapped(stored):
             return False
         return stored.size < 2**24 or 8 * stored.size < (self.free_bytes() or np.inf)
 

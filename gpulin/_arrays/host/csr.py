@@ -38,8 +38,8 @@ class HostCsr(HostMatrix):
         self.entries = len(data)
         index_type = np.promote_types(np.promote_types(indices.dtype, indptr.dtype), np.int32)
         self._data = np.ascontiguousarray(data)
-        self._indices = np.ascontiguousarray(indices, index_type)
-        self._indptr = np.ascontiguousarray(indptr, index_type)
+        self._indices = np.require(indices, index_type, ["C", "A", "E"])
+        self._indptr = np.require(indptr, index_type, ["C", "A", "E"])
         self._cuts: dict[int, list[tuple[int, int]]] = {}
         self._views: dict[tuple[int, int, bool], Any] = {}
         # Kernels read integers as they are, but know neither half precision nor other byte orders.

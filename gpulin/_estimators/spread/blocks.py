@@ -11,7 +11,8 @@ import dask.base
 import dask.sizeof
 import numpy as np
 
-from gpulin._arrays import to_numpy
+from gpulin._arrays import is_dask, to_numpy
+from gpulin._estimators.labels import label_array
 
 _FAN_IN = 8
 _SECONDS_BETWEEN_ROLL_CALLS = 1
@@ -35,6 +36,15 @@ class Lost:
     """What a block gives if its cache is gone. A sum that includes one is one too."""
 
 
+def frame_header(X: Any) -> Any:
+    """For a Dask frame, an empty pandas frame with its columns, and otherwise None."""
+    if not hasattr(X, "columns"):
+        return None
+    import pandas
+
+    return pandas.DataFrame(columns=X.columns)
+
+
 def row_chunks(X: Any) -> Any:
     X = X.to_dask_array() if hasattr(X, "to_dask_array") else X
     if not isinstance(X, dask.array.Array):
@@ -52,8 +62,17 @@ def _aligned(values: Any, name: str, heights: tuple[int, ...]) -> list[Any]:
     if values is None or np.isscalar(values):
         return [values] * len(heights)
     values = values.to_dask_array() if hasattr(values, "to_dask_array") else values
-    is_lazy = isinstance(values, dask.array.Array)
-    array = _sized(values) if is_lazy else dask.array.from_array(to_numpy(values), -1, name=False)
+    if isinstance(values, dask.array.Array):
+        array = _sized(values)
+    elif is_dask(values):
+        raise ValueError(f"{name} must be an array or a series, not a {type(values).__name__}.")
+    else:
+        # NumPy would turn NaN among strings into a label.
+        has_text = isinstance(values, list | tuple) and any(isinstance(x, str) for x in values)
+        read = label_array(values, len(values)) if has_text else to_numpy(values)
+        array = dask.array.from_array(
+            read, (max(heights), *read.shape[1:]) if read.ndim else -1, name=False
+        )
     if array.shape[:1] != (sum(heights),):
         raise ValueError(f"X has {sum(heights)} rows, but {name} has shape {array.shape}.")
     return array.rechunk((heights, *array.shape[1:])).to_delayed().ravel().tolist()
@@ -61,6 +80,7 @@ def _aligned(values: Any, name: str, heights: tuple[int, ...]) -> list[Any]:
 
 class Blocks:
     def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
+        self.header = frame_header(X)
         X = _sized(row_chunks(X))
         self.shape, heights = (int(X.shape[0]), int(X.shape[1])), X.chunks[0]
         if 0 in self.shape:

@@ -8,19 +8,30 @@ import dask.array
 import numpy as np
 import scipy.sparse
 from sklearn.base import is_classifier
+from sklearn.utils.validation import validate_data
 
 from gpulin._arrays import to_numpy
-from gpulin._estimators.spread.blocks import Block, Blocks, Opaque, row_chunks
+from gpulin._estimators.spread.blocks import Block, Blocks, Opaque, frame_header, row_chunks
 from gpulin._estimators.spread.survey import own_samples
 from gpulin._estimators.targets import target_array
+from gpulin._estimators.weights import require_weight
 from gpulin.metrics import accuracy_score
 
 
 def answer_lazily(model: Any, method: str, X: Any) -> Any:
-    X = row_chunks(X)
+    model, X = _with_names_checked(model, X), row_chunks(X)
     width = model.n_features_in_ if np.isnan(X.shape[1]) and hasattr(model, "coef_") else X.shape[1]
     empty = getattr(model, method)(np.zeros((1, width), X.dtype))[:0]  # checks the model and X
     return _mapped(model, method, X.to_delayed().ravel(), X.chunks[0], empty)
+
+
+def _with_names_checked(model: Any, X: Any) -> Any:
+    """Blocks have no column names, so a frame's are checked here, once."""
+    if (header := frame_header(X)) is not None:
+        validate_data(model, header, reset=False, skip_check_array=True, ensure_2d=False)
+    model = copy.copy(model)
+    model.__dict__.pop("feature_names_in_", None)
+    return model
 
 
 def transform_partitions(vectorizer: Any, documents: Any) -> Any:
@@ -52,7 +63,8 @@ def _answer(shared: Opaque, index: int, chunk: Any) -> Any:
 
 
 def score_blocks(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
-    (sums,) = Blocks(X, y, sample_weight).total(_own_score_sums, model)
+    (sums,) = Blocks(X, y, sample_weight).total(_own_score_sums, _with_names_checked(model, X))
+    require_weight(np.atleast_2d(sums[0]))
     return mean_score(sums, None)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.utils.validation import validate_data
 
 from gpulin._estimators.labels import Labels, distinct_labels, label_array, read_labels
 from gpulin._estimators.spread.blocks import Block, Blocks
@@ -19,11 +20,15 @@ def survey_targets(model: Any, blocks: Blocks) -> Any:
     """`Labels` or `Targets` with next to no rows, which say how every block reads its own."""
     model.n_features_in_ = blocks.shape[1]
     model.__dict__.pop("feature_names_in_", None)
+    if blocks.header is not None:
+        validate_data(model, blocks.header, skip_check_array=True, ensure_2d=False)
     if not is_classifier(model):
         found = blocks.each(_summarise_targets, bool(model.fit_intercept))
         whole = copy.copy(found[0])
         whole.offsets = np.median([each.offsets for each in found], axis=0)
-        whole.scale = max(x.scale + float(np.abs(x.offsets - whole.offsets).max()) for x in found)
+        whole.scale = (
+            max(x.scale + float(np.abs(x.offsets - whole.offsets).max()) for x in found) or 1.0
+        )
         return whole
     labels = np.concatenate(blocks.each(_summarise_labels))
     return read_labels(labels, len(labels))
@@ -31,6 +36,7 @@ def survey_targets(model: Any, blocks: Blocks) -> Any:
 
 def _summarise_targets(block: Block, centre: bool) -> Targets:
     targets = Targets(block.y, block.X.shape[0], centre)
+    targets.scale *= float(np.abs(targets.signs()).max())  # 0 for constant targets
     targets.values = targets.values[:1].copy()
     return targets
 
