@@ -63,11 +63,13 @@ def test_a_model_beyond_32_bit_offsets_is_refused_before_it_is_allocated(backend
         make(device=backend.device).fit(X, np.arange(4000))
 
 
-def test_more_entries_than_a_gpu_can_index_are_refused(cuda):
+def test_more_entries_on_a_gpu_than_it_can_index_are_refused(cuda):
+    import cupy
+
     from gpulin._arrays.cuda.backend import CudaBackend
     from gpulin._arrays.intake import CsrParts
 
-    huge = np.broadcast_to(np.float32(1), 2**31 + 5)
+    huge = cupy.broadcast_to(cupy.ones(1, np.float32), (2**31 + 5,))
     with pytest.raises(ValueError, match=r'fewer than 2\*\*31.*device="cpu"'):
         CudaBackend(0).matrix(CsrParts(huge, huge, huge, (10, 10)))
 

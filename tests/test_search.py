@@ -194,7 +194,7 @@ def test_a_fold_without_a_class_warns_and_goes_on(backend):
 def test_reuters_lacks_labels_in_every_fold(data_folder):
     X, y, *test = data.load(data_folder, "Reuters")
     with pytest.warns(UserWarning, match="5 of 5 folds.*rare label"):
-        model = gpulin.LinearSVCCV([0.1, 1], scoring="f1_micro").fit(X, y)
+        model = gpulin.LinearSVCCV([0.1, 1], scoring="f1_micro", device="cpu").fit(X, y)
     assert model.C_ == 1
     assert gpulin.metrics.f1_score(test[1], model.predict(test[0]), average="micro") > 0.86
 

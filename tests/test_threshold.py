@@ -109,7 +109,9 @@ def test_a_pipeline_and_a_rare_class():
 
 def test_the_top_label_lifts_reuters(data_folder):
     X, y, test_X, test_y = data.load(data_folder, "Reuters")
-    model = ThresholdClassifier(LinearSVC(), threshold=0, keep_top_label=True, cv=None).fit(X, y)
+    model = ThresholdClassifier(
+        LinearSVC(device="cpu"), threshold=0, keep_top_label=True, cv=None
+    ).fit(X, y)
     assert f1_score(test_y, model.predict(test_X), average="micro") == pytest.approx(
         0.882, abs=1e-3
     )
