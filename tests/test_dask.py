@@ -111,14 +111,44 @@ def test_mixing_is_the_mean_of_the_blocks_epochs():
     np.testing.assert_allclose(model.fit(spread(X, (20,)), y).coef_, (parts[0] + 2 * parts[1]) / 3)
 
 
-@each_storage
-def test_cupy_blocks(cuda, store):
+@pytest.fixture
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        warnings.catch_warnings(action="ignore", category=UserWarning),
+        dask.config.set(scheduler=None),
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+def test_cupy_blocks_on_two_workers(cuda, client):
     X, y = sorted_blobs(3)
-    blocks = spread(store(X), (30,), convert=cuda.put)
+    expected = gpulin.LogisticRegression().fit(X, y).objective_
+    for stored in (X, scipy.sparse.csr_array(X)):
+        blocks = spread(stored, (30,), convert=cuda.put)
+        model = gpulin.LogisticRegression().fit(blocks, y)
+        assert model.device_ == "cuda:0"
+        assert objective(model, X, y) == pytest.approx(expected, rel=1e-4)
+        # Dask moves a CuPy array with the real driver, which the simulator does not have.
+        labels = model.predict(blocks).map_blocks(host, meta=y[:0]).compute()
+        np.testing.assert_array_equal(labels, model.predict(X))
+
+
+def test_rows_stay_on_their_workers_even_if_one_has_them_all(client):
+    X, y = blobs(1600, 60)
+    blocks = da.from_array(X, (100, 60)).map_blocks(np.copy)
+    blocks = client.persist(blocks, workers=[min(client.nthreads())])
+    distributed.wait(blocks)
+
+    def largest_arrival(dask_worker):
+        log = dask_worker.transfer_incoming_log
+        return max((size for entry in log for size in entry["keys"].values()), default=0)
+
     model = gpulin.LogisticRegression().fit(blocks, y)
-    assert model.device_ == "cuda:0"
     assert objective(model, X, y) == pytest.approx(clone(model).fit(X, y).objective_, rel=1e-4)
-    np.testing.assert_array_equal(host(model.predict(blocks).compute()), model.predict(X))
+    assert 0 < max(client.run(largest_arrival).values()) < X[:100].nbytes
 
 
 @pytest.mark.parametrize("kind", ["bag", "series"])
@@ -175,7 +205,7 @@ def test_importing_gpulin_does_not_import_dask():
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
-def test_imdb_on_two_workers_of_which_one_is_killed(data_folder, monkeypatch):
+def test_imdb_on_two_workers_of_which_one_is_killed(data_folder, client, monkeypatch):
     from gpulin._estimators.spread.blocks import Blocks, Lost
 
     X, y, _, _ = data.load(data_folder, "IMDB tf-idf")
@@ -189,16 +219,9 @@ def test_imdb_on_two_workers_of_which_one_is_killed(data_folder, monkeypatch):
         return rounds[-1]
 
     monkeypatch.setattr(Blocks, "total", watched)
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with (
-        warnings.catch_warnings(action="ignore", category=UserWarning),
-        dask.config.set(scheduler=None),
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        blocks = spread(X, (6000, 12_000, 19_000))
-        for victim_round in (None, 9):
-            rounds.clear()
-            model = gpulin.LinearSVC(C=0.1).fit(blocks, y)
-            assert objective(model, X, y) == pytest.approx(expected, rel=1e-4)
-            assert any(isinstance(x, Lost) for x in rounds) == (victim_round is not None)
+    blocks = spread(X, (6000, 12_000, 19_000))
+    for victim_round in (None, 9):
+        rounds.clear()
+        model = gpulin.LinearSVC(C=0.1).fit(blocks, y)
+        assert objective(model, X, y) == pytest.approx(expected, rel=1e-4)
+        assert any(isinstance(x, Lost) for x in rounds) == (victim_round is not None)

@@ -8,7 +8,6 @@ from typing import Any
 import dask
 import dask.array
 import dask.base
-import dask.sizeof
 import numpy as np
 
 from gpulin._arrays import is_dask, to_numpy
@@ -16,6 +15,9 @@ from gpulin._estimators.labels import label_array
 
 _FAN_IN = 8
 _SECONDS_BETWEEN_ROLL_CALLS = 1
+
+# A chunk's index, and its rows, labels and weights, which are not computed yet.
+Part = tuple[int, Any, Any, Any]
 
 
 class Block:
@@ -27,9 +29,6 @@ class Block:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "cache": {}}
-
-    def __sizeof__(self) -> int:
-        return dask.sizeof.sizeof(self.X)
 
 
 class Lost:
@@ -89,14 +88,11 @@ class Blocks:
             _aligned(y, "y", heights),
             _aligned(sample_weight, "sample_weight", heights),
         )
-        parts = enumerate(zip(X.to_delayed().ravel(), labels, weights, strict=True))
-        make = dask.delayed(Block)
-        persisted = dask.persist(*(make(index, *x) for index, x in parts if heights[index]))
+        chunks = enumerate(zip(X.to_delayed().ravel(), labels, weights, strict=True))
+        parts = [(index, *chunk) for index, chunk in chunks if heights[index]]
 
         client = getattr(dask.base.get_scheduler(), "__self__", None)
-        self._runner: Any = (
-            _Cluster(client, persisted) if hasattr(client, "who_has") else _Local(persisted)
-        )
+        self._runner: Any = _Cluster(client, parts) if hasattr(client, "who_has") else _Local(parts)
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """`function(block, *arguments)` of every block, for results that are small."""
@@ -115,8 +111,8 @@ class Blocks:
 
 
 class _Local:
-    def __init__(self, blocks: Any) -> None:
-        self._blocks = blocks
+    def __init__(self, parts: list[Part]) -> None:
+        self._blocks = dask.persist(*(dask.delayed(Block)(*part) for part in parts))
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return dask.delayed(function)(*arguments)
@@ -129,9 +125,14 @@ class _Local:
 class _Cluster:
     """Tasks are tied to their block's worker, or the scheduler might move the rows to them."""
 
-    def __init__(self, client: Any, blocks: Any) -> None:
-        self._client, self._homes = client, list[str]()
-        self._blocks = [client.futures_of(block)[0] for block in blocks]
+    def __init__(self, client: Any, parts: list[Part]) -> None:
+        self._client = client
+        # In one graph, so that a file with both rows and labels is read once.
+        held = dask.persist(*(value for part in parts for value in part), optimize_graph=False)
+        futures = [client.futures_of(x)[0] if is_dask(x) else x for x in held]
+        self._parts = [futures[i : i + 4] for i in range(0, len(futures), 4)]
+        self._homes, self._blocks = [""] * len(parts), [None] * len(parts)
+        self._settle()
 
     def submit(self, function: Callable[..., Any], *arguments: Any, **where: Any) -> Any:
         with warnings.catch_warnings():
@@ -140,26 +141,34 @@ class _Cluster:
 
     def run(self, work: "Opaque", combine: Callable[[list[Any]], list[Any]]) -> list[Any]:
         while True:
-            self._homes = self._homes or self._find_homes()
             # One task holds the arguments, so that they cross to each worker once.
             shared = self.submit(_same, work)
             pairs = zip(self._blocks, self._homes, strict=True)
             results = combine([self.submit(_call, x, shared, workers=[home]) for x, home in pairs])
             if self._finishes(results):
                 return self._client.gather(results)
-            self._homes, results = [], []  # dropping the futures ends their tasks
+            del results  # dropping the futures ends their tasks
+            self._settle()
 
-    def _find_homes(self) -> list[str]:
+    def _settle(self) -> None:
+        """Make a block, where its rows are now, of each chunk that is new or has moved."""
+        for i, holders in enumerate(self._holders()):
+            if self._homes[i] not in holders:
+                self._homes[i] = holders[0]
+                self._blocks[i] = self.submit(Block, *self._parts[i], workers=holders[:1])
+
+    def _holders(self) -> list[list[str]]:
         import distributed
 
+        chunks = [rows for _, rows, _, _ in self._parts]
         while True:
-            distributed.wait(self._blocks)
-            for block in self._blocks:
-                if block.status == "error":
-                    block.result()  # raises what went wrong
-            places = self._client.who_has(self._blocks)
-            if all(places.get(block.key) for block in self._blocks):
-                return [places[block.key][0] for block in self._blocks]
+            distributed.wait(chunks)
+            for chunk in chunks:
+                if chunk.status == "error":
+                    chunk.result()  # raises what went wrong
+            places = self._client.who_has(chunks)
+            if all(places.get(chunk.key) for chunk in chunks):
+                return [list(places[chunk.key]) for chunk in chunks]
             time.sleep(0.1)
 
     def _finishes(self, results: list[Any]) -> bool:
