@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse
+import sklearn.svm
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import entr, rel_entr, softmax
@@ -63,6 +64,21 @@ def test_each_label_of_a_panel_has_its_own_weights(fit_alone, make):
     for column, table in enumerate(tables):
         single = make(class_weight=table, tol=1e-6).fit(X.toarray(), labels[:, column].astype(int))
         np.testing.assert_allclose(model.coef_[column], single.coef_[0], atol=0.02)
+
+
+def test_many_rows_sorted_by_label_reach_the_optimum(fit_alone):
+    X, y = words(2, rows=140_003)
+    y[::7] = 1 - y[::7]
+    order = np.argsort(y, kind="stable")
+    X, y = scipy.sparse.csr_matrix(X[order]), y[order]
+    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    model = fit_alone(gpulin.LinearSVC(C=0.01, fit_intercept=False, device="cpu"), X, y)
+    truth = sklearn.svm.LinearSVC(C=0.01, fit_intercept=False, dual=False, tol=1e-8).fit(X, y)
+
+    def value(w):
+        return 0.5 * w @ w + 0.01 * np.sum(np.maximum(0, 1 - (2 * y - 1) * (X @ w)) ** 2)
+
+    assert value(model.coef_[0]) == pytest.approx(value(truth.coef_[0]), rel=1e-4)
 
 
 def test_columns_leave_a_panel_when_they_share_few_rows(fit_alone, monkeypatch):

@@ -21,7 +21,7 @@ from gpulin._arrays.host.kernels.intrinsics import (
 )
 
 # Memory serves a few neighbouring rows much faster than single ones.
-_RUN = 4
+_RUN, _LONG_RUN = 4, 16
 # Rows of `tallies`, which has a column for each of the panel's.
 _INTERCEPT, _ROW_GAP, _COLUMN_GAP, _DUAL_VALUE, _LARGEST_MOVE, _USES = range(6)
 
@@ -74,7 +74,7 @@ def _passes(
     passes = entries = 0
     unfinished = patient = sharing_pays = True
     while unfinished and patient and sharing_pays and passes < max_passes and entries < max_entries:
-        shuffle(state.active, count, _RUN if count >= 1024 * _RUN else 1, state.seed)
+        shuffle(state.active, count, _run_length(count), state.seed)
         count, read = _one_pass(csr, loss, bias, metric, state, tallies, lanes, joint, count)
         passes, entries = passes + 1, entries + read
         _move_centres(metric, state.weights, state.centre, gaps, targets, tallies)
@@ -100,6 +100,14 @@ def _passes(
                 patient &= impatience[problem] < patience
         sharing_pays = uses >= sharing_cost * count
     return count, passes, entries, sharing_pays
+
+
+@helper
+def _run_length(count: int) -> int:
+    """Long runs pay once the rows' own state outgrows the cache, and enough are left to mix."""
+    if count >= 8192 * _LONG_RUN:
+        return _LONG_RUN
+    return _RUN if count >= 1024 * _RUN else 1
 
 
 @helper
