@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 import warnings
 
 import numpy as np
@@ -131,8 +132,9 @@ def test_cupy_blocks_on_two_workers(cuda, client):
         model = gpulin.LogisticRegression().fit(blocks, y)
         assert model.device_ == "cuda:0"
         assert objective(model, X, y) == pytest.approx(expected, rel=1e-4)
-        # Dask moves a CuPy array with the real driver, which the simulator does not have.
-        labels = model.predict(blocks).map_blocks(host, meta=y[:0]).compute()
+        # On one worker, since Dask moves a CuPy array with a driver that the simulator lacks.
+        lazy = model.predict(spread(stored, (30,), convert=cuda.put)).map_blocks(host, meta=y[:0])
+        labels = client.compute(lazy, workers=[min(client.nthreads())]).result(timeout=60)
         np.testing.assert_array_equal(labels, model.predict(X))
 
 
@@ -149,6 +151,66 @@ def test_rows_stay_on_their_workers_even_if_one_has_them_all(client):
     model = gpulin.LogisticRegression().fit(blocks, y)
     assert objective(model, X, y) == pytest.approx(clone(model).fit(X, y).objective_, rel=1e-4)
     assert 0 < max(client.run(largest_arrival).values()) < X[:100].nbytes
+
+
+def test_labels_of_unknown_size_are_held_until_the_fit_starts(client, monkeypatch):
+    from gpulin._estimators.spread import blocks
+
+    X, y = blobs()
+    cluster = blocks._Cluster
+    monkeypatch.setattr(blocks, "_Cluster", lambda *given: time.sleep(0.3) or cluster(*given))
+    rows, labels = da.from_array(X, (20, -1)), da.from_array(y, 20)
+    kept = rows[:, 0] > -np.inf
+    model = gpulin.Ridge().fit(rows[kept], labels[kept])
+    assert model.objective_ == pytest.approx(clone(model).fit(X, y).objective_, rel=1e-4)
+
+
+def test_lazy_results_keep_their_persisted_input(client):
+    X, y = blobs()
+    model, vectorizer = gpulin.LinearSVC().fit(X, y), gpulin.text.HashingVectorizer(n_features=64)
+    texts = ["good fun", "bad plot", "fun film"]
+    bag = pytest.importorskip("dask.bag").from_sequence(texts, npartitions=2)
+    series = pytest.importorskip("dask.dataframe").from_pandas(pd.Series(texts), 2)
+    labels = model.predict(da.from_array(X, (20, -1)).map_blocks(np.copy).persist())
+    hashed = [vectorizer.transform(x.persist()) for x in (bag.map(str.lower), series.str.lower())]
+    time.sleep(0.3)  # for the scheduler to forget whatever was released
+    np.testing.assert_array_equal(labels.compute(), model.predict(X))
+    assert all((x.compute() != vectorizer.transform(texts)).nnz == 0 for x in hashed)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_a_worker_killed_while_it_holds_a_finished_sum(client, monkeypatch):
+    X, y = blobs()
+    gather, rounds = client.gather, []
+
+    def gather_too_late(results):
+        rounds.append(None)
+        if len(rounds) == 6:
+            distributed.wait(results)
+            holder = client.who_has(results)[results[0].key][0]
+            os.kill(client.run(os.getpid)[holder], signal.SIGKILL)
+        return gather(results)
+
+    blocks = da.from_array(X, (10, -1)).map_blocks(np.copy)
+    monkeypatch.setattr(client, "gather", gather_too_late)
+    model = gpulin.LogisticRegression().fit(blocks, y)
+    assert len(rounds) > 6
+    assert model.objective_ == pytest.approx(clone(model).fit(X, y).objective_, rel=1e-4)
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_rows_and_labels_from_one_source_are_read_once(known, tmp_path):
+    X, y = blobs()
+
+    def read(block):
+        with open(tmp_path / "reads", "a") as log:
+            log.write("x")
+        return block
+
+    table = spread(np.column_stack([X, y]), (20, 40), known, read)
+    model = gpulin.Ridge().fit(table[:, :-1], table[:, -1])
+    assert (tmp_path / "reads").read_text() == "xxx"
+    assert model.objective_ == pytest.approx(clone(model).fit(X, y).objective_, rel=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["bag", "series"])

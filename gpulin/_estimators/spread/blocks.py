@@ -1,5 +1,6 @@
 """Rows that stay on their workers, and rounds of work on all of them."""
 
+import concurrent.futures
 import time
 import warnings
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from gpulin._estimators.labels import label_array
 _FAN_IN = 8
 _SECONDS_BETWEEN_ROLL_CALLS = 1
 
-# A chunk's index, and its rows, labels and weights, which are not computed yet.
+# A chunk's index, and its rows, labels and weights, as delayed values.
 Part = tuple[int, Any, Any, Any]
 
 
@@ -53,43 +54,62 @@ def row_chunks(X: Any) -> Any:
     return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
 
 
-def _sized(array: Any) -> Any:
-    return array.persist().compute_chunk_sizes() if np.isnan(array.shape).any() else array
-
-
-def _aligned(values: Any, name: str, heights: tuple[int, ...]) -> list[Any]:
-    if values is None or np.isscalar(values):
-        return [values] * len(heights)
+def _as_array(values: Any, name: str) -> Any:
     values = values.to_dask_array() if hasattr(values, "to_dask_array") else values
-    if isinstance(values, dask.array.Array):
-        array = _sized(values)
-    elif is_dask(values):
+    if is_dask(values) and not isinstance(values, dask.array.Array):
         raise ValueError(f"{name} must be an array or a series, not a {type(values).__name__}.")
-    else:
+    return values
+
+
+def _persisted(*values: Any) -> list[Any]:
+    """In one graph, so that a source that the arrays share is read once."""
+    return list(dask.persist(*values, traverse=False))
+
+
+def _has_unknown_size(values: Any) -> bool:
+    return is_dask(values) and bool(np.isnan(values.shape).any())
+
+
+def _sized(*values: Any) -> list[Any]:
+    if not any(map(_has_unknown_size, values)):
+        return list(values)
+    return [x.compute_chunk_sizes() if _has_unknown_size(x) else x for x in _persisted(*values)]
+
+
+def _aligned(values: Any, name: str, heights: tuple[int, ...]) -> Any:
+    if values is None or np.isscalar(values):
+        return values
+    if not is_dask(values):
         # NumPy would turn NaN among strings into a label.
         has_text = isinstance(values, list | tuple) and any(isinstance(x, str) for x in values)
         read = label_array(values, len(values)) if has_text else to_numpy(values)
-        array = dask.array.from_array(
+        values = dask.array.from_array(
             read, (max(heights), *read.shape[1:]) if read.ndim else -1, name=False
         )
-    if array.shape[:1] != (sum(heights),):
-        raise ValueError(f"X has {sum(heights)} rows, but {name} has shape {array.shape}.")
-    return array.rechunk((heights, *array.shape[1:])).to_delayed().ravel().tolist()
+    if values.shape[:1] != (sum(heights),):
+        raise ValueError(f"X has {sum(heights)} rows, but {name} has shape {values.shape}.")
+    return values.rechunk((heights, *values.shape[1:]))
+
+
+def delayed_chunks(collection: Any) -> list[Any]:
+    """Optimising the graph would drop its futures, and a cluster would forget persisted chunks."""
+    chunks = collection.to_delayed(optimize_graph=False)
+    return chunks if isinstance(chunks, list) else chunks.ravel().tolist()
 
 
 class Blocks:
     def __init__(self, X: Any, y: Any, sample_weight: Any) -> None:
         self.header = frame_header(X)
-        X = _sized(row_chunks(X))
+        X, y, weights = _sized(
+            row_chunks(X), _as_array(y, "y"), _as_array(sample_weight, "sample_weight")
+        )
         self.shape, heights = (int(X.shape[0]), int(X.shape[1])), X.chunks[0]
         if 0 in self.shape:
             raise ValueError(f"X is empty: its shape is {self.shape}.")
-        labels, weights = (
-            _aligned(y, "y", heights),
-            _aligned(sample_weight, "sample_weight", heights),
-        )
-        chunks = enumerate(zip(X.to_delayed().ravel(), labels, weights, strict=True))
-        parts = [(index, *chunk) for index, chunk in chunks if heights[index]]
+        held = _persisted(X, _aligned(y, "y", heights), _aligned(weights, "sample_weight", heights))
+        columns = [delayed_chunks(x) if is_dask(x) else [x] * len(heights) for x in held]
+        chunks = zip(range(len(heights)), *columns, strict=True)
+        parts: list[Part] = [part for part in chunks if heights[part[0]]]
 
         client = getattr(dask.base.get_scheduler(), "__self__", None)
         self._runner: Any = _Cluster(client, parts) if hasattr(client, "who_has") else _Local(parts)
@@ -127,7 +147,6 @@ class _Cluster:
 
     def __init__(self, client: Any, parts: list[Part]) -> None:
         self._client = client
-        # In one graph, so that a file with both rows and labels is read once.
         held = dask.persist(*(value for part in parts for value in part), optimize_graph=False)
         futures = [client.futures_of(x)[0] if is_dask(x) else x for x in held]
         self._parts = [futures[i : i + 4] for i in range(0, len(futures), 4)]
@@ -145,9 +164,8 @@ class _Cluster:
             shared = self.submit(_same, work)
             pairs = zip(self._blocks, self._homes, strict=True)
             results = combine([self.submit(_call, x, shared, workers=[home]) for x, home in pairs])
-            if self._finishes(results):
-                return self._client.gather(results)
-            del results  # dropping the futures ends their tasks
+            if (values := self._gathered(results)) is not None:
+                return values
             self._settle()
 
     def _settle(self) -> None:
@@ -171,18 +189,19 @@ class _Cluster:
                 return [list(places[chunk.key]) for chunk in chunks]
             time.sleep(0.1)
 
-    def _finishes(self, results: list[Any]) -> bool:
-        """False if a worker that they wait for has gone."""
-        import distributed
-
-        while True:
-            try:
-                distributed.wait(results, timeout=_SECONDS_BETWEEN_ROLL_CALLS)
-            except TimeoutError:
+    def _gathered(self, results: list[Any]) -> list[Any] | None:
+        """None if a worker that they need has gone, for which `gather` would wait for ever."""
+        pool = concurrent.futures.ThreadPoolExecutor(1)
+        answer = pool.submit(self._client.gather, results)
+        pool.shutdown(wait=False)
+        try:
+            while not concurrent.futures.wait([answer], _SECONDS_BETWEEN_ROLL_CALLS).done:
                 if not set(self._homes) <= set(self._client.nthreads()):
-                    return False
-            else:
-                return True
+                    return None
+            return answer.result()
+        finally:
+            if not answer.done():
+                self._client.cancel(results)  # ends their tasks, and the thread
 
 
 def _same(value: Any) -> Any:

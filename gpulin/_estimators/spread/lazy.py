@@ -11,7 +11,14 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import validate_data
 
 from gpulin._arrays import to_numpy
-from gpulin._estimators.spread.blocks import Block, Blocks, Opaque, frame_header, row_chunks
+from gpulin._estimators.spread.blocks import (
+    Block,
+    Blocks,
+    Opaque,
+    delayed_chunks,
+    frame_header,
+    row_chunks,
+)
 from gpulin._estimators.spread.survey import own_samples
 from gpulin._estimators.targets import target_array
 from gpulin._estimators.weights import require_weight
@@ -22,7 +29,7 @@ def answer_lazily(model: Any, method: str, X: Any) -> Any:
     model, X = _with_names_checked(model, X), row_chunks(X)
     width = model.n_features_in_ if np.isnan(X.shape[1]) and hasattr(model, "coef_") else X.shape[1]
     empty = getattr(model, method)(np.zeros((1, width), X.dtype))[:0]  # checks the model and X
-    return _mapped(model, method, X.to_delayed().ravel(), X.chunks[0], empty)
+    return _mapped(model, method, delayed_chunks(X), X.chunks[0], empty)
 
 
 def _with_names_checked(model: Any, X: Any) -> Any:
@@ -37,7 +44,9 @@ def _with_names_checked(model: Any, X: Any) -> Any:
 def transform_partitions(vectorizer: Any, documents: Any) -> Any:
     if getattr(documents, "ndim", 1) != 1:
         raise ValueError("The corpus is a table. Pass its column of text, such as X['text'].")
-    partitions = list(documents.to_delayed())
+    # A series optimises its expression and keeps its futures, so that only the text is read.
+    documents = documents.optimize() if hasattr(documents, "optimize") else documents
+    partitions = delayed_chunks(documents)
     empty = scipy.sparse.csr_matrix(copy.copy(vectorizer).set_params(device="cpu").transform([]))
     return _mapped(vectorizer, "transform", partitions, [np.nan] * len(partitions), empty)
 
