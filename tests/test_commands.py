@@ -1,9 +1,11 @@
 """The `gpulin` command, the example, the benchmark and the README's code."""
 
 import lzma
+import multiprocessing
 import re
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
@@ -106,13 +108,22 @@ def test_the_race_holds_every_entrant_to_the_optimum():
         workers.close()
 
 
+@pytest.fixture(scope="module")
+def other_process():
+    """Importing Snap ML makes a process flush subnormal numbers to zero, for good."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        yield pool
+
+
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "logistic", "softmax", "l1_logistic"])
 @pytest.mark.filterwarnings("ignore")
-def test_installed_peers_solve_the_same_problem(loss):
+def test_installed_peers_solve_the_same_problem(other_process, loss):
     X, y = generated.zipf_text(200, 30, 10, 3 if loss == "softmax" else 2)
     expected = entrants.fit(Entrant("gpulin", ""), 1e-8, loss, X.astype(float), y)
     for peer in entrants.peers(loss, X, y):
-        coef = entrants.fit(peer, 1e-5, loss, X.astype(peer.dtype), y)
+        coef = other_process.submit(
+            entrants.fit, peer, 1e-5, loss, X.astype(peer.dtype), y
+        ).result()
         assert np.linalg.norm(coef - expected) < 0.03 * np.linalg.norm(expected), peer
 
 
