@@ -74,11 +74,8 @@ def test_many_rows_sorted_by_label_reach_the_optimum(fit_alone):
     X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
     model = fit_alone(gpulin.LinearSVC(C=0.01, fit_intercept=False, device="cpu"), X, y)
     truth = sklearn.svm.LinearSVC(C=0.01, fit_intercept=False, dual=False, tol=1e-8).fit(X, y)
-
-    def value(w):
-        return 0.5 * w @ w + 0.01 * np.sum(np.maximum(0, 1 - (2 * y - 1) * (X @ w)) ** 2)
-
-    assert value(model.coef_[0]) == pytest.approx(value(truth.coef_[0]), rel=1e-4)
+    reached, model.coef_ = objective(model, X, y), truth.coef_
+    assert reached == pytest.approx(objective(model, X, y), rel=1e-4)
 
 
 def test_columns_leave_a_panel_when_they_share_few_rows(fit_alone, monkeypatch):

@@ -147,6 +147,7 @@ class _Cluster:
 
     def __init__(self, client: Any, parts: list[Part]) -> None:
         self._client = client
+        # The arrays are persisted already. This gives each chunk a graph with one future in it.
         held = dask.persist(*(value for part in parts for value in part), optimize_graph=False)
         futures = [client.futures_of(x)[0] if is_dask(x) else x for x in held]
         self._parts = [futures[i : i + 4] for i in range(0, len(futures), 4)]
