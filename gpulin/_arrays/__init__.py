@@ -28,6 +28,14 @@ from gpulin._arrays.interface import (
     weigh,
 )
 from gpulin._arrays.place import Place
+from gpulin._arrays.residence import (
+    backend_of,
+    dense_array,
+    device_name,
+    device_of,
+    namespace,
+    together,
+)
 from gpulin._arrays.scoring import score_rows
 from gpulin._arrays.values import (
     binarized,

@@ -79,10 +79,10 @@ class Features(NamedTuple):
         return result
 
 
-def grouping_parts(groups: np.ndarray, weights: np.ndarray, count: int) -> CsrParts:
-    """See `Backend.grouping`."""
+def grouping_parts(groups: Array, weights: Array, count: int) -> CsrParts:
+    """See `Backend.grouping`. NumPy's functions hand CuPy's arrays to CuPy."""
     rows = np.argsort(groups, kind="stable")
-    indptr = np.concatenate(([0], np.cumsum(np.bincount(groups, minlength=count))))
+    indptr = np.cumsum(np.bincount(groups + 1, minlength=count + 1))
     return CsrParts(weights[rows], rows, indptr, (count, len(groups)), canonical=True)
 
 
@@ -147,6 +147,8 @@ def to_host_matrix(X: Any) -> Any:
 
 def to_numpy(values: Any) -> np.ndarray:
     """Labels or weights from any array library, dense or sparse, as a dense host array."""
+    if type(values) is np.ndarray:
+        return values
     if _is_instance(values, "torch", "Tensor"):
         values = _from_torch(values.cpu())
     values = to_host_matrix(values)

@@ -84,8 +84,8 @@ class Backend(ABC):
         """Wrap or upload `Features.values`. One not `reused` is unchecked, and only multiplies."""
 
     @abstractmethod
-    def from_host(self, array: np.ndarray, dtype: Any = None) -> Array:
-        """A row-major array on the device, which may share memory with `array`."""
+    def from_host(self, array: Array, dtype: Any = None) -> Array:
+        """A row-major array on the device. `array` may be there already, and share its memory."""
 
     @abstractmethod
     def to_host(self, array: Array) -> np.ndarray:
@@ -128,7 +128,7 @@ class Backend(ABC):
         return [function(item) for item in items]
 
     @abstractmethod
-    def grouping(self, groups: np.ndarray, weights: np.ndarray, count: int) -> "Matrix":
+    def grouping(self, groups: Array, weights: Array, count: int) -> "Matrix":
         """The (count, n) matrix whose product adds up the weighted rows of each group."""
 
     def require_memory(self, size: int, purpose: str) -> None:

@@ -14,11 +14,14 @@ from gpulin import _validation as rules
 from gpulin._arrays import (
     Array,
     Features,
+    dense_array,
+    device_of,
     is_dask,
     parse_device,
     read_features,
     score_rows,
     to_numpy,
+    together,
 )
 from gpulin._estimators.labels import Labels, label_array, read_labels
 from gpulin._estimators.on_dask import lazy_on_dask, read_chunks, score_chunks
@@ -154,7 +157,7 @@ class LinearModel(Stateful, BaseEstimator):
 
 
 def _in_one_part(features: Features, targets: Any, sample_weight: Any) -> TrainingSet:
-    part = Part(features, targets, read_sample_weight(sample_weight, features.shape[0]))
+    part = Part.of(features, targets, sample_weight)
     return TrainingSet(LocalRows(part), targets, features.shape)
 
 
@@ -176,7 +179,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     def _more_labels(self, y: Any, rows: int, classes: Any) -> Labels:
         if not hasattr(self, "coef_"):
-            if classes is None and to_numpy(y).shape[1:] in ((), (1,)):
+            if classes is None and dense_array(y).shape[1:] in ((), (1,)):
                 raise ValueError("The first call of partial_fit needs `classes`, with every class.")
             return read_labels(y, rows, classes)
         if classes is not None and set(to_numpy(classes).tolist()) != set(self.classes_.tolist()):
@@ -215,10 +218,9 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         """Return the accuracy. A multilabel row counts only if all its labels are right."""
         if is_dask(X):
             return score_chunks(self, X, y, sample_weight)
-        predicted = to_numpy(self.predict(X))
+        predicted = dense_array(self.predict(X))
         truth = label_array(y, len(predicted))
-        weights = read_sample_weight(sample_weight, len(truth))
-        require_weight(weights)
+        weights = read_sample_weight(sample_weight, truth)
         if truth.shape != predicted.shape:
             raise ValueError(f"y has shape {truth.shape}, but predictions have {predicted.shape}.")
         if (truth.dtype.kind in "US") != (predicted.dtype.kind in "US") and "O" not in (
@@ -226,5 +228,8 @@ class LinearClassifier(ClassifierMixin, LinearModel):
             predicted.dtype.kind,
         ):
             raise ValueError(f"y holds {truth.dtype}, but the classes are {predicted.dtype}.")
-        right = (truth == predicted).reshape(len(truth), -1).all(axis=1)
-        return float(np.average(right, weights=weights))
+        truth, predicted, weights = together(truth, predicted, weights)
+        with device_of(weights):
+            require_weight(weights)
+            right = (truth == predicted).reshape(len(truth), -1).all(axis=1)
+            return float((right * weights).sum() / weights.sum())

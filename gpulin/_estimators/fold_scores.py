@@ -40,7 +40,7 @@ class FoldScorer:
             self._scorer = get_scorer(scoring)
 
     def read(self, X: Any, y: Any, weights: np.ndarray | None, matrix: Matrix) -> ScoredRows:
-        targets, rows = self._targets, matrix.shape[0]
+        targets, rows, y = self._targets, matrix.shape[0], to_host_matrix(y)
         if isinstance(targets, Labels):
             labels = read_labels(y, rows, targets.classes)
             if labels.multilabel != targets.multilabel:

@@ -1,20 +1,23 @@
-"""Labels of any type, as classes and targets of +1 and -1 for each output."""
+"""Labels of any type, as classes and targets of +1 and -1 for each output.
+
+Arrays with a row for each sample stay on the device where they came. Classes are on the host.
+"""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from gpulin._arrays import to_numpy
+from gpulin._arrays import Array, Ops, backend_of, dense_array, device_of, namespace, to_numpy
 from gpulin._solvers import OneHot
 
 
 @dataclass(frozen=True)
 class Labels:
     classes: np.ndarray
-    codes: np.ndarray
+    codes: Array
     """(n,) positions in `classes`, or an (n, k) boolean indicator matrix."""
 
     @property
@@ -27,65 +30,107 @@ class Labels:
 
     @property
     def values(self) -> np.ndarray:
-        return self.codes.astype(np.int64) if self.multilabel else self.classes[self.codes]
+        """On the host."""
+        codes = to_numpy(self.codes)
+        return codes.astype(np.int64) if self.multilabel else self.classes[codes]
+
+    @property
+    def by_row(self) -> Array:
+        return self.codes
+
+    def with_rows(self, by_row: Array) -> "Labels":
+        return replace(self, codes=by_row)
 
     def read_alike(self, y: Any, rows: int) -> "Labels":
         """Other rows' labels, under these classes."""
         return read_labels(y, rows, self.classes)
 
-    def class_totals(self, weights: np.ndarray) -> np.ndarray:
+    def class_totals(self, weights: Array) -> np.ndarray:
         """Each class's weight or, as (k, 2), that of the rows without each label, and with it."""
+        if not isinstance(weights, np.ndarray):
+            return self._totals_on_gpu(weights)
         if not self.multilabel:
             return np.bincount(self.codes, weights, len(self.classes))
         return np.column_stack(
             [np.einsum("i,ij->j", weights, x) for x in (~self.codes, self.codes)]
         )
 
-    def compact(self) -> np.ndarray | OneHot:
+    def _totals_on_gpu(self, weights: Array) -> np.ndarray:
+        """CuPy's `bincount` adds in no fixed order, so a fit's bits would not repeat."""
+        backend, count = backend_of(weights), len(self.classes)
+        with backend.active():
+            xp = backend.xp
+            grid, sums = (
+                xp.broadcast_to(weights[:, None], (len(weights), count)),
+                xp.empty((2, count)),
+            )
+            if self.multilabel:
+                backend.apply(_split_weights, grid, self.codes, 1.0, sums=sums)
+                return backend.to_host(sums).T
+            codes, own = self.codes.astype(float)[:, None], xp.arange(count, dtype=float)[None]
+            backend.apply(_split_weights, grid, codes, own, sums=sums)
+            return backend.to_host(sums[1])
+
+    def compact(self) -> Array | OneHot:
         """`encoded`, without making an array of rows x classes."""
         if self.multilabel or self.outputs == 1:
             return self.encoded()
         return OneHot(self.codes, np.arange(self.outputs))
 
-    def encoded(self) -> np.ndarray:
+    def encoded(self) -> Array:
         """(n, outputs) in int8: +1 where the row has the output's class or label, and else -1."""
         if self.multilabel or self.outputs == 1:
             targets = self.codes.astype(np.int8, order="C").reshape(len(self.codes), -1)
             return 2 * targets - 1
-        targets = np.full((len(self.codes), self.outputs), -1, np.int8)
-        targets[np.arange(len(targets)), self.codes] = 1
+        xp = namespace(self.codes)
+        targets = xp.full((len(self.codes), self.outputs), -1, np.int8)
+        targets[xp.arange(len(targets)), self.codes] = 1
         return targets
+
+
+def _split_weights(ops: Ops, weights: Array, codes: Array, own: Array) -> tuple[Array, Array]:
+    others = ops.where((codes < own) | (codes > own), weights, 0.0)
+    return others, weights - others
 
 
 def read_labels(y: Any, rows: int, classes: Any = None) -> Labels:
     """`classes` fixes the classes in advance, for `partial_fit`."""
     values = label_array(y, rows)
-    if values.ndim == 2:
-        return _read_indicator(values, classes)
-    known = distinct_labels(values if classes is None else to_numpy(classes))
+    with device_of(values):
+        return (_read_indicator if values.ndim == 2 else _read_vector)(values, classes)
+
+
+def _read_vector(values: Array, classes: Any) -> Labels:
+    xp = namespace(values)
+    known = found = distinct_labels(values if classes is None else to_numpy(classes))
     if len(known) < 2:
         raise ValueError(
             f"Training needs two classes or more, but there is only one class: {known.tolist()}."
             + ("" if classes is None else " List every class in `classes`.")
         )
     if classes is not None:
-        unknown = set(distinct_labels(values).tolist()) - set(known.tolist())
+        found = distinct_labels(values)
+        unknown = set(found.tolist()) - set(known.tolist())
         if unknown:
             raise ValueError(
                 f"y has labels that are not among the classes {known.tolist()}: "
                 f"{sorted(unknown)[:5]}. List every class in the first call of partial_fit."
             )
-    if len(known) == 2:
-        return Labels(known, (values == known[1]).astype(np.intp))
-    return Labels(known, np.searchsorted(known, values))
+    if len(found) <= 2:
+        codes = (values != found[0]).astype(np.intp)
+    else:
+        codes = xp.searchsorted(xp.asarray(found), values)
+    if len(found) < len(known):
+        codes = xp.asarray(np.searchsorted(known, found))[codes]
+    return Labels(known, codes)
 
 
-def label_array(y: Any, rows: int) -> np.ndarray:
-    """A vector of labels or an indicator matrix, on the host, with the right number of rows."""
+def label_array(y: Any, rows: int) -> Array:
+    """A vector of labels or an indicator matrix, with the right number of rows."""
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None.")
     try:
-        values = to_numpy(y)
+        values = dense_array(y)
     except ValueError:
         raise ValueError(_AS_INDICATOR) from None
     if values.dtype.kind == "U" and isinstance(y, list | tuple):
@@ -111,7 +156,7 @@ _AS_INDICATOR = (
 )
 
 
-def _read_indicator(values: np.ndarray, classes: Any) -> Labels:
+def _read_indicator(values: Array, classes: Any) -> Labels:
     present = values == 1
     if values.dtype.kind not in "biufO" or not (present | (values == 0)).all():
         raise ValueError(f"Unknown label type: y is a matrix with other values. {_AS_INDICATOR}")
@@ -124,19 +169,21 @@ def _read_indicator(values: np.ndarray, classes: Any) -> Labels:
     return Labels(columns, present)
 
 
-def distinct_labels(values: np.ndarray) -> np.ndarray:
+def distinct_labels(values: Array) -> np.ndarray:
     kind = values.dtype.kind
     if kind == "O":
         return np.array(sorted(_check_objects(values)), dtype=object)
     if kind == "c":
         raise ValueError("Complex data not supported: labels must be integers or strings.")
-    distinct = np.unique(values)
-    if kind in "fmM" and not np.isfinite(distinct).all():
-        row = int(np.argmin(np.isfinite(values)))
-        raise ValueError(f"y contains NaN or infinity, in row {row}. Drop or label those rows.")
-    if kind == "f" and (distinct != np.round(distinct)).any():
-        raise ValueError(_CONTINUOUS)
-    return distinct
+    xp = namespace(values)
+    with device_of(values):
+        distinct = xp.unique(values)
+        if kind in "fmM" and not xp.isfinite(distinct).all():
+            row = int(xp.argmin(xp.isfinite(values)))
+            raise ValueError(f"y contains NaN or infinity, in row {row}. Drop or label those rows.")
+        if kind == "f" and (distinct != xp.rint(distinct)).any():
+            raise ValueError(_CONTINUOUS)
+    return to_numpy(distinct)
 
 
 _CONTINUOUS = (

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gpulin._arrays import NumpyOps, choose_backend, to_numpy
+from gpulin._arrays import NumpyOps, choose_backend, to_host_matrix, to_numpy
 from gpulin._estimators.certified import CertifiedModel
 from gpulin._estimators.labels import read_labels
 from gpulin._estimators.training_set import Part, TrainingSet
@@ -26,8 +26,8 @@ class HasLikelihood(CertifiedModel):
         """The log-likelihood, the degrees of freedom, whether those are estimated, and the rows."""
         check_is_fitted(self)
         features = self._read(X, reset=False)
-        targets, truth = self._targets_as_fitted(y, features.shape[0])
-        counts = read_sample_weight(sample_weight, len(truth))
+        targets, truth = self._targets_as_fitted(to_host_matrix(y), features.shape[0])
+        counts = to_numpy(read_sample_weight(sample_weight, truth))
         require_weight(counts)
         scores = to_numpy(self._scores(X)[0]).astype(np.float64)
         if scores.shape != truth.shape:

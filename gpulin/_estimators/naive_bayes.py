@@ -14,7 +14,9 @@ from gpulin._arrays import (
     binarized,
     count_matrix,
     largest_value,
+    namespace,
     row_runs,
+    to_numpy,
 )
 from gpulin._estimators.labels import Labels
 from gpulin._estimators.on_dask import lazy_on_dask
@@ -28,21 +30,22 @@ _MIN_ALPHA = 1e-10
 _IMPOSSIBLE = -1e30
 
 
-def count_by_class(matrix: Matrix, labels: Labels, weights: np.ndarray) -> tuple[Any, Any]:
+def count_by_class(matrix: Matrix, labels: Labels, weights: Array) -> tuple[Any, Any]:
     """Weighted sums of rows, (k, d), and of weights, (k,), in float64.
 
     Several labels a row give (k, 2, d) and (k, 2): for the rows without a label, and with it.
     """
+    xp = namespace(weights)
     if labels.multilabel:
-        members = np.stack([~labels.codes, labels.codes], axis=2) * weights.reshape(-1, 1, 1)
+        members = xp.stack([~labels.codes, labels.codes], axis=2) * weights.reshape(-1, 1, 1)
     else:
-        members = np.zeros((len(weights), len(labels.classes)))
-        members[np.arange(len(weights)), labels.codes] = weights.ravel()
+        members = xp.zeros((len(weights), len(labels.classes)))
+        members[xp.arange(len(weights)), labels.codes] = weights.ravel()
     backend, groups = matrix.backend, members.shape[1:]
     sums = backend.xp.empty((matrix.shape[1], members[0].size), dtype=np.float64)
     matrix.transposed_product(backend.from_host(members.reshape(len(members), -1)), sums)
     by_class = np.ascontiguousarray(backend.to_host(sums).T)
-    return by_class.reshape(*groups, -1), np.einsum("i...->...", members)
+    return by_class.reshape(*groups, -1), to_numpy(xp.einsum("i...->...", members))
 
 
 class _NaiveBayes(Probabilistic):

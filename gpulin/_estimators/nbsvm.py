@@ -122,11 +122,12 @@ class NBSVM(LinearSVC):
         return tags
 
     def _train(self, data: TrainingSet, stopping: Stopping) -> None:
-        targets, bias, encoded = data.targets, self._bias(), data.targets.encoded()
+        targets, bias = data.targets, self._bias()
         shard = self._problem(data.shards(None, bias), targets).shard
         require_non_negative(shard.matrix, "NBSVM")
+        encoded = shard.device_targets
         counts, rows = count_by_class(
-            shard.matrix, Labels(targets.classes, encoded > 0), shard.costs
+            shard.matrix, Labels(targets.classes, encoded > 0), shard.device_costs
         )
         counts += self.alpha
         ratios = np.diff(np.log(counts / counts.sum(axis=2, keepdims=True)), axis=1)[:, 0]

@@ -10,7 +10,16 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils.validation import validate_data
 
-from gpulin._arrays import is_dask, read_features, to_numpy
+from gpulin._arrays import (
+    Array,
+    dense_array,
+    device_of,
+    is_dask,
+    namespace,
+    read_features,
+    to_numpy,
+    together,
+)
 from gpulin._estimators.labels import Labels, distinct_labels, label_array, read_labels
 from gpulin._estimators.targets import Targets, target_array
 from gpulin._estimators.training_set import Part, TrainingSet
@@ -54,20 +63,19 @@ def _hold_rows(X: Any, y: Any, sample_weight: Any) -> Any:
 
 def _some_labels(chunk: "_dask.Chunk") -> list[np.ndarray]:
     values = label_array(chunk.y, chunk.X.shape[0])
-    return [values[:1] if values.ndim == 2 else distinct_labels(values)]
+    return [to_numpy(values[:1]) if values.ndim == 2 else distinct_labels(values)]
 
 
 def _some_targets(chunk: "_dask.Chunk", centre: bool) -> list[Targets]:
     targets = Targets(chunk.y, chunk.X.shape[0], centre)
-    targets.scale *= float(np.abs(targets.encoded()).max())  # 0 for constant targets
-    targets.values = targets.values[:1].copy()
-    return [targets]
+    with device_of(targets.values):
+        targets.scale *= float(abs(targets.encoded()).max())  # 0 for constant targets
+    return [targets.with_rows(to_numpy(targets.values[:1]).copy())]
 
 
 def _read_part(chunk: "_dask.Chunk", whole: Any) -> Part:
-    rows = chunk.X.shape[0]
-    own = (whole.read_alike(chunk.y, rows), read_sample_weight(chunk.weights, rows))
-    return Part(read_features(chunk.X), *own, chunk.index)
+    targets = whole.read_alike(chunk.y, chunk.X.shape[0])
+    return Part.of(read_features(chunk.X), targets, chunk.weights, chunk.index)
 
 
 def lazy_on_dask(method: Method) -> Method:
@@ -102,8 +110,8 @@ def score_chunks(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
 
 
 def _chunk_sums(chunk: "_dask.Chunk", model: Any) -> np.ndarray:
-    weights = read_sample_weight(chunk.weights, chunk.X.shape[0])
-    return _score_sums(model, model.predict(chunk.X), chunk.y, weights)
+    predicted = dense_array(model.predict(chunk.X))
+    return _score_sums(model, predicted, chunk.y, read_sample_weight(chunk.weights, predicted))
 
 
 def without_fold(part: Part, fold: int, folds: int) -> Part:
@@ -116,22 +124,26 @@ def without_fold(part: Part, fold: int, folds: int) -> Part:
 
 def fold_sums(part: Part, model: Any, fold: int, folds: int) -> tuple[np.ndarray, ...]:
     """For `mean_score`: on the fold's training rows, and on those held out."""
-    predicted, train = model.predict(part.features), without_fold(part, fold, folds).samples
+    predicted = to_numpy(model.predict(part.features))
+    train = without_fold(part, fold, folds).samples
     return tuple(
         _score_sums(model, predicted, part.targets.values, x) for x in (train, part.samples - train)
     )
 
 
-def _score_sums(model: Any, predicted: Any, y: Any, weights: np.ndarray) -> np.ndarray:
+def _score_sums(model: Any, predicted: Any, y: Any, weights: Array) -> np.ndarray:
     if is_classifier(model):
-        right = weights.any() and accuracy_score(
-            y, predicted, normalize=False, sample_weight=weights
-        )
-        return np.array([weights.sum(), right])
+        with device_of(weights):
+            total = float(weights.sum())
+        right = total and accuracy_score(y, predicted, normalize=False, sample_weight=weights)
+        return np.array([total, right])
     rows = len(predicted)
-    truth = target_array(y, rows).reshape(rows, -1)
-    errors, shifted = truth - to_numpy(predicted).reshape(rows, -1), truth - model.intercept_
-    return np.stack([weights @ x for x in (np.ones_like(truth), errors**2, shifted, shifted**2)])
+    truth, predicted, weights = together(target_array(y, rows), predicted, weights)
+    with device_of(truth):
+        xp, truth = namespace(truth), truth.reshape(rows, -1)
+        errors, shifted = truth - predicted.reshape(rows, -1), truth - xp.asarray(model.intercept_)
+        terms = (xp.ones_like(truth), errors**2, shifted, shifted**2)
+        return to_numpy(xp.stack([weights @ x for x in terms]))
 
 
 def mean_score(sums: np.ndarray, scoring: str | None) -> float:

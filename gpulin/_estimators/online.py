@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from gpulin import _validation as rules
-from gpulin._arrays import is_dask
+from gpulin._arrays import is_dask, to_numpy
 from gpulin._estimators.base import LinearClassifier
 from gpulin._estimators.labels import Labels
 from gpulin._estimators.progress import progress_bar
@@ -150,7 +150,7 @@ class OnlineClassifier(LinearClassifier):
         if not isinstance(shards, LocalRows):
             return mix_epochs(shards, state, settings, generator, progress)
         if self.early_stopping:
-            held_out = self._hold_out(data.targets, shards.state.costs, generator)
+            held_out = self._hold_out(data.targets, shards.state.weighted_rows(), generator)
         return run_epochs(shards.state, state, settings, generator, progress, held_out)
 
     def _resumed_state(self, bias: float) -> MinibatchState:
@@ -178,15 +178,15 @@ class OnlineClassifier(LinearClassifier):
         return np.random.default_rng([source, position])
 
     def _hold_out(
-        self, labels: Labels, costs: np.ndarray, generator: np.random.Generator
+        self, labels: Labels, weighted: np.ndarray, generator: np.random.Generator
     ) -> np.ndarray:
         """Flag a share of each class's weighted rows, but never a class's last one."""
-        rows = generator.permutation(np.flatnonzero(costs.any(axis=1)))
-        groups = np.zeros(len(rows), np.intp) if labels.multilabel else labels.codes[rows]
+        rows = generator.permutation(np.flatnonzero(weighted))
+        groups = np.zeros(len(rows), np.intp) if labels.multilabel else to_numpy(labels.codes)[rows]
         by_group, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
         quotas = np.minimum(np.ceil(self.validation_fraction * sizes), sizes - 1)
         ranks = np.arange(len(rows)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-        held_out = np.zeros(len(costs), bool)
+        held_out = np.zeros(len(weighted), bool)
         held_out[rows[by_group]] = ranks < np.repeat(quotas, sizes)
         if not held_out.any():
             raise ValueError(

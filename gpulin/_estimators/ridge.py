@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from gpulin import _validation as rules
-from gpulin._arrays import Array, Features, Place, is_dask, to_numpy
+from gpulin._arrays import Array, Features, Place, is_dask
 from gpulin._estimators.base import LinearClassifier
 from gpulin._estimators.likelihood import HasLikelihood
 from gpulin._estimators.on_dask import lazy_on_dask, score_chunks
@@ -148,7 +148,7 @@ class Ridge(RegressorMixin, _LeastSquares):
         """Return the coefficient of determination, averaged over targets."""
         if is_dask(X):
             return score_chunks(self, X, y, sample_weight)
-        predicted = to_numpy(self.predict(X))
+        predicted = self.predict(X)
         return r2_score(target_array(y, len(predicted)), predicted, sample_weight=sample_weight)
 
 

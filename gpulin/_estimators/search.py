@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import clone
 
 from gpulin import _validation as rules
-from gpulin._arrays import to_numpy
+from gpulin._arrays import to_host_matrix, to_numpy
 from gpulin._estimators import on_dask
 from gpulin._estimators.certified import CertifiedModel
 from gpulin._estimators.fold_scores import FoldScorer
@@ -46,6 +46,8 @@ class Search(CertifiedModel):
             rules.check_parameters(self, {"scoring": rules.NONE | _SCORING})
             grid = self._grid()
             draft.__dict__.pop("coef_", None)  # or a development set would be held to its width
+            # Folds are cut and scored on the host.
+            y, sample_weight = to_host_matrix(y), to_host_matrix(sample_weight)
             data = draft._read_training_set(X, y, sample_weight, on_dask=groups is None)
             data.require_classes(self.class_weight, 2)
             if isinstance(data.parts, LocalRows):
@@ -53,7 +55,7 @@ class Search(CertifiedModel):
                     data, data.parts.state, grid, X, y, sample_weight is not None, groups
                 )
             else:
-                draft._search_on_dask(data, grid)
+                draft._search_on_dask(data.map(Part.with_host_targets), grid)
         return self
 
     def _search_in_process(

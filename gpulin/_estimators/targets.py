@@ -1,10 +1,11 @@
-"""A regressor's targets."""
+"""A regressor's targets, which stay on the device where they came."""
 
+import copy
 from typing import Any
 
 import numpy as np
 
-from gpulin._arrays import to_numpy
+from gpulin._arrays import Array, dense_array, device_of, namespace, to_numpy
 
 
 class Targets:
@@ -12,10 +13,22 @@ class Targets:
 
     def __init__(self, y: Any, rows: int, centre: bool) -> None:
         self.values = target_array(y, rows)
-        table = self.values.reshape(rows, -1)
-        self.outputs = table.shape[1]
-        self.offsets = np.median(table, axis=0) if centre else np.zeros(self.outputs)
-        self.scale = float(np.abs(table - self.offsets).max()) or 1.0
+        xp = namespace(self.values)
+        with device_of(self.values):
+            table = self.values.reshape(rows, -1)
+            self.outputs = table.shape[1]
+            offsets = xp.median(table, axis=0) if centre else xp.zeros(self.outputs)
+            self.offsets = to_numpy(offsets)
+            self.scale = float(xp.abs(table - offsets).max()) or 1.0
+
+    @property
+    def by_row(self) -> Array:
+        return self.values
+
+    def with_rows(self, by_row: Array) -> "Targets":
+        targets = copy.copy(self)
+        targets.values = by_row
+        return targets
 
     def read_alike(self, y: Any, rows: int) -> "Targets":
         """Other rows' targets, in these units."""
@@ -23,20 +36,27 @@ class Targets:
         targets.offsets, targets.scale = self.offsets, self.scale
         return targets
 
-    def class_totals(self, weights: np.ndarray) -> np.ndarray:
-        return weights.sum(keepdims=True)
+    def class_totals(self, weights: Array) -> np.ndarray:
+        with device_of(weights):
+            return to_numpy(weights.sum(keepdims=True))
 
-    def encoded(self) -> np.ndarray:
-        centred = self.values.reshape(len(self.values), -1) - self.offsets
-        return np.ascontiguousarray(centred / self.scale)
+    def encoded(self) -> Array:
+        xp = namespace(self.values)
+        centred = self.values.reshape(len(self.values), -1) - xp.asarray(self.offsets)
+        return xp.ascontiguousarray(centred / self.scale)
 
     compact = encoded
 
 
-def target_array(y: Any, rows: int) -> np.ndarray:
+def target_array(y: Any, rows: int) -> Array:
     if y is None:
         raise ValueError("A regressor requires y to be passed, but the target y is None.")
-    values = to_numpy(y)
+    values = dense_array(y)
+    with device_of(values):
+        return _checked(values, rows)
+
+
+def _checked(values: Array, rows: int) -> Array:
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported: y must hold real numbers.")
     try:
@@ -48,9 +68,9 @@ def target_array(y: Any, rows: int) -> np.ndarray:
             f"X has {rows} rows, so y must have shape ({rows},) or ({rows}, n_targets), but it has "
             f"shape {values.shape}."
         )
-    finite = np.isfinite(values).reshape(rows, -1).all(axis=1)
+    finite = namespace(values).isfinite(values).reshape(rows, -1).all(axis=1)
     if not finite.all():
         raise ValueError(
-            f"y contains NaN or infinity, in row {np.argmin(finite)}. Drop those rows."
+            f"y contains NaN or infinity, in row {int(finite.argmin())}. Drop those rows."
         )
     return values

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpulin import _validation as rules
 from gpulin import metrics
-from gpulin._arrays import Array, Place, is_dask, to_numpy
+from gpulin._arrays import Array, Place, is_dask, to_host_matrix, to_numpy
 from gpulin._estimators.cut_points import Aim, class_thresholds, label_thresholds
 from gpulin._estimators.folds import cut_folds, development_set, take_rows, warn_of_missing_classes
 from gpulin._estimators.labels import Labels, label_array, read_labels
@@ -122,6 +122,7 @@ class ThresholdClassifier(Stateful, ClassifierMixin, MetaEstimatorMixin, BaseEst
             raise ValueError("ThresholdClassifier does not train on Dask input.")
         with self._draft() as draft:
             draft.estimator_ = _fitted(self.estimator, X, y, sample_weight, groups)
+            y = to_host_matrix(y)  # for the splitters
             labels = read_labels(y, len(to_numpy(y)), draft.estimator_.classes_)
             draft.classes_, draft._multilabel = labels.classes, labels.multilabel
             self._check_task(labels)
@@ -164,9 +165,10 @@ class ThresholdClassifier(Stateful, ClassifierMixin, MetaEstimatorMixin, BaseEst
         """Scores, whether each label is present, and the rows' weights."""
         if development := development_set(self.cv, groups):
             scores = self._aligned_scores(self.estimator_, development[0])
-            present = read_labels(development[1], len(scores), self.classes_).encoded() > 0
+            y = to_host_matrix(development[1])
+            present = read_labels(y, len(scores), self.classes_).encoded() > 0
             return scores, present, np.ones(len(scores))
-        y, weights = labels.values, read_sample_weight(sample_weight, len(labels.codes))
+        y, weights = labels.values, to_numpy(read_sample_weight(sample_weight, labels.codes))
         folds = cut_folds(self.cv, np.empty((len(y), 1)), y, groups, stratify=True)
         warn_of_missing_classes(
             labels, [labels.class_totals(x.weights(np.ones(len(y)))) for x in folds]
@@ -273,8 +275,9 @@ class ThresholdClassifier(Stateful, ClassifierMixin, MetaEstimatorMixin, BaseEst
         if self.fallback is None:
             return metrics.accuracy_score(y, predicted, sample_weight=sample_weight)
         # The fallback need not be of the classes' type.
-        right = to_numpy(predicted).astype(object) == label_array(y, len(predicted)).astype(object)
-        return float(np.average(right, weights=read_sample_weight(sample_weight, len(right))))
+        truth = to_numpy(label_array(y, len(predicted)))
+        right = to_numpy(predicted).astype(object) == truth.astype(object)
+        return float(np.average(right, weights=to_numpy(read_sample_weight(sample_weight, right))))
 
 
 def _fitted(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> Any:

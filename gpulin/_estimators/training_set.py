@@ -9,9 +9,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpulin._arrays import Backend, Features, Matrix, choose_backend, output_backend
+from gpulin._arrays import (
+    Array,
+    Backend,
+    Features,
+    Matrix,
+    choose_backend,
+    device_name,
+    output_backend,
+    to_numpy,
+    together,
+)
 from gpulin._estimators.labels import Labels
-from gpulin._estimators.weights import class_factors, require_weight, row_weights
+from gpulin._estimators.weights import (
+    class_factors,
+    read_sample_weight,
+    require_weight,
+    row_weights,
+)
 from gpulin._solvers import Rows, Shard
 
 # Multiply-adds in a step, below which launching its kernels takes longer than a CPU's arithmetic.
@@ -45,11 +60,25 @@ class Part:
     features: Features
     targets: Any
     """`Labels`, or a regressor's `Targets`."""
-    samples: np.ndarray
-    """Each row's `sample_weight`."""
+    samples: Array
+    """Each row's `sample_weight`, beside the targets. `on_device` leaves no other GPU's."""
     index: int = 0
     backend: Backend = output_backend("cpu", 1)  # noqa: RUF009
     matrix: Matrix | None = None
+
+    @classmethod
+    def of(cls, features: Features, targets: Any, sample_weight: Any, index: int = 0) -> "Part":
+        own = targets.by_row
+        by_row, samples = together(own, read_sample_weight(sample_weight, own))
+        return cls(
+            features, targets if by_row is own else targets.with_rows(by_row), samples, index
+        )
+
+    def with_host_targets(self) -> "Part":
+        if device_name(self.samples) == "cpu":
+            return self
+        targets = self.targets.with_rows(to_numpy(self.targets.by_row))
+        return replace(self, targets=targets, samples=to_numpy(self.samples))
 
     def class_totals(self) -> np.ndarray:
         return self.targets.class_totals(self.samples)
@@ -71,7 +100,8 @@ class Part:
             if least < state and not backend.is_host:
                 scores = 3 * rows * math.prod(sizes)
                 backend.reserved += min(scores, (backend.free_bytes(3 * scores) or 0) // 3)
-        return replace(self, backend=backend)
+        part = self if device_name(self.samples) == backend.name else self.with_host_targets()
+        return replace(part, backend=backend)
 
     def describe(self) -> list[tuple[str, np.dtype, Home, int]]:
         return [(self.backend.name, self.features.dtype, self._home, self.features.entries)]

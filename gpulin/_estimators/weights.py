@@ -5,28 +5,36 @@ from typing import Any
 
 import numpy as np
 
-from gpulin._arrays import to_numpy
+from gpulin._arrays import Array, dense_array, device_of, namespace, to_numpy
 from gpulin._estimators.labels import Labels
 from gpulin._validation import NON_NEGATIVE, require
 
 
-def read_sample_weight(sample_weight: Any, rows: int) -> np.ndarray:
+def read_sample_weight(sample_weight: Any, beside: Array) -> Array:
+    """A float64 weight for each row of `beside`: where they were given, or else where that is."""
+    rows = len(beside)
     if sample_weight is None:
-        return np.ones(rows)
+        with device_of(beside):
+            return namespace(beside).ones(rows)
     try:
-        weights = to_numpy(sample_weight).astype(np.float64)
+        given = dense_array(sample_weight)
+        with device_of(given):
+            weights = given.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"sample_weight must hold numbers: {error}") from None
     if weights.ndim == 0:
-        weights = np.full(rows, weights)
+        with device_of(beside):
+            weights = namespace(beside).full(rows, float(to_numpy(weights)))
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight must have shape ({rows},), not {weights.shape}.")
-    valid = np.isfinite(weights) & (weights >= 0)
-    if not valid.all():
-        row = int(np.argmin(valid))
-        raise ValueError(
-            f"sample_weight must be finite and not negative, but row {row} has {weights[row]}."
-        )
+    with device_of(weights):
+        valid = namespace(weights).isfinite(weights) & (weights >= 0)
+        if not valid.all():
+            row = int(valid.argmin())
+            raise ValueError(
+                "sample_weight must be finite and not negative, but row "
+                f"{row} has {float(weights[row])}."
+            )
     return weights
 
 
@@ -42,16 +50,18 @@ def class_factors(labels: Labels, totals: np.ndarray, class_weight: Any) -> np.n
     return _factors(labels.classes.tolist(), totals, class_weight)
 
 
-def row_weights(labels: Any, samples: np.ndarray, factors: np.ndarray | None) -> np.ndarray:
+def row_weights(labels: Any, samples: Array, factors: np.ndarray | None) -> Array:
     """(n, 1), or (n, k) for class weights on multilabel data."""
     if factors is None:
         return samples[:, None]
+    xp = namespace(samples)
+    placed = xp.asarray(factors)
     if labels.multilabel:
-        return samples[:, None] * np.where(labels.codes, factors[:, 1], factors[:, 0]).copy("C")
-    return (samples * factors[labels.codes])[:, None]
+        return samples[:, None] * xp.where(labels.codes, placed[:, 1], placed[:, 0]).copy("C")
+    return (samples * placed[labels.codes])[:, None]
 
 
-def require_weight(weights: np.ndarray) -> None:
+def require_weight(weights: Array) -> None:
     if not weights.any(axis=0).all():
         raise ValueError("Every row has a weight of zero. Check sample_weight and class_weight.")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpulin._arrays import Array, Backend, Matrix
+from gpulin._arrays import Array, Backend, Matrix, namespace, to_numpy
 from gpulin._solvers.targets import OneHot, TargetMatrix, place_targets
 
 
@@ -34,10 +34,12 @@ class Summary:
 
 @dataclass(frozen=True)
 class Shard:
+    """Its targets and costs are both on the host, or both on the matrix's device."""
+
     matrix: Matrix
     targets: TargetMatrix
     """(n, k): +1 and -1 in int8, or a regression's in float64."""
-    costs: np.ndarray
+    costs: Array
     """(n, 1) or (n, k), in float64: each row's weight, times C. With `OneHot` targets, (n, 1)."""
     bias: float
     """The value of the constant feature whose weight is the intercept, or 0 for none."""
@@ -73,22 +75,28 @@ class Shard:
     def scale_costs(self, factor: float) -> "Shard":
         return replace(self, costs=factor * self.costs)
 
+    def weighted_rows(self) -> np.ndarray:
+        """Flags, on the host, for the rows with a cost. Only if some have none do they cross."""
+        flags = self.costs.any(axis=1)
+        return np.ones(len(flags), bool) if flags.all() else to_numpy(flags)
+
     def summary(self) -> Summary:
         matrix, (rows, features) = self.matrix, self.matrix.shape
         common = (features, self.targets.shape[1], self.bias, matrix.dtype)
         squares = np.append(matrix.feature_squares, rows * self.bias**2)
         sizes = (rows, matrix.entries, rows * matrix.gram_cost)
-        return Summary(*common, *sizes, squares, self.costs.sum(axis=0))
+        return Summary(*common, *sizes, squares, to_numpy(self.costs.sum(axis=0)))
 
     def constant_targets(self) -> list[np.ndarray]:
         """Each output's one target among rows with a cost: infinite if it varies, NaN if none."""
-        targets, weighted = self.targets, self.costs > 0
+        xp, targets, weighted = namespace(self.costs), self.targets, self.costs > 0
         if isinstance(targets, OneHot):
-            present = np.flatnonzero(np.bincount(targets.labels, weighted[:, 0]))
+            counts = xp.bincount(targets.labels, weighted[:, 0].astype(float))
+            present = np.flatnonzero(to_numpy(counts))
             own = np.inf if len(present) > 1 else 1.0
             return [
                 np.where(np.isin(targets.classes, present), own, -1.0 if len(present) else np.nan)
             ]
-        first = targets[weighted.argmax(axis=0), np.arange(targets.shape[1])]
+        first = targets[weighted.argmax(axis=0), xp.arange(targets.shape[1])]
         varies = ((targets != first) & weighted).any(axis=0)
-        return [np.where(varies, np.inf, np.where(weighted.any(axis=0), first, np.nan))]
+        return [to_numpy(xp.where(varies, np.inf, xp.where(weighted.any(axis=0), first, np.nan)))]

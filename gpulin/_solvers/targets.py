@@ -12,7 +12,7 @@ from gpulin._arrays import Array, Backend
 class OneHot:
     """It stands for the (n, k) matrix that is +1 where `labels[i] == classes[j]`, and else -1."""
 
-    labels: np.ndarray
+    labels: Array
     classes: np.ndarray
 
     @property
@@ -27,7 +27,7 @@ class OneHot:
         return replace(self, classes=self.classes[outputs])
 
 
-TargetMatrix: TypeAlias = np.ndarray | OneHot
+TargetMatrix: TypeAlias = Array | OneHot
 
 
 def place_targets(backend: Backend, targets: TargetMatrix) -> Array:

@@ -135,7 +135,8 @@ def precision_recall(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     """
     check_is_fitted(model)
     scores = to_numpy(model.decision_function(X))
-    scores, labels = scores.reshape(len(scores), -1), read_labels(y, len(scores), model.classes_)
+    scores = scores.reshape(len(scores), -1)
+    labels = read_labels(to_host_matrix(y), len(scores), model.classes_)
     present, names = labels.encoded() > 0, labels.classes[-labels.outputs :]
     predicted = to_numpy(model.predict(X))
     predicted = predicted > 0 if labels.multilabel else predicted[:, None] == names

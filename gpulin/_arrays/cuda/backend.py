@@ -93,7 +93,7 @@ class CudaBackend(Backend):
             check_feature_squares(matrix.feature_squares, matrix.dtype)
         return matrix
 
-    def from_host(self, array: np.ndarray, dtype: Any = None) -> Array:
+    def from_host(self, array: Array, dtype: Any = None) -> Array:
         return to_current_gpu(array, dtype or array.dtype)
 
     def to_host(self, array: Array) -> np.ndarray:
@@ -109,7 +109,7 @@ class CudaBackend(Backend):
         self._formulas = self._formulas or FormulaRunner()
         self._formulas.run(formula, operands, out, sums)
 
-    def grouping(self, groups: np.ndarray, weights: np.ndarray, count: int) -> Matrix:
+    def grouping(self, groups: Array, weights: Array, count: int) -> Matrix:
         return self.matrix(grouping_parts(groups, weights, count), reused=False)
 
     def multiply(self, matrix: Array, operand: Array, out: Array) -> None:

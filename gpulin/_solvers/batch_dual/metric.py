@@ -24,7 +24,7 @@ _MIN_CENTRED_SHARE = 0.1
 class Metric:
     def __init__(self, problem: Problem) -> None:
         self._problem, shard, backend = problem, problem.shard, problem.backend
-        self._dtype, costs = problem.summary.dtype, shard.costs.mean(axis=1, keepdims=True)
+        self._dtype, costs = problem.summary.dtype, shard.device_costs.mean(axis=1, keepdims=True)
         self._mean_row = backend.xp.empty((problem.summary.features + 1, 1), dtype=self._dtype)
         shard.transposed_product(
             backend.from_host(costs / costs.sum(), self._dtype), self._mean_row

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from gpulin._arrays import Array, Matrix, Ops
+from gpulin._arrays import Array, Matrix, Ops, to_numpy
 from gpulin._losses import Loss
 from gpulin._penalties import Penalty
 from gpulin._solvers.minibatch import step_size
@@ -82,7 +82,7 @@ def run_epochs(
     held_out: np.ndarray | None = None,
 ) -> tuple[MinibatchState, int, Status]:
     """Also returns the epochs run. `held_out` flags rows that only pick the epoch to stop at."""
-    weighted, tol, validation = shard.costs.any(axis=1), settings.tol, None
+    weighted, tol, validation = shard.weighted_rows(), settings.tol, None
     order = np.flatnonzero(weighted if held_out is None else weighted & ~held_out)
     if not len(order):
         return state, 0, Status.CONVERGED
@@ -156,7 +156,7 @@ class _Descent:
             matrix, rule, order, targets, rates, size
         )
         self._costs = backend.from_host(costs, dtype)
-        self._total_costs = costs.sum(axis=0) + 1e-300
+        self._total_costs = to_numpy(costs.sum(axis=0)) + 1e-300
         self._sums = backend.from_host(np.zeros((2, targets.shape[1])))
 
         self._weights = backend.from_host(state.weights.astype(dtype))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpulin._arrays import Matrix
+from gpulin._arrays import Array, Matrix
 
 # About as many as a language has function words, which would otherwise set everyone's step.
 _DAMPED_FEATURES = 256
@@ -28,7 +28,7 @@ class Scale(NamedTuple):
 def measure_scale(
     matrix: Matrix,
     rows: np.ndarray,
-    costs: np.ndarray,
+    costs: Array,
     earlier: Scale | None,
     rows_seen: int,
     fit_intercept: bool,

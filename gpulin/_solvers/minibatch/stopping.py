@@ -30,7 +30,7 @@ class ErrorRate:
         self._scores = backend.xp.empty(shard.targets.shape, dtype=shard.matrix.dtype)
         self._sum = backend.xp.empty((1, 1))
         decisions = 1 if multiclass else shard.targets.shape[1]
-        self._total = max(shard.costs.mean(axis=1).sum() * decisions, 1e-300)
+        self._total = max(float(shard.costs.mean(axis=1).sum()) * decisions, 1e-300)
 
     def of(self, weights: Array) -> np.ndarray:
         shard = self._shard
