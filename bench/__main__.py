@@ -4,12 +4,14 @@ import re
 from pathlib import Path
 
 import gpulin
-from bench import certified, entrants, estimators, files, resources, scaling, selection, text
+from bench import certified, entrants, estimators, files, resources, scaling, selection, sweep, text
 from bench.options import parse_options
 
 _SECTIONS = {
     "jobs": estimators.run_jobs,
     "race": certified.run,
+    "corners": certified.run_corners,
+    "sweep": sweep.run,
     "online": estimators.run_online,
     "scoring": estimators.run_scoring,
     "resources": resources.run,

@@ -28,6 +28,19 @@ _ROWS = [
     (data.GENERATED, "softmax"),
     *((name, loss) for name in ("a9a", "w8a", "german.numer") for loss in _BINARY),
 ]
+_MULTICLASS = ("hinge", "squared_hinge", "softmax")
+# Data set, loss, C, and gpulin's `tol` if it is not searched for.
+_CORNERS: list[tuple[str, str, int, float | None]] = [
+    *((name, loss, 1, 1e-3) for name in ("IMDB tf-idf", "IMDB bigrams") for loss in _BINARY),
+    *(
+        (name, loss, 1, None)
+        for name in data.SAMPLES
+        for loss in (_BINARY if "SMS" in name or "IMDB" in name else _MULTICLASS)
+    ),
+    *(("IMDB tf-idf", loss, 100, None) for loss in _BINARY),
+    *(("20 Newsgroups", loss, 100, None) for loss in _MULTICLASS),
+    *(("IMDB counts", loss, 1, None) for loss in ("l1_logistic", "l1_squared_hinge")),
+]
 _LIBRARIES = ("gpulin", "scikit-learn", "LIBLINEAR", "Snap ML")
 
 
@@ -69,6 +82,31 @@ def run(options: Options) -> None:
     print_table(title, ["Problem", *_LIBRARIES], defaults)
     if options.chart and speedups:
         draw_chart(speedups, options.chart)
+
+
+def run_corners(options: Options) -> None:
+    """The race where it is hardest: at a tight `tol`, on few rows, at a large C, and under L1."""
+
+    def rows(workers: Workers) -> Iterator[list[Any]]:
+        for name, loss, C, tol in _CORNERS:
+            title = f"{name}, {loss.replace('_', ' ').replace('l1', 'L1')}" + f", C={C}" * (C != 1)
+            if not options.wants(title, name):
+                continue
+            print(title, file=sys.stderr, flush=True)
+            X, y, _, _ = data.load(options.data, name)
+            y = y if y.ndim == 2 else np.unique(y, return_inverse=True)[1]
+            race = Race(Task(X, y, loss, C), workers, options.limit, options.repeats)
+            own, peer = race.tuned(Entrant("gpulin", ""), entrants.peers(loss, X, y), tol)
+            theirs, bound = (peer.seconds, "") if peer else (options.limit, "over ")
+            yield [
+                *(title, duration(own.seconds), f"{own.tol:.2g}"),
+                *(peer.entrant if peer else "none finished", bound + duration(theirs)),
+                bound + ratio(theirs, own.seconds),
+            ]
+
+    header = ["Problem", "gpulin", "`tol`", "Fastest peer", "Its time", "Speed-up"]
+    with closing(Workers()) as workers:
+        print_table("Corners, to within 0.1% of the optimum", header, rows(workers))
 
 
 def _default_cell(result: Setting | str | None) -> str:

@@ -1,7 +1,9 @@
 """The public data sets, read from a folder laid out as docs/performance.md describes."""
 
+import csv
 import functools
 import lzma
+from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +24,16 @@ _TEXT = {
     "20 Newsgroups": ("20news", TfidfVectorizer),
     "Reuters": ("reuters", TfidfVectorizer),
 }
+# A source of documents, how many to take, and their features.
+SAMPLES = {
+    "500 SMS": ("sms", 500, TfidfVectorizer),
+    "3,500 SMS": ("sms", 3500, TfidfVectorizer),
+    "1,000 cooking questions": ("cooking", 1000, TfidfVectorizer),
+    "10,000 GoEmotions": ("goemotions", 10_000, TfidfVectorizer),
+    "2,000 IMDB counts": ("imdb", 2000, CountVectorizer),
+    "2,000 IMDB bigrams": ("imdb", 2000, functools.partial(TfidfVectorizer, ngram_range=(1, 2))),
+}
+_MAX_SAMPLE_CLASSES = 80
 GENERATED = "Generated embeddings"
 
 
@@ -38,6 +50,8 @@ def load(folder: Path, name: str) -> Dataset:
         return Dataset(*generated.embeddings(50_000, 512, 1_000))
     if name in _TEXT:
         return _load_text(folder, name)
+    if name in SAMPLES:
+        return _load_sample(folder, *SAMPLES[name])
     if name == "Fashion-MNIST":
         first, second, test = (
             np.load(folder / f"fashion-mnist-{part}.npz") for part in ("train-1", "train-2", "test")
@@ -62,6 +76,29 @@ def _load_text(folder: Path, name: str) -> Dataset:
     binarizer = MultiLabelBinarizer()
     indicator = binarizer.fit_transform(labels.split() for labels in y)
     return Dataset(X, indicator, test_X, binarizer.transform(labels.split() for labels in test_y))
+
+
+def _load_sample(folder: Path, source: str, rows: int, make_vectorizer: Any) -> Dataset:
+    """The first documents of the commonest classes, each under its first label."""
+    pairs = _documents(folder, source)
+    common = dict(Counter(label for _, label in pairs).most_common(_MAX_SAMPLE_CLASSES))
+    texts, y = zip(*[pair for pair in pairs if pair[1] in common][:rows], strict=True)
+    return Dataset(make_vectorizer().fit_transform(texts), np.array(y))
+
+
+def _documents(folder: Path, source: str) -> list[tuple[str, str]]:
+    if source == "sms":
+        with open(folder / "sms-spam.csv", encoding="latin-1", newline="") as file:
+            return [(row[1], row[0]) for row in csv.reader(file)][1:]
+    if source == "cooking":
+        with lzma.open(folder / "cooking-train.txt.xz", "rt", encoding="utf-8") as file:
+            return [
+                (line.split("__label__")[-1].split(" ", 1)[1], line.split()[0]) for line in file
+            ]
+    if source == "goemotions":
+        with lzma.open(folder / "goemotions-train.tsv.xz", "rt", encoding="utf-8") as file:
+            return [(row[0], row[1].split(",")[0]) for row in csv.reader(file, delimiter="\t")]
+    return list(zip(*read_table(folder / f"{source}-train.tsv.xz"), strict=True))
 
 
 def read_table(path: Path) -> tuple[list[str], list[str]]:

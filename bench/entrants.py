@@ -1,4 +1,4 @@
-"""Who races, and how each is called. Every fit has C=1 and no intercept, and returns `coef_`."""
+"""Who races, and how each is called. Every fit has no intercept, and returns `coef_`."""
 
 import importlib
 import importlib.util
@@ -53,12 +53,13 @@ def peers(loss: str, X: Any, y: np.ndarray, gpu: bool = False) -> list[Entrant]:
 
 
 def _all_peers(loss: str, X: Any, y: np.ndarray, gpu: bool) -> Iterator[Entrant]:
-    if loss == "l1_logistic":
+    if loss.startswith("l1_"):
         yield from (
             Entrant("LIBLINEAR", form, "float64") for form in ("primal, threaded", "primal")
         )
         yield Entrant("scikit-learn", "primal", "float64")
-        yield from (Entrant("skglm", "", dtype) for dtype in ("float64", "float32"))
+        if loss == "l1_logistic":
+            yield from (Entrant("skglm", "", dtype) for dtype in ("float64", "float32"))
         return
     wide, dense = X.shape[1] > 1000, isinstance(X, np.ndarray)
     forms = ["dual"] if loss == "hinge" else ["dual", "primal"] if wide else ["primal", "dual"]
@@ -87,9 +88,11 @@ def _all_peers(loss: str, X: Any, y: np.ndarray, gpu: bool) -> Iterator[Entrant]
         yield Entrant("cuML", "", gpu=True)
 
 
-def fit(entrant: Entrant, tol: float | None, loss: str, X: Any, y: np.ndarray) -> np.ndarray:
+def fit(
+    entrant: Entrant, tol: float | None, loss: str, X: Any, y: np.ndarray, C: float = 1.0
+) -> np.ndarray:
     """A `tol` of None leaves the solver and its stopping rule at the library's defaults."""
-    return _FITS[entrant.library](entrant, tol, loss, X, y)
+    return _FITS[entrant.library](entrant, tol, loss, X, y, C)
 
 
 def gpulin_model(loss: str, **options: Any) -> Any:
@@ -97,13 +100,17 @@ def gpulin_model(loss: str, **options: Any) -> Any:
 
     if loss == "l1_logistic":
         return gpulin.LogisticRegression(l1_ratio=1, fit_intercept=False, **options)
+    if loss == "l1_squared_hinge":
+        return gpulin.LinearSVC("l1", fit_intercept=False, **options)
     if loss in ("logistic", "softmax"):
         return gpulin.LogisticRegression(fit_intercept=False, **options)
     return gpulin.LinearSVC(loss=loss, fit_intercept=False, **options)
 
 
-def _fit_gpulin(entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any) -> np.ndarray:
-    options = {} if tol is None else {"tol": tol}
+def _fit_gpulin(
+    entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any, C: float
+) -> np.ndarray:
+    options = {"C": C} if tol is None else {"C": C, "tol": tol}
     return gpulin_model(loss, device="cuda" if entrant.gpu else "cpu", **options).fit(X, y).coef_
 
 
@@ -122,13 +129,17 @@ def _one_core_each(fit_one: Any, y: np.ndarray) -> np.ndarray:
         return np.vstack(list(pool.map(fit_one, targets)))
 
 
-def _fit_sklearn(entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any) -> np.ndarray:
+def _fit_sklearn(
+    entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any, C: float
+) -> np.ndarray:
     from sklearn.linear_model import LogisticRegression
     from sklearn.svm import LinearSVC
 
-    options: dict[str, Any] = {"fit_intercept": False, "random_state": 0}
+    options: dict[str, Any] = {"C": C, "fit_intercept": False, "random_state": 0}
     if loss == "l1_logistic":
         loss, options["l1_ratio"] = "logistic", 1
+    if loss == "l1_squared_hinge":
+        loss, options["penalty"] = "squared_hinge", "l1"
     if tol is not None:
         options.update(tol=tol, max_iter=_NO_LIMIT)
         if entrant.solver in ("dual", "primal"):
@@ -145,12 +156,15 @@ def _fit_sklearn(entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any)
     return fit_one(y) if whole else _one_core_each(fit_one, y)
 
 
-def _fit_liblinear(entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any) -> np.ndarray:
+def _fit_liblinear(
+    entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any, C: float
+) -> np.ndarray:
     from liblinear.liblinearutil import problem, train
 
-    solvers = {"hinge": (3, 3), "squared_hinge": (1, 2), "logistic": (7, 0), "l1_logistic": (6, 6)}
+    solvers = {"hinge": (3, 3), "squared_hinge": (1, 2), "logistic": (7, 0)}
+    solvers |= {"l1_logistic": (6, 6), "l1_squared_hinge": (5, 5)}
     dual, primal = solvers[loss]
-    options = f"-q -c 1 -s {dual if entrant.solver.startswith('dual') else primal}"
+    options = f"-q -c {C} -s {dual if entrant.solver.startswith('dual') else primal}"
     options += "" if tol is None else f" -e {tol}"
     threaded = entrant.solver.endswith("threaded")
     converted = problem(np.zeros(X.shape[0]), X)
@@ -167,10 +181,12 @@ def _fit_liblinear(entrant: Entrant, tol: float | None, loss: str, X: Any, y: An
     return _one_core_each(fit_one, y)
 
 
-def _fit_snapml(entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any) -> np.ndarray:
+def _fit_snapml(
+    entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any, C: float
+) -> np.ndarray:
     import snapml
 
-    options: dict[str, Any] = {"use_gpu": entrant.gpu}
+    options: dict[str, Any] = {"use_gpu": entrant.gpu, "regularizer": 1 / C}
     if tol is not None:
         options.update(tol=tol, max_iter=_NO_LIMIT, n_jobs=256 if entrant.gpu else CORES)
     if loss == "logistic":
@@ -185,7 +201,9 @@ def _fit_snapml(entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any) 
     return np.vstack(coefs)
 
 
-def _fit_torch(entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any) -> np.ndarray:
+def _fit_torch(
+    entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any, C: float
+) -> np.ndarray:
     import torch
     from torch.nn import functional
 
@@ -205,7 +223,7 @@ def _fit_torch(entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any) -
     optimizer = torch.optim.LBFGS(
         [weights],
         max_iter=10_000,
-        tolerance_grad=(tol or 1e-4) * X.shape[0],
+        tolerance_grad=(tol or 1e-4) * C * X.shape[0],
         history_size=10,
         line_search_fn="strong_wolfe",
     )
@@ -218,6 +236,7 @@ def _fit_torch(entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any) -
             total = functional.softplus(-target * scores).sum()
         else:
             total = functional.relu(1 - target * scores).square().sum()
+        total = C * total
         total.backward()
         weights.grad = columns @ scores.grad + weights.detach()
         return total.detach() + 0.5 * weights.detach().square().sum()
@@ -226,10 +245,12 @@ def _fit_torch(entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any) -
     return weights.detach().cpu().numpy().T
 
 
-def _fit_cuml(_entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any) -> np.ndarray:
+def _fit_cuml(
+    _entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any, C: float
+) -> np.ndarray:
     import cuml
 
-    options: dict[str, Any] = {"fit_intercept": False, "output_type": "numpy"}
+    options: dict[str, Any] = {"C": C, "fit_intercept": False, "output_type": "numpy"}
     if tol is not None:
         options.update(tol=tol, max_iter=100_000)
     if loss in ("logistic", "softmax"):
@@ -237,11 +258,15 @@ def _fit_cuml(_entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any) -
     return np.atleast_2d(cuml.svm.LinearSVC(loss=loss, **options).fit(X, y).coef_)
 
 
-def _fit_skglm(_entrant: Entrant, tol: float | None, _loss: str, X: Any, y: Any) -> np.ndarray:
+def _fit_skglm(
+    _entrant: Entrant, tol: float | None, _loss: str, X: Any, y: Any, C: float
+) -> np.ndarray:
     import skglm
 
     options = {} if tol is None else {"tol": tol, "max_iter": 1000}
-    model = skglm.SparseLogisticRegression(alpha=1 / X.shape[0], fit_intercept=False, **options)
+    model = skglm.SparseLogisticRegression(
+        alpha=1 / (C * X.shape[0]), fit_intercept=False, **options
+    )
     return np.atleast_2d(model.fit(X, y).coef_)
 
 

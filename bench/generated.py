@@ -27,6 +27,20 @@ def zipf_text(rows: int, features: int, words: int, classes: int = 2) -> tuple[A
     return X, (X @ truth + 0.3 * generator.standard_normal((rows, classes))).argmax(axis=1)
 
 
+def word_counts(rows: int, features: int, words: int, classes: int) -> tuple[Any, np.ndarray]:
+    """Counts of Zipf-distributed words, in rows of uneven length. Some words lean to a class."""
+    generator = np.random.default_rng(0)
+    labels = generator.permutation(np.arange(rows) % classes)
+    lengths = 1 + (words * generator.lognormal(-0.25, 0.7, rows)).astype(int)
+    owners = np.repeat(np.arange(rows), lengths)
+    ranks = (features ** generator.random(len(owners))).astype(int) - 1
+    leaning = generator.random(len(owners)) < 0.15
+    ranks[leaning] += (labels[owners] - ranks)[leaning] % classes
+    columns = np.minimum(ranks, features - 1)
+    X = scipy.sparse.csr_matrix((np.ones(len(owners)), (owners, columns)), (rows, features))
+    return X, labels
+
+
 def embeddings(rows: int, features: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
     """Unit vectors around overlapping class centres, with a shared mean and a falling spectrum."""
     generator = np.random.default_rng(0)

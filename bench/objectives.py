@@ -6,13 +6,13 @@ import numpy as np
 from scipy.special import logsumexp
 
 
-def objective(X: Any, y: np.ndarray, loss: str, coef: np.ndarray) -> float:
-    """With C=1 and no intercept. `y` is class numbers from 0, or an indicator matrix."""
+def objective(X: Any, y: np.ndarray, loss: str, coef: np.ndarray, C: float = 1.0) -> float:
+    """With no intercept. `y` is class numbers from 0, or an indicator matrix."""
     coef = np.asarray(coef, np.float64)
-    total = float(np.abs(coef).sum() if loss == "l1_logistic" else 0.5 * np.sum(coef**2))
+    total = float(np.abs(coef).sum() if loss.startswith("l1_") else 0.5 * np.sum(coef**2))
     for first in range(0, X.shape[0], 10_000):
         rows = slice(first, first + 10_000)
-        total += float(_losses(X[rows].astype(np.float64) @ coef.T, y[rows], loss).sum())
+        total += C * float(_losses(X[rows].astype(np.float64) @ coef.T, y[rows], loss).sum())
     return total if np.isfinite(total) else np.inf
 
 

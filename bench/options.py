@@ -10,6 +10,8 @@ from bench.data import GENERATED
 SECTIONS = (
     "jobs",
     "race",
+    "corners",
+    "sweep",
     "online",
     "scoring",
     "resources",

@@ -41,13 +41,13 @@ class Race:
     optimum: float = field(init=False)
 
     def __post_init__(self) -> None:
-        X, y, loss = self.task
-        model = entrants.gpulin_model(loss, tol=1e-5).fit(as_float(X, np.float32), y)
-        self.optimum = objective(X, y, loss, model.coef_)
+        X, y, loss, C = self.task
+        model = entrants.gpulin_model(loss, C=C, tol=1e-5).fit(as_float(X, np.float32), y)
+        self.optimum = objective(X, y, loss, model.coef_, C)
 
     def _try(self, entrant: Entrant, tol: float | None, limit: float) -> Setting:
         seconds, coef = self.workers.fit(entrant, tol, self.task, limit)
-        excess = objective(*self.task, coef) / self.optimum - 1
+        excess = objective(*self.task[:3], coef, self.task.C) / self.optimum - 1
         if excess < -2e-5:
             raise AssertionError(f"{entrant} beat the certified optimum by {-excess:.2g}")
         return Setting(entrant, tol, seconds, excess)
@@ -86,9 +86,11 @@ class Race:
                 found.append(setting)
         return sorted(found, key=lambda setting: setting.seconds)
 
-    def tuned(self, ours: Entrant, peers: list[Entrant]) -> tuple[Setting, Setting | None]:
-        """gpulin and the fastest peer, each at its fastest setting."""
-        own = self.fastest_setting(ours)
+    def tuned(
+        self, ours: Entrant, peers: list[Entrant], tol: float | None = None
+    ) -> tuple[Setting, Setting | None]:
+        """gpulin and the fastest peer, each at its fastest setting, or gpulin at this `tol`."""
+        own = self._try(ours, tol, self.limit) if tol else self.fastest_setting(ours)
         if own is None:
             raise RuntimeError("gpulin did not reach the optimum within the time limit.")
         found = self.search(peers)

@@ -21,6 +21,7 @@ class Task(NamedTuple):
     X: Any
     y: np.ndarray
     loss: str
+    C: float = 1.0
 
 
 class Cut(Exception):
@@ -89,19 +90,21 @@ def _serve(connection: Any) -> None:
             sparse_only = entrant.library == "LIBLINEAR"
             converted[entrant.dtype] = scipy.sparse.csr_matrix(X) if sparse_only else X
             if entrant.library == "skglm":  # it compiles for each type, and only what a fit reaches
-                _fit_or_report(entrant, 1e-4, task.loss, X, task.y)
+                _fit_or_report(entrant, 1e-4, task._replace(X=X))
         X = converted[entrant.dtype]
         if not warm:
-            _fit_or_report(entrant, 0.1, task.loss, X[:600], task.y[:600])
+            _fit_or_report(entrant, 0.1, task._replace(X=X[:600], y=task.y[:600]))
             warm = True
         connection.send(None)
-        connection.send(_fit_or_report(entrant, tol, task.loss, X, task.y))
+        connection.send(_fit_or_report(entrant, tol, task._replace(X=X)))
 
 
-def _fit_or_report(entrant: Entrant, *arguments: Any) -> tuple[float, np.ndarray] | str:
+def _fit_or_report(
+    entrant: Entrant, tol: float | None, task: Task
+) -> tuple[float, np.ndarray] | str:
     try:
         start = time.perf_counter()
-        coef = entrants.fit(entrant, *arguments)
+        coef = entrants.fit(entrant, tol, task.loss, task.X, task.y, task.C)
         return time.perf_counter() - start, coef
     except Exception as error:  # a peer's refusal is a result
         return f"failed: {error}"[:120]

@@ -70,7 +70,13 @@ def counters(cuda):
 
 
 @pytest.fixture
-def compiled(monkeypatch):
+def iterative(monkeypatch):
+    """Leave even the smallest problem to the solvers that large ones get."""
+    monkeypatch.setattr("gpulin._solvers.direct.plan._MAX_CELLS", -1)
+
+
+@pytest.fixture
+def compiled(monkeypatch, iterative):
     """Send even the smallest input to the Numba kernels."""
     monkeypatch.setattr("gpulin._arrays.host.matrix.MIN_COMPILED_ROWS", 0)
     monkeypatch.setattr("gpulin._arrays.host.matrix.MIN_COMPILED_ENTRIES", 0)
@@ -85,6 +91,7 @@ def by_products(monkeypatch):
 @pytest.fixture(params=["numpy", "numba", "cuda"])
 def backend(request, monkeypatch):
     if request.param == "cuda":
+        request.getfixturevalue("iterative")  # or the CPU could finish what the GPU cannot
         return request.getfixturevalue("cuda")
     if request.param == "numba":
         request.getfixturevalue("compiled")

@@ -19,7 +19,7 @@ ALWAYS = (lambda problem: True, dispatch.solve_batch_dual)
 
 
 @pytest.fixture
-def fit_by(monkeypatch):
+def fit_by(iterative, monkeypatch):
     def fit(solvers, model, *arguments):
         with monkeypatch.context() as patch:
             patch.setattr(dispatch, "SOLVERS", solvers)

@@ -103,7 +103,7 @@ def test_the_hinge_optimum_equals_that_of_its_quadratic_program(backend):
 
 
 @each_certified
-def test_a_float32_fit_finishes_in_float64_when_it_must(backend, make):
+def test_a_float32_fit_finishes_in_float64_when_it_must(backend, iterative, make):
     X, y = blobs()
     X = scipy.sparse.csr_array(100 * X, dtype=np.float32)
     model = make(tol=1e-13 if make is not CERTIFIED["hinge"] else 1e-10, device=backend.device)

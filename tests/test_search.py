@@ -157,7 +157,7 @@ def test_folds_go_in_groups_when_memory_is_short(monkeypatch, search):
 
 
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
-def test_finished_outputs_leave_newtons_method(backend, monkeypatch, loss):
+def test_finished_outputs_leave_newtons_method(backend, iterative, monkeypatch, loss):
     X, y = blobs(200, 6, 16, spread=2)
     X *= np.geomspace(1, 30, 6)
     expected, widths, solve = gpulin.LinearSVC(loss=loss).fit(X, y), [], newton._iterate

@@ -182,6 +182,11 @@ class Matrix(ABC):
     def prepare(self) -> None:  # noqa: B027
         """Set `feature_squares`, and make the matrix ready for every operation."""
 
+    @property
+    def sequential_arrays(self) -> tuple[np.ndarray, ...] | None:
+        """The CSR arrays for a kernel that goes row by row, which pays on less data."""
+        return None
+
     @abstractmethod
     def product(self, weights: Array, out: Array) -> None:
         """`out = X @ weights`."""

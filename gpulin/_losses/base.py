@@ -18,7 +18,8 @@ class Loss(ABC):
     """Enough for gradient steps."""
 
     coupled = False
-    """Whether the outputs form one problem, rather than one problem each."""
+    """Whether the outputs form one problem, rather than one problem each. A row's Hessian is
+    then `diag(h) - outer(h, h) / sum(h)`, for its curvature `h`."""
     dual_bound = math.inf
     """The largest size of a derivative, and so of a dual variable."""
     step_curvature = 1.0
@@ -51,6 +52,8 @@ class CertifiedLoss(Loss):
     smooth = True
     quadratic = False
     """Whether the Hessian is the same everywhere."""
+    dual_curvature: float | None = None
+    """For a hinge, whose dual value is `alpha - dual_curvature * alpha**2 / 2`."""
     typical_curvature = 1.0
     """Roughly, the mean second derivative at an optimum."""
 

@@ -10,6 +10,7 @@ class Hinge(MarginLoss):
 
     smooth = False
     dual_bound = 1.0
+    dual_curvature = 0.0
     step_curvature = 0.25
 
     def margin_value(self, ops: Ops, margins: Array) -> Array:
@@ -28,6 +29,7 @@ class Hinge(MarginLoss):
 class SquaredHinge(MarginLoss):
     """`max(0, 1 - margin) ** 2`."""
 
+    dual_curvature = 0.5
     step_curvature = 2.0
 
     def margin_value(self, ops: Ops, margins: Array) -> Array:

@@ -1,7 +1,8 @@
 """Which solver takes which problem."""
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -12,6 +13,8 @@ from gpulin._losses import MarginLoss
 from gpulin._solvers import cost_model
 from gpulin._solvers.batch_dual.solver import solve_batch_dual
 from gpulin._solvers.certificate import feasible_copy
+from gpulin._solvers.direct.plan import BARRIER_STEPS, plan_direct
+from gpulin._solvers.direct.solver import solve_direct
 from gpulin._solvers.dual_cd.metric import has_frequent_features
 from gpulin._solvers.dual_cd.solver import solve_dual_cd
 from gpulin._solvers.newton.preconditioner import plan_gram
@@ -25,12 +28,18 @@ Solver: TypeAlias = Callable[[Problem, np.ndarray, Array | None, Stopping], Solu
 
 # A Gram matrix that costs at most this many Hessian products lets Newton end in a few steps.
 _CHEAP_GRAM_STEPS = 12
+# A direct step with less work than this costs no more than Python does in any other solver's.
+_TRIVIAL_WORK = 2e7
+# Newton's method takes several times as many steps over a kink, which outweighs their lower cost
+# up to this much work, unless the problem is easier than this.
+_MAX_BARRIER_WORK, _MIN_BARRIER_DIFFICULTY = 1.5e8, 0.05
+# The share of a direct solve's work that an iterative one may spend first.
+_PATIENCE = 0.5
 
 
 def _is_compiled_csr(problem: Problem) -> bool:
-    """Large, sparse and on this process's CPU."""
-    matrix = problem.shard.matrix if problem.is_local else None
-    return bool(matrix and matrix.is_sparse and matrix.kernel_arrays)
+    """Sparse, not tiny, and on this process's CPU."""
+    return problem.is_local and bool(problem.shard.matrix.sequential_arrays)
 
 
 def _suits_proximal(problem: Problem) -> bool:
@@ -75,6 +84,31 @@ SOLVERS: list[tuple[Callable[[Problem], bool], Solver]] = [
 ]
 
 
+def _turns(problem: Problem, stopping: Stopping) -> Iterator[tuple[Solver, float]]:
+    """Solvers, each with the most work that it may do.
+
+    A direct solve has a known cost, while that of the others depends on the data. So the first of
+    them is tried for a share of that cost, and neither choice can go far wrong.
+    """
+    plan, iterative = plan_direct(problem), (x for takes, x in SOLVERS if takes(problem))
+    is_open = math.isfinite(plan.work) and (problem.smooth or not stopping.is_spent(BARRIER_STEPS))
+    if is_open and problem.backend.is_host:
+        if not _starts_directly(problem, plan.work):
+            first = next(x for takes, x in SOLVERS if takes(problem))
+            yield first, _PATIENCE * plan.steps * plan.work
+        yield solve_direct, math.inf
+    yield from ((solver, math.inf) for solver in iterative)
+    if is_open and not problem.backend.is_host:  # it brings `X` to the host, so it comes last
+        yield solve_direct, math.inf
+
+
+def _starts_directly(problem: Problem, work: float) -> bool:
+    if _is_compiled_csr(problem):
+        return False
+    is_hard = not problem.smooth and problem.difficulty >= _MIN_BARRIER_DIFFICULTY
+    return work <= (_MAX_BARRIER_WORK if is_hard else _TRIVIAL_WORK)
+
+
 def solve(problem: Problem, start: np.ndarray, duals: Array | None, stopping: Stopping) -> Solution:
     """Solve until every gap is certified within `tol`. `max_iter` covers all solvers together."""
     if duals is not None:  # the loss may have changed since
@@ -115,8 +149,8 @@ def _solve_in_turn(
     problem: Problem, start: np.ndarray, duals: Array | None, stopping: Stopping
 ) -> Solution:
     best, spent = None, 0
-    for solver in (solver for takes, solver in SOLVERS if takes(problem)):
-        attempt = solver(problem, start, duals, stopping.after(spent))
+    for solver, max_work in _turns(problem, stopping):
+        attempt = solver(problem, start, duals, stopping.after(spent)._replace(max_work=max_work))
         spent += attempt.iterations
         best = attempt if best is None or attempt.gap <= best.gap else best
         if attempt.status is not Status.STALLED:

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
@@ -16,6 +17,9 @@ from gpulin._solvers.shard import Shard, Summary
 
 Progress: TypeAlias = Callable[[int, float], None]
 """Called with the iterations just done, and the latest gap or loss."""
+
+# A coordinate method's read of a sparse entry, and its update, in the units of `max_work`.
+COST_OF_AN_ENTRY = 40
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,10 @@ class Problem:
         """All the rows, for a solver that needs them in this process."""
         assert isinstance(self.rows, LocalRows)
         return self.rows.state
+
+    @property
+    def smooth(self) -> bool:
+        return self.loss.smooth and self.penalty.smooth
 
     @functools.cached_property
     def summary(self) -> Summary:
@@ -87,6 +95,8 @@ class Stopping(NamedTuple):
     """The relative duality gap that every problem must reach."""
     max_iter: int | None
     progress: Progress
+    max_work: float = math.inf
+    """Multiply-adds of BLAS, or their equal in time, after which a solver reports a stall."""
 
     def after(self, iterations: int) -> "Stopping":
         return self._replace(max_iter=self.max_iter and self.max_iter - iterations)

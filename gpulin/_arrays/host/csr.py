@@ -45,11 +45,14 @@ class HostCsr(HostMatrix):
         self._views: dict[tuple[int, int, bool], Any] = {}
         # Kernels read integers as they are, but know neither half precision nor other byte orders.
         readable = data.dtype.isnative and (data.dtype == self.dtype or data.dtype.kind in "iu")
-        self.kernel_arrays = None
-        if readable and self._is_worth_compiling():
-            # Unsigned indices spare every access Numba's test for a negative one.
-            indexing = (x.view(f"u{x.itemsize}") for x in (self._indices, self._indptr))
-            self.kernel_arrays = tuple(map(read_only, (self._data, *indexing)))
+        # Unsigned indices spare every access Numba's test for a negative one.
+        indexing = (x.view(f"u{x.itemsize}") for x in (self._indices, self._indptr))
+        self._arrays = tuple(map(read_only, (self._data, *indexing))) if readable else None
+        self.kernel_arrays = self._arrays if readable and self._is_worth_compiling() else None
+
+    @property
+    def sequential_arrays(self) -> tuple[np.ndarray, ...] | None:
+        return self._arrays if self._suits_sequential() else None
 
     def row_blocks(self, outputs: int) -> list[tuple[int, int]]:
         """Runs of rows with equal numbers of entries."""

@@ -13,6 +13,9 @@ from gpulin._jit.threads import run_in_threads, spans
 # Below these sizes NumPy is quick enough, and nobody should wait for the compiler.
 MIN_COMPILED_ROWS = 512
 MIN_COMPILED_ENTRIES = 50_000
+# NumPy cannot update a model row by row, so the kernels that do are worth it sooner.
+MIN_SEQUENTIAL_ROWS = 256
+MIN_SEQUENTIAL_ENTRIES = 4000
 
 
 class HostMatrix(Matrix):
@@ -23,6 +26,10 @@ class HostMatrix(Matrix):
     def _is_worth_compiling(self) -> bool:
         large = self.shape[0] >= MIN_COMPILED_ROWS and self.entries >= MIN_COMPILED_ENTRIES
         return large and _jit.available()
+
+    def _suits_sequential(self) -> bool:
+        large = self.shape[0] >= MIN_SEQUENTIAL_ROWS and self.entries >= MIN_SEQUENTIAL_ENTRIES
+        return self._is_worth_compiling() or (large and _jit.available())
 
     def batches(self, order: np.ndarray, size: int) -> Batches:
         return _HostBatches(self, order, size)

@@ -119,7 +119,7 @@ class Panel:
         state, metric, shard = self._state, self._metric, self._problem.shard
         cost = 1 + state.weights.shape[1] / 8  # of a pass, over one with a single output
         self._count, passes, entries, self._sharing_pays = _kernels.run_passes(
-            shard.matrix.kernel_arrays,
+            shard.matrix.sequential_arrays,
             self._loss,
             shard.bias,
             (metric.diagonal, metric.damped, metric.rho, metric.row_norms),

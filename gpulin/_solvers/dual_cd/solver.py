@@ -18,7 +18,7 @@ from gpulin._solvers.certificate import DualPoint, certify
 from gpulin._solvers.dual_cd.metric import Metric
 from gpulin._solvers.dual_cd.panel import MAX_SEPARATE_OUTPUTS, Panel
 from gpulin._solvers.newton.preconditioner import MAX_GRAM_WIDTH
-from gpulin._solvers.problem import Problem, Solution, Stopping
+from gpulin._solvers.problem import COST_OF_AN_ENTRY, Problem, Solution, Stopping
 from gpulin._solvers.rows import LocalRows
 from gpulin._solvers.warm_start import warm_start
 
@@ -32,7 +32,8 @@ _FINEST_FLOAT32_TOL = 1e-6
 def solve_dual_cd(
     problem: Problem, start: np.ndarray, duals: Array | None, stopping: Stopping
 ) -> Solution:
-    backend, tol, budget = problem.backend, stopping.tol, _budget(problem)
+    backend, tol = problem.backend, stopping.tol
+    budget = int(min(_budget(problem), 1 + stopping.max_work / (problem.count * COST_OF_AN_ENTRY)))
     metrics = functools.cache(functools.partial(Metric, problem))
     panels = [Panel(problem, metrics, outputs, stopping, budget) for outputs in _cut(problem)]
     weights = np.empty(start.shape, metrics(0).dtype)

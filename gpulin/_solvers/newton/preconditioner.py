@@ -39,6 +39,11 @@ class GramPlan(NamedTuple):
     """The cost of a build, in steps of conjugate gradients. Infinite if there will be none."""
 
 
+def step_work(problem: Problem) -> float:
+    """Multiply-adds in a step of conjugate gradients, less Python's overhead."""
+    return problem.summary.entries * (_COST_OF_READING_AN_ENTRY + 2 * problem.summary.outputs)
+
+
 def plan_gram(problem: Problem) -> GramPlan:
     summary, is_host = problem.summary, problem.backend.is_host
     outputs = summary.outputs
@@ -51,7 +56,7 @@ def plan_gram(problem: Problem) -> GramPlan:
     separate = (is_host or not problem.penalty.smooth) and outputs * width**2 <= _MAX_GRAM_ELEMENTS
     alike = problem.loss.quadratic and len(summary.total_costs) == 1
     groups = outputs if separate and not alike else 1
-    step = summary.entries * (_COST_OF_READING_AN_ENTRY + 2 * outputs)
+    step = step_work(problem)
     cheap_rows = int(_CHEAP_STEPS * step / (groups * row_cost + 1))
     sample_size = max(_SAMPLE_ROWS_PER_FEATURE * width, 1024, cheap_rows)
     build = min(sample_size, summary.rows) * row_cost + 2 * width**3
@@ -69,7 +74,12 @@ class Preconditioner:
         self._diagonal = self._backend.xp.empty((len(mean_squares), summary.outputs), dtype=dtype)
         self._inverses: list[Array] = []
         self._groups, self._sample_size, self._steps_per_build = plan_gram(problem)
-        self._steps_since_built = _CHEAP_STEPS
+        self._steps_since_built, self._steps_spent = _CHEAP_STEPS, 0.0
+
+    @property
+    def work(self) -> float:
+        """All that builds and steps have cost so far."""
+        return self._steps_spent * (step_work(self._problem) + _CALL_COST / 2)
 
     @property
     def max_steps(self) -> int:
@@ -78,6 +88,7 @@ class Preconditioner:
 
     def record(self, steps: int) -> None:
         self._steps_since_built += steps
+        self._steps_spent += steps + _CHEAP_STEPS  # the gradient and the line search
 
     def update(self, total_curvature: Array, running: np.ndarray) -> None:
         outputs = np.broadcast_to(running, self._diagonal.shape[1])
@@ -88,6 +99,7 @@ class Preconditioner:
         if lacking or self._steps_since_built + 1 >= self._steps_per_build:
             self._build(outputs)
             self._steps_since_built = 0
+            self._steps_spent += self._steps_per_build
         elif not self._inverses:
             # A coupled problem's one sum covers all its outputs.
             share, floor = len(running) / self._diagonal.shape[1], self._penalty.curvature

@@ -77,7 +77,7 @@ def _iterate(
     )
     preconditioner = Preconditioner(problem, rows, penalty, dtype)
     system = ConjugateGradient(problem, rows, penalty, preconditioner, weights)
-    line_search, smooth = LineSearch(problem, rows, penalty), loss.smooth and problem.penalty.smooth
+    line_search, smooth = LineSearch(problem, rows, penalty), problem.smooth
     watch = _StallWatch(problem.count, dtype, smooth)
     gradient, sums = backend.xp.empty_like(weights), backend.from_host(np.zeros((5, problem.count)))
     # A little under `tol`, so that rounding seldom fails the first certificate.
@@ -102,6 +102,7 @@ def _iterate(
         running = ~(gaps <= tolerances)
 
         ended = watch.has_stalled(objectives, gaps, running) or stopping.is_spent(iterations)
+        ended |= preconditioner.work > stopping.max_work
         pausing = _is_worth_shrinking(problem, running)
         if ended or pausing or not running.any():
             solved = penalty.solution(weights)

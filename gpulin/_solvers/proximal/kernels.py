@@ -18,8 +18,8 @@ _copies: "weakref.WeakKeyDictionary[Matrix, tuple[ndarray, ...]]" = weakref.Weak
 def to_csc(matrix: Matrix) -> tuple[ndarray, ...]:
     """Values, rows and starts. SciPy's conversion takes one thread, and wider row numbers."""
     if matrix not in _copies:
-        assert matrix.kernel_arrays
-        csr, (height, width), each = matrix.kernel_arrays, matrix.shape, matrix.backend.map
+        assert matrix.sequential_arrays
+        csr, (height, width), each = matrix.sequential_arrays, matrix.shape, matrix.backend.map
         count = matrix.backend.threads * (1 + (matrix.entries >> 28))  # Ctrl-C waits for a block
         blocks = list(enumerate(spans(height, -(-height // count))))
         places = np.zeros((len(blocks), width), np.int64)
@@ -68,7 +68,7 @@ def descend_features(
     work: ndarray,
     order: ndarray,
     seed: ndarray,
-) -> None:
+) -> int:
     """Lower the penalty plus the loss's quadratic model, over `features` and then the intercept.
 
     `gradient` and `weights`, which is updated, have an element for each of those. `moves` gets the
@@ -91,7 +91,7 @@ def descend_features(
 
     # Until the end, `moves` is times the curvature, and without the `offset` that all rows share.
     offset = -gradient[count] / (bias * total) if free_intercept else 0.0
-    moved = first_error = 0.0
+    moved, first_error, entries = 0.0, 0.0, 0
     size = count + (bias != 0 and not free_intercept)
     for sweep in range(max_sweeps):
         shuffle(order, size, 1, seed)
@@ -101,6 +101,7 @@ def descend_features(
             if index < count:
                 start, stop = starts[features[index]], starts[features[index] + 1]
                 derivative = sparse_dot(values, rows, start, stop, moves)
+                entries += int(np.int64(stop - start)) + 8
             else:
                 derivative = bias * moved
             derivative += gradient[index] + offset * work[0, index]
@@ -123,3 +124,4 @@ def descend_features(
         weights[count] += offset / bias
     for row in range(len(curvature)):
         moves[row] = offset + (moves[row] / curvature[row] if curvature[row] > 0 else 0.0)
+    return entries

@@ -17,7 +17,7 @@ from gpulin._jit import LazyModule
 from gpulin._losses import CertifiedLoss
 from gpulin._penalties import Penalty
 from gpulin._solvers.certificate import DualPoint, certify
-from gpulin._solvers.problem import Problem, Solution, Stopping
+from gpulin._solvers.problem import COST_OF_AN_ENTRY, Problem, Solution, Stopping
 
 # A model is solved until a sweep moves this share of the first, as the next model will differ.
 _FORCING, _MAX_SWEEPS = 0.2, 60
@@ -49,6 +49,7 @@ def solve_proximal(
         stalled |= (
             iterations >= _MAX_STEPS or stopping.is_spent(iterations) or not np.isfinite(gaps).all()
         )
+        stalled |= state.work > stopping.max_work
         if stalled or not running.any():
             weights = state.weights.astype(dtype)
             duals = problem.rows.map(DualPoint, problem.loss, state.duals)
@@ -76,7 +77,7 @@ class _Iterate:
         self._scores, self.duals, self._scratch, self._curvature = np.zeros(
             (4, *shard.targets.shape)
         )
-        self._losses = np.empty((1, problem.count))
+        self._losses, self.work = np.empty((1, problem.count)), 0
         self._seeds = np.arange(start.shape[1], dtype=np.uint64) + np.uint64(problem.seed << 32)
         if start.any():
             shard.scores(self.weights, self._scores)
@@ -117,7 +118,9 @@ class _Iterate:
         old, direction = self.weights[features], np.zeros((len(features), len(self._seeds)))
         self._scratch.fill(0)
         outputs = np.flatnonzero(np.broadcast_to(running, self._seeds.shape)).tolist()
-        problem.backend.map(functools.partial(self._solve_model, old, direction), outputs)
+        reads = problem.backend.map(functools.partial(self._solve_model, old, direction), outputs)
+        others = problem.summary.entries + 10 * (self._scores.size + self.weights.size)
+        self.work += COST_OF_AN_ENTRY * (sum(reads) + others)
 
         penalties = self._penalties(old)
         promised = self._total(self._gradient[features] * direction)
@@ -138,7 +141,8 @@ class _Iterate:
         self._scores += lengths * self._scratch
         return bool((self.weights[features] != old).any())
 
-    def _solve_model(self, weights: np.ndarray, direction: np.ndarray, output: int) -> None:
+    def _solve_model(self, weights: np.ndarray, direction: np.ndarray, output: int) -> int:
+        """Returns the entries read."""
         problem, own = self._problem, weights[:, output]
         gradient = self._gradient[self._features, output]
         violation = np.where(own != 0, np.inf, np.abs(gradient) - problem.penalty.l1)[:-1]
@@ -148,7 +152,7 @@ class _Iterate:
             chosen = np.sort(chosen[np.argpartition(-violation[chosen], room)[:room]])
         chosen = np.append(chosen, len(own) - 1)
         updated, moves = own[chosen], np.empty(len(self._scores))
-        _kernels.descend_features(
+        entries: int = _kernels.descend_features(
             *self._csc,
             prox=self._prox,
             features=self._features[chosen[:-1]],
@@ -166,6 +170,7 @@ class _Iterate:
             seed=self._seeds[output : output + 1],
         )
         direction[chosen, output], self._scratch[:, output] = updated - own[chosen], moves
+        return entries
 
 
 def _prox(ops: Ops, weight: Array, step: Array, l1: Array) -> Array:

@@ -1,0 +1,118 @@
+"""The sweep: every small problem must end certified, and no peer may get as near much sooner."""
+
+import functools
+import sys
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import linear_model, svm
+from sklearn.exceptions import ConvergenceWarning
+
+from bench.options import Options
+from bench.report import duration, print_table
+from bench.sweep_cases import MODELS, Case, all_cases
+
+MAX_SLOWDOWN = 3
+# A peer is as near if it ends within gpulin's default `tol` of gpulin's objective.
+_NEAR = 1e-4
+# Below this, a fit is timed three times and the least counts.
+_SHORT_SECONDS = 0.05
+
+
+class Outcome(NamedTuple):
+    case: Case
+    certified: bool
+    seconds: float
+    slowdown: float
+    """gpulin's time over the fastest peer's, or 1 if none is faster."""
+    peer: str
+
+
+def run(options: Options) -> None:
+    groups: dict[str, list[Outcome]] = defaultdict(list)
+    for case in all_cases():
+        if options.wants(str(case)):
+            groups[case.data].append(outcome := measure(case))
+            print(*outcome, sep=" | ", file=sys.stderr, flush=True)
+    header = ["Data", "Fits", "Certified", f"Over {MAX_SLOWDOWN}x a peer", "Worst", "Slowest fit"]
+    print_table("The sweep", header, (_summary(*group) for group in groups.items()))
+    slow = [x for group in groups.values() for x in group if x.slowdown > MAX_SLOWDOWN]
+    rows = [[x.case, duration(x.seconds), x.peer, f"{x.slowdown:.1f}x"] for x in slow]
+    print_table("Its slow fits", ["Fit", "gpulin", "Fastest peer", "gpulin / peer"], rows)
+
+
+def _summary(data: str, outcomes: list[Outcome]) -> list[Any]:
+    _, certified, seconds, slowdowns, _ = zip(*outcomes, strict=True)
+    slow = sum(x > MAX_SLOWDOWN for x in slowdowns)
+    return [
+        data,
+        len(outcomes),
+        sum(certified),
+        slow,
+        f"{max(slowdowns):.1f}x",
+        duration(max(seconds)),
+    ]
+
+
+def measure(case: Case) -> Outcome:
+    (X, y, weights), model = case.rows, case.estimator(device="cpu")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model.fit(X, y)  # it may compile
+        seconds = _least_seconds(functools.partial(model.fit, X, y))
+    warned = any(issubclass(x.category, ConvergenceWarning | RuntimeWarning) for x in caught)
+    aim, best, winner = case.objective(model) * (1 + _NEAR), seconds, ""
+    # The hinges' own `class_weight` means something else in scikit-learn.
+    given = (X.astype(float), y, weights if case.variant == "class weights" else None)
+    for name, make in _peers(case):
+        # Only a peer that is faster matters, so its search ends at the best time so far.
+        for rung in range(20):
+            peer = make(tol=0.1 * 0.3**rung, max_iter=int(10 * 2.5**rung))
+            with warnings.catch_warnings(action="ignore"):
+                once = _seconds(functools.partial(peer.fit, *given))
+                if once < 2 * best and case.objective(peer) <= aim:
+                    least = _least_seconds(functools.partial(peer.fit, *given))
+                    best, winner = min((best, winner), (least, name))
+                    break
+            if once > best:
+                break
+    certified = model.optimality_gap_ <= model.tol and not warned
+    return Outcome(case, certified, seconds, seconds / best, winner)
+
+
+def _seconds(call: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def _least_seconds(call: Callable[[], Any]) -> float:
+    first = _seconds(call)
+    return first if first > _SHORT_SECONDS else min(first, _seconds(call), _seconds(call))
+
+
+def _peers(case: Case) -> Iterator[tuple[str, Callable[..., Any]]]:
+    """Every solver of scikit-learn that has the same objective."""
+    (loss, l1), (X, y, _) = MODELS[case.model], case.rows
+    intercept, is_dense = case.variant != "no intercept", isinstance(X, np.ndarray)
+    shared: dict[str, Any] = {"fit_intercept": intercept, "random_state": 0}
+    if loss == "squared_error":
+        direct = ["cholesky"] if is_dense or not intercept else []
+        for name in (*direct, "sparse_cg", "lsqr"):
+            make = linear_model.RidgeClassifier
+            yield name, functools.partial(make, 1 / case.C, solver=name, **shared)
+    elif loss == "logistic":
+        names = ["saga"] if l1 else ["lbfgs", "newton-cg", *["newton-cholesky"] * is_dense]
+        # LIBLINEAR has no softmax, and would penalise the intercept.
+        for name in ["liblinear"] * (l1 in (0, 1) and int(y.max()) == 1 and not intercept) + names:
+            make = linear_model.LogisticRegression
+            yield name, functools.partial(make, C=case.C, l1_ratio=l1, solver=name, **shared)
+    else:
+        for dual in (False,) if l1 else (True,) if loss == "hinge" else (True, False):
+            arguments = {"C": case.C, "dual": dual, **shared}
+            name = f"liblinear {'dual' if dual else 'primal'}"
+            yield name, functools.partial(svm.LinearSVC, "l1" if l1 else "l2", loss, **arguments)

@@ -1,0 +1,1 @@
+"""Newton and interior point steps, by factorising the smaller side. `solver.py` describes it."""
