@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
+from gpulin._storage.signals import removed_if_ended
 from gpulin._validation import option
 
 MAX_BYTES = 1 << 32
@@ -43,7 +44,7 @@ def replacing(path: Any) -> Iterator[BinaryIO]:
         raise ValueError(f"{path} is a folder or a device. Give the name of a file.")
     draft = os.path.join(os.path.dirname(target), f".gpulin-{secrets.token_hex(6)}.part")
     try:
-        with open(draft, "x+b") as file:
+        with removed_if_ended(draft), open(draft, "x+b") as file:
             if os.path.exists(target):
                 shutil.copymode(target, draft)
             yield file

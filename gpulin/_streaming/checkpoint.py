@@ -1,4 +1,4 @@
-"""The folder that holds a run's spool and, if it is a checkpoint, where the run stands."""
+"""The files of a run's spool and, in a checkpoint, where the run stands."""
 
 import contextlib
 import dataclasses
@@ -30,24 +30,32 @@ class Progress:
     settings: Any = None
 
 
-def resume(folder: Path, job: Any, settings: Any) -> tuple[ModelRecord, Progress]:
-    model = load(folder / STATE)
+def resume(state: Path, job: Any, settings: Any) -> tuple[ModelRecord, Progress]:
+    model = load(state)
     progress = Progress(**vars(model).pop("progress_"))
     if progress.job != job or progress.settings not in (None, settings):
-        raise ValueError(f"{folder} is the checkpoint of other data or options. Remove it first.")
+        raise ValueError(
+            f"{state.parent} is the checkpoint of other data or options. Remove it first."
+        )
     return ModelRecord.of(model), progress
 
 
 @contextlib.contextmanager
-def workspace(checkpoint: str | Path | None, output: str | Path | None) -> Iterator[Path]:
-    """It is removed at the end, but a checkpoint only if all went well."""
-    if not checkpoint:
+def spool_files(checkpoint: str | Path | None, output: str | Path | None) -> Iterator[list[Any]]:
+    """They are removed at the end, but a checkpoint's only if all went well."""
+    with contextlib.ExitStack() as stack:
+        if checkpoint:
+            folder = stack.enter_context(_folder_until_done(Path(checkpoint)))
+            yield [stack.enter_context(open(folder / name, "a+b")) for name in FILES]
+            return
         # Beside the model, because the system's own temporary folder may be held in memory.
         beside = Path(output).resolve().parent if output else None
-        with tempfile.TemporaryDirectory(prefix=".gpulin-", dir=beside) as temporary:
-            yield Path(temporary)
-        return
-    folder = Path(checkpoint)
+        # They have no names, so the system removes them however the process ends.
+        yield [stack.enter_context(tempfile.TemporaryFile(dir=beside)) for _ in FILES]
+
+
+@contextlib.contextmanager
+def _folder_until_done(folder: Path) -> Iterator[Path]:
     folder.mkdir(exist_ok=True)
     own = [folder / name for name in (*FILES, STATE)] + list(folder.glob(".gpulin-*.part"))
     if any(path not in own for path in folder.iterdir()):

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from gpulin import _validation as rules
 from gpulin._storage.record import ModelRecord, label_array, name_of
-from gpulin._streaming.checkpoint import STATE, Progress, resume, workspace
+from gpulin._streaming.checkpoint import STATE, Progress, resume, spool_files
 from gpulin._streaming.spool import Spool
 from gpulin.io._fields import listing
 
@@ -71,19 +71,24 @@ def fit_stream(
     arguments = {name: str(value) for name, value in record.final.get_params().items()}
     device = arguments.pop("device", None)  # a stopped run may go on elsewhere
     settings = [passes, scale_alpha, arguments]
-    with workspace(checkpoint, output) as folder:
-        if (folder / STATE).exists():
-            record, progress = resume(folder, job, settings)
+    state = Path(checkpoint, STATE) if checkpoint else None
+    with spool_files(checkpoint, output) as (entries, ends):
+        if state and state.exists():
+            record, progress = resume(state, job, settings)
+            spool = Spool(entries, ends, progress.chunk_ends)
             record.final.set_params(device=device)
         else:
-            record, progress = _spool_rows(record, chunks, Spool(folder))
+            spool = Spool(entries, ends)
+            record, progress = _spool_rows(record, chunks, spool)
+            if state:
+                spool.make_durable()
             progress.job, progress.settings = job, settings
             if scale_alpha:
                 record.final.set_params(alpha=1 / progress.chunk_ends[-1])
         saved_at = -np.inf
-        for X, y in _rounds(Spool(folder, progress.chunk_ends), progress, passes, verbose):
-            if checkpoint and time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
-                record.save(folder / STATE, progress=vars(progress))
+        for X, y in _rounds(spool, progress, passes, verbose):
+            if state and time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
+                record.save(state, progress=vars(progress))
                 saved_at = time.monotonic()
             record.final.partial_fit(X, y, classes=np.sort(progress.classes))
         if output:
@@ -125,7 +130,6 @@ def _spool_rows(record: ModelRecord, chunks: Chunks, spool: Spool) -> tuple[Mode
             raise ValueError(f"The rows have labels that the model lacks: {listing(new)}.")
     if not labels or not width:
         raise ValueError("There are no labelled rows to train on.")
-    spool.flush()
 
     if known:
         classes = record.final.classes_

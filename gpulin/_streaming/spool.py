@@ -1,8 +1,7 @@
 """Rows of features on disk, to be read back in a random order with little memory."""
 
+import itertools
 import os
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import scipy.sparse
 
 FILES = ("gpulin-spool.entries", "gpulin-spool.ends")
 _ENTRY = np.dtype([("column", "<i4"), ("value", "<f4")])
+_END = np.dtype("<i8")
 _ENTRIES_IN_A_ROUND = 1 << 21
 _MAX_ROWS_IN_A_ROUND = 1 << 16
 
@@ -21,61 +21,79 @@ class Spool:
     are entries too, with negative columns.
     """
 
-    def __init__(self, folder: Path, chunk_ends: list[int] | None = None) -> None:
-        self._entries, self._ends = (folder / name for name in FILES)
+    def __init__(self, entries: Any, ends: Any, chunk_ends: list[int] | None = None) -> None:
+        """The two open `FILES`, which are emptied unless `chunk_ends` says what they hold."""
+        self._entries, self._ends = entries, ends
         self.chunk_ends = chunk_ends or [0]
         if chunk_ends is None:
-            self._entries.write_bytes(b"")
-            self._ends.write_bytes(bytes(8))
+            entries.truncate(0)
+            ends.truncate(0)
+            ends.write(bytes(_END.itemsize))
+        self._size = entries.seek(0, os.SEEK_END) // _ENTRY.itemsize
 
     def append(self, X: Any, labels: list[list[int]]) -> None:
+        X = scipy.sparse.csr_matrix(X)
         order = np.random.default_rng(len(self.chunk_ends)).permutation(X.shape[0])
-        X, labels = scipy.sparse.csr_matrix(X)[order], [labels[row] for row in order]
-        counts = np.fromiter(map(len, labels), np.int64, len(labels))
-        places, numbers = np.repeat(X.indptr[1:], counts), [~x for row in labels for x in row]
-        entries = np.empty(X.nnz + len(numbers), _ENTRY)
-        entries["column"] = np.insert(X.indices, places, numbers)
-        entries["value"] = np.insert(X.data, places, 1)
-        ends = self._size() + X.indptr[1:] + counts.cumsum()
-        for path, array in ((self._entries, entries), (self._ends, ends.astype("<i8"))):
-            with path.open("ab") as file:
-                file.write(array.data)
+        label_ends = np.cumsum([0, *map(len, labels)])
+        numbers = np.fromiter(itertools.chain.from_iterable(labels), np.int32)
+        parts = (
+            _packed_rows(X.indices, X.data, X.indptr, order),
+            _packed_rows(~numbers, 1, label_ends, order),
+        )
+        self._entries.write(b"".join(itertools.chain.from_iterable(zip(*parts, strict=True))))
+        ends = self._size + np.diff(X.indptr + label_ends)[order].cumsum()
+        self._ends.write(ends.astype(_END).data)
+        self._size = int(ends[-1])
         self.chunk_ends.append(self.chunk_ends[-1] + X.shape[0])
 
-    def flush(self) -> None:
-        for path in (self._entries, self._ends):
-            with path.open("ab") as file:
-                os.fsync(file.fileno())
-
-    def _size(self) -> int:
-        return self._entries.stat().st_size // _ENTRY.itemsize
+    def make_durable(self) -> None:
+        for file in (self._entries, self._ends):
+            file.flush()
+            os.fsync(file.fileno())
 
     @property
     def rounds(self) -> int:
         rows = self.chunk_ends[-1]
-        return min(1 + max(self._size() // _ENTRIES_IN_A_ROUND, rows // _MAX_ROWS_IN_A_ROUND), rows)
+        return min(1 + max(self._size // _ENTRIES_IN_A_ROUND, rows // _MAX_ROWS_IN_A_ROUND), rows)
 
     def read_round(self, number: int, width: int, labels: int) -> tuple[Any, Any]:
         """The features, and a sparse indicator matrix of the labels' numbers."""
-        slices = list(self._slices(number))
-        entries, lengths = (np.concatenate(parts) for parts in zip(*slices, strict=True))
-        indptr, is_label = np.append(0, lengths.cumsum()), entries["column"] < 0
-        before = np.append(0, is_label.cumsum())[indptr]
-        features, marks = entries[~is_label], entries[is_label]
-        X = (features["value"].copy(), features["column"].copy(), indptr - before)
-        y = (marks["value"].copy(), ~marks["column"], before)
-        rows = len(lengths)
+        entries, indptr = self._read_slices(number)
+        is_feature = entries["column"] >= 0
+        marks = np.flatnonzero(~is_feature)
+        before, rows = np.searchsorted(marks, indptr), len(indptr) - 1
+        X = (entries["value"][is_feature], entries["column"][is_feature], indptr - before)
+        y = (entries["value"][marks], ~entries["column"][marks], before)
         return scipy.sparse.csr_matrix(X, (rows, width)), scipy.sparse.csr_matrix(y, (rows, labels))
 
-    def _slices(self, number: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        rounds, bounds = self.rounds, self.chunk_ends
-        with self._entries.open("rb") as entries, self._ends.open("rb") as ends:
-            for chunk in range(len(bounds) - 1):
-                # Turning the slices spreads chunks with fewer rows than there are rounds.
-                size, turn = bounds[chunk + 1] - bounds[chunk], (number + chunk) % rounds
-                first, last = (bounds[chunk] + size * x // rounds for x in (turn, turn + 1))
-                ends.seek(8 * first)
-                indptr = np.frombuffer(ends.read(8 * (last - first + 1)), "<i8")
-                entries.seek(_ENTRY.itemsize * int(indptr[0]))
-                content = entries.read(_ENTRY.itemsize * int(indptr[-1] - indptr[0]))
-                yield np.frombuffer(content, _ENTRY), np.diff(indptr)
+    def _read_slices(self, number: int) -> tuple[np.ndarray, np.ndarray]:
+        rounds, slices = self.rounds, []
+        for chunk, (start, stop) in enumerate(itertools.pairwise(self.chunk_ends)):
+            # Turning the slices spreads chunks with fewer rows than there are rounds.
+            turn = (number + chunk) % rounds
+            first, last = (start + (stop - start) * x // rounds for x in (turn, turn + 1))
+            if first < last:
+                slices.append(_read_into(np.empty(last - first + 1, _END), self._ends, first))
+        indptr = np.concatenate([[0], *(ends[1:] - ends[:-1] for ends in slices)]).cumsum()
+        entries, filled = np.empty(indptr[-1], _ENTRY), 0
+        for ends in slices:
+            start, stop = int(ends[0]), int(ends[-1])
+            filled += len(_read_into(entries[filled:][: stop - start], self._entries, start))
+        return entries, indptr
+
+
+def _packed_rows(
+    columns: np.ndarray, values: Any, indptr: np.ndarray, order: np.ndarray
+) -> list[memoryview]:
+    entries = np.empty(len(columns), _ENTRY)
+    entries["column"], entries["value"] = columns, values
+    view = entries.data
+    bounds = zip(indptr[order].tolist(), indptr[order + 1].tolist(), strict=True)
+    return [view[start:stop] for start, stop in bounds]
+
+
+def _read_into(array: np.ndarray, file: Any, first: int) -> np.ndarray:
+    file.seek(first * array.itemsize)
+    if file.readinto(array.view(np.uint8)) != array.nbytes:
+        raise ValueError(f"{file.name} is cut short. Remove its folder, and train again.")
+    return array
