@@ -12,6 +12,8 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
+from gpulin._arrays.host.memory import MIN_CHECKED_BYTES, require_room
+
 Array: TypeAlias = Any
 """A NumPy or CuPy array or, inside a formula, a stand-in for one."""
 
@@ -134,16 +136,10 @@ class Backend(ABC):
     def require_memory(self, size: int, purpose: str) -> None:
         """Refuse a job before it allocates, because the system may kill it and raise nothing."""
         self.reserved = size
-        if size < 2**26:
-            return
-        free = self.free_bytes(size)
-        if free is not None and size > free:
+        if size >= MIN_CHECKED_BYTES:
             elsewhere = "" if self.is_host else ', or pass device="cpu"'
-            raise MemoryError(
-                f"{purpose} needs about {size / 2**30:,.2f} GiB of memory on {self.name}, where "
-                f"{free / 2**30:,.2f} GiB is free. Use fewer features, classes or rows, or "
-                f"float32 input{elsewhere}."
-            )
+            advice = f"Use fewer features, classes or rows, or float32 input{elsewhere}."
+            require_room(size, self.free_bytes(size), purpose, advice, self.name)
 
 
 class Batches(ABC):

@@ -7,6 +7,7 @@ from typing import Any
 from sklearn.feature_extraction.text import TfidfTransformer
 
 import gpulin
+from gpulin._arrays.host.memory import require_host_memory
 from gpulin._cli.data import Source, refuse_options
 from gpulin.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 
@@ -24,6 +25,8 @@ _SEARCHES: dict[str, Any] = {"svm": gpulin.LinearSVCCV, "logistic": gpulin.Logis
 _STREAMED = {name: MODELS[name] for name in ("sgd", "logistic", "perceptron", "nb")}
 _STREAMED["logistic"] = partial(MODELS["sgd"], "log_loss")
 _STREAMED_HASH_BITS = 20
+# What `TfidfTransformer.fit` holds at once for each feature, used or not.
+_IDF_BYTES = 16
 
 
 def new_classifier(options: Namespace, *, streaming: bool) -> Any:
@@ -54,6 +57,20 @@ def new_vectorizers(options: Namespace, source: Source, *, streaming: bool) -> l
         width = 2 ** (options.hash_bits or _STREAMED_HASH_BITS)
         norm = "l2" if streaming and not on_presence else None
         hashing = HashingVectorizer(**terms, n_features=width, alternate_sign=False, norm=norm)
-        return [hashing] if terms["binary"] else [hashing, TfidfTransformer(sublinear_tf=True)]
+        if terms["binary"]:
+            return [hashing]
+        purpose = f"The idf of {width:,} hashed features"
+        require_host_memory(_IDF_BYTES * width, purpose, "Lower --hash-bits.")
+        return [hashing, TfidfTransformer(sublinear_tf=True)]
     vectorizer = CountVectorizer if on_presence else partial(TfidfVectorizer, sublinear_tf=True)
     return [vectorizer(**terms, min_df=options.min_count or 2)]
+
+
+def fewer_features(options: Namespace, source: Source) -> str:
+    """Which flags would make a model of this file smaller."""
+    if source.is_svmlight:
+        return ""
+    if options.hash_bits or options.stream or options.checkpoint:
+        return "For fewer features, lower --hash-bits."
+    lengths = "--chars" if options.chars else "--ngrams"
+    return f"For fewer features, raise --min-count or lower {lengths}."

@@ -4,6 +4,8 @@ import os
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,13 @@ import gpulin
 from gpulin._arrays import output_backend
 from gpulin._cli.data import Source, checked_labels, distinct_labels, indicator, refuse_options
 from gpulin._cli.evaluate import count_outcomes, format_report
-from gpulin._cli.models import FEATURE_OPTIONS, MODELS, new_classifier, new_vectorizers
+from gpulin._cli.models import (
+    FEATURE_OPTIONS,
+    MODELS,
+    fewer_features,
+    new_classifier,
+    new_vectorizers,
+)
 from gpulin._cli.saved import load_trained, read_for
 from gpulin._storage.container import starts_as_model
 from gpulin._storage.record import ModelRecord, label_array
@@ -75,12 +83,24 @@ def _train_in_memory(options: Namespace) -> tuple[ModelRecord, int]:
     try:
         for step in steps:
             X = step.fit_transform(X)
-        classifier = _fit(classifier, X, y, options)
+        with _advising(fewer_features(options, source)):
+            classifier = _fit(classifier, X, y, options)
     except ValueError as error:
         raise ValueError(f"{source.name}: {error}") from None
     record = ModelRecord(_joined(steps, classifier), source.settled, names)
     record.save(options.output)
     return record, len(y)
+
+
+@contextmanager
+def _advising(advice: str) -> Iterator[None]:
+    """An estimator that lacks memory cannot know which flags made its input."""
+    try:
+        yield
+    except MemoryError as error:
+        if "(--" in str(error):
+            raise
+        raise MemoryError(f"{str(error).rstrip('.') or 'out of memory'}. {advice}") from None
 
 
 def _fit(classifier: Any, X: Any, y: np.ndarray, options: Namespace) -> Any:
@@ -110,22 +130,23 @@ def _train_streaming(options: Namespace) -> tuple[ModelRecord, int]:
         if not hasattr(start.final, "partial_fit"):
             raise ValueError(f"{options.start} cannot be updated. Train it with --stream.")
         start.final.set_params(device=options.device)
-        chunks = read_for(start, options.data, options, chunk_rows=CHUNK_ROWS)
+        chunks, advice = read_for(start, options.data, options, chunk_rows=CHUNK_ROWS), ""
     else:
         classifier, source = new_classifier(options, streaming=True), Source(options.data, options)
         steps = new_vectorizers(options, source, streaming=True)
         start = ModelRecord(_joined(steps, classifier), source.settled)
-        chunks = source.read(chunk_rows=CHUNK_ROWS)
-    return fit_stream(
-        start,
-        checked_labels(chunks, options, start.names),
-        epochs=options.epochs,
-        scale_alpha=not options.start and isinstance(start.final, gpulin.SGDClassifier),
-        output=options.output,
-        checkpoint=options.checkpoint,
-        job=_describe_job(options),
-        verbose=sys.stderr.isatty(),
-    )
+        chunks, advice = source.read(chunk_rows=CHUNK_ROWS), fewer_features(options, source)
+    with _advising(advice):
+        return fit_stream(
+            start,
+            checked_labels(chunks, options, start.names),
+            epochs=options.epochs,
+            scale_alpha=not options.start and isinstance(start.final, gpulin.SGDClassifier),
+            output=options.output,
+            checkpoint=options.checkpoint,
+            job=_describe_job(options),
+            verbose=sys.stderr.isatty(),
+        )
 
 
 def _describe_job(options: Namespace) -> dict[str, Any]:

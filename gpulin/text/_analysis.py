@@ -20,6 +20,7 @@ from gpulin.text._corpus import (
     measure,
     read_each,
 )
+from gpulin.text._long_ngrams import within_memory
 from gpulin.text._splitter import TOKEN_PATTERNS, Splitter, encode_tokens
 from gpulin.text._term_table import encode
 
@@ -96,7 +97,7 @@ def _require_text(vectorizer: Any, document: Any) -> None:
 
 
 def open_corpus(
-    vectorizer: Any, documents: Any, dtype: np.dtype
+    vectorizer: Any, documents: Any, dtype: np.dtype, *, learning: bool = False
 ) -> EncodedCorpus | Iterator[Iterable[Any]]:
     """The corpus for the kernels if they can take it, and else each document's terms."""
     check_corpus(documents)
@@ -110,9 +111,10 @@ def open_corpus(
             splitter = Splitter(
                 vectorizer.analyzer, pattern, vectorizer.ngram_range, stop_words or ()
             )
+            documents = within_memory(vectorizer, documents, learning=learning)
             encoded = read_each(_encoder(vectorizer), documents, are_files)
             return EncodedCorpus(encoded, splitter, thread_count(vectorizer.n_jobs), dtype)
-    return read_each(analyse, documents, are_files)
+    return read_each(analyse, within_memory(vectorizer, documents, learning=learning), are_files)
 
 
 def _has_compiled_form(vectorizer: Any, pattern: str | None) -> bool:

@@ -45,7 +45,7 @@ class KeepsVocabulary:
         self, documents: Any, dtype: np.dtype, pruning: Pruning
     ) -> tuple[CsrParts, np.ndarray]:
         """The counts, and how many rows have each term."""
-        corpus = open_corpus(self, documents, dtype)
+        corpus = open_corpus(self, documents, dtype, learning=True)
         if isinstance(corpus, _compiled.EncodedCorpus):
             counts, self._index, frequencies = _compiled.learn(corpus, pruning)
         else:

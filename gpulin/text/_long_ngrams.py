@@ -1,0 +1,79 @@
+"""The memory that long n-grams take, which grows with the cube of a document's length."""
+
+from collections.abc import Iterable, Iterator
+from numbers import Integral
+from typing import Any
+
+from gpulin._arrays.host.memory import MIN_CHECKED_BYTES, free_host_bytes, require_room
+from gpulin._validation import option
+from gpulin.text._corpus import TOKEN_LISTS
+
+# From this many words or characters, an n-gram seldom occurs twice.
+_LONG = {"word": 8, "char": 40, "char_wb": 40}
+# Besides its letters, for a term's span, hash, slot, counts and sort key.
+_BYTES_OF_A_TERM = 100
+# A table that doubles holds its old letters and twice that room at once.
+_COPIES_OF_A_LETTER = 3
+_CHARACTERS_READ_AHEAD = 1 << 22
+
+
+def within_memory(vectorizer: Any, documents: Iterable[Any], *, learning: bool) -> Iterable[Any]:
+    """The same documents, unless their n-grams cannot fit. A fit keeps all documents' terms."""
+    analyzer, lengths = vectorizer.analyzer, vectorizer.ngram_range
+    if callable(analyzer) or analyzer not in _LONG or vectorizer.input != "content":
+        return documents
+    if not all(isinstance(n, Integral) for n in lengths) or lengths[1] < _LONG[analyzer]:
+        return documents
+    return _checked(documents, analyzer, int(lengths[0]), int(lengths[1]), learning)
+
+
+def _checked(
+    documents: Iterable[Any], analyzer: str, low: int, high: int, learning: bool
+) -> Iterator[Any]:
+    flag = option("ngram_range", flag="ngrams" if analyzer == "word" else "chars")
+    purpose, advice = f"Taking n-grams of lengths up to {high:,}", f"Lower {flag}."
+    seen, ahead, characters, needed, free = set[int](), [], 0, 0, None
+    for document in documents:
+        text, is_text = _as_text(document), isinstance(document, str | bytes)
+        if learning and hash(text) not in seen:
+            seen.add(hash(text))
+            needed += _bytes_of(text, analyzer, max(low, _LONG[analyzer]), high, True)
+        elif not learning:
+            needed = max(needed, _bytes_of(text, analyzer, low, high, False))
+        if free is None and needed >= MIN_CHECKED_BYTES:
+            free = free_host_bytes()
+        ahead.append(document)
+        characters += 1 + len(text)
+        # Anything but text may be changed or closed by reading past it.
+        if characters >= _CHARACTERS_READ_AHEAD or not is_text:
+            require_room(needed, free, purpose, advice)
+            yield from ahead
+            ahead, characters = [], 0
+    require_room(needed, free, purpose, advice)
+    yield from ahead
+
+
+def _as_text(document: Any) -> str | bytes:
+    if isinstance(document, TOKEN_LISTS) and getattr(document, "ndim", None) != 0:
+        return " ".join(map(str, document))
+    return document if isinstance(document, str | bytes) else ""
+
+
+def _bytes_of(text: str | bytes, analyzer: str, low: int, high: int, kept: bool) -> int:
+    if analyzer == "word":
+        runs = [len(text.split())]
+    else:
+        runs = [len(text)] if analyzer == "char" else [len(word) + 2 for word in text.split()]
+    terms = units = 0
+    for run in runs:
+        if (last := min(high, run)) >= low:
+            # A run has `run + 1 - n` n-grams of each length n.
+            lengths = (low + last) * (last - low + 1) // 2
+            terms += (run + 1) * (last - low + 1) - lengths
+            units += (run + 1) * lengths - (_sum_of_squares(last) - _sum_of_squares(low - 1))
+    letters = units * len(text) // max(sum(runs), 1)
+    return _BYTES_OF_A_TERM * terms + kept * _COPIES_OF_A_LETTER * letters
+
+
+def _sum_of_squares(n: int) -> int:
+    return n * (n + 1) * (2 * n + 1) // 6

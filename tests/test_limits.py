@@ -1,0 +1,147 @@
+"""Limits on memory, and signals."""
+
+import os
+import signal
+import sys
+
+import numpy as np
+import pytest
+from sklearn.feature_extraction.text import CountVectorizer
+
+import gpulin
+from gpulin._arrays.host import memory
+from gpulin.text import _long_ngrams
+from tests.support import run_python
+from tests.test_command_line import cli  # noqa: F401
+
+GIB = 2**30
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs ulimit and /proc")
+
+
+@pytest.fixture
+def system(tmp_path, monkeypatch):
+    """Describe a machine with 64 GiB free, by its files."""
+
+    def describe(files):
+        for name, content in {"meminfo": f"MemAvailable: {64 * 2**20} kB\n", **files}.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(str(content).replace("HERE", str(tmp_path)) + "\n")
+
+    monkeypatch.setattr(memory, "_PROC", tmp_path)
+    return describe
+
+
+V2 = "30 24 0:26 / HERE/cg rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate"
+V1 = "31 24 0:27 {} HERE/{} rw - cgroup cgroup rw,{}"
+MACHINES = {
+    "no container": ({}, 64),
+    "version 2, limited further out": (
+        {
+            "self/cgroup": "0::/jobs/7/step",
+            "self/mountinfo": V2,
+            "cg/jobs/7/step/memory.max": "max",
+            "cg/jobs/7/memory.max": 8 * GIB,
+            "cg/jobs/7/memory.stat": f"anon_thp 0\nanon {GIB}\nfile {6 * GIB}",
+            "cg/jobs/memory.max": 20 * GIB,
+            "cg/jobs/8/memory.max": GIB,
+        },
+        7,
+    ),
+    "version 2, in a namespace": (
+        {"self/cgroup": "0::/", "self/mountinfo": V2, "cg/memory.max": 2 * GIB},
+        2,
+    ),
+    "version 1, of which a part is mounted": (
+        {
+            "self/cgroup": "5:cpu,cpuacct:/other\n4:memory:/docker/a/inner\n0::/",
+            "self/mountinfo": "\n".join(
+                [V1.format("/", "cpu", "cpu,cpuacct"), V1.format("/docker/a", "mem", "memory"), V2]
+            ),
+            "mem/memory.limit_in_bytes": 2**63 - 4096,
+            "mem/inner/memory.limit_in_bytes": 5 * GIB,
+            "mem/inner/memory.stat": f"rss 0\ntotal_rss {2 * GIB}",
+        },
+        3,
+    ),
+}
+
+
+@pytest.mark.parametrize(("files", "free"), MACHINES.values(), ids=MACHINES)
+def test_a_containers_limit_counts(system, files, free):
+    system(files)
+    assert memory.free_host_bytes() == free * GIB
+
+
+@pytest.fixture(params=[("RLIMIT_AS", "VmSize"), ("RLIMIT_DATA", "VmData")], ids=["-v", "-d"])
+def one_more_gib(request):
+    import resource
+
+    kind = getattr(resource, request.param[0])
+    before = resource.getrlimit(kind)
+    with open("/proc/self/status") as status:
+        taken = 1024 * int(status.read().partition(request.param[1] + ":")[2].split()[0])
+    resource.setrlimit(kind, (taken + GIB, before[1]))
+    yield
+    resource.setrlimit(kind, before)
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("options", "flag"),
+    [
+        ("--hash-bits 28", "--hash-bits"),
+        ("--ngrams 1000", "--ngrams"),
+        ("--ngrams 20000 --model nb", "--ngrams"),
+    ],
+)
+def test_what_exceeds_ulimit_is_refused_by_its_flag(cli, tmp_path, one_more_gib, options, flag):  # noqa: F811
+    words = np.random.default_rng(0).integers(10**4, 10**5, (20, 1000))
+    rows = (f"__label__{i % 2} {' '.join(map(str, row))}\n" for i, row in enumerate(words))
+    (tmp_path / "long.txt").write_text("".join(rows))
+    error = cli(f"train long.txt -o m {options}", status=1).err
+    assert "needs about" in error
+    assert flag in error
+
+
+def test_a_fit_that_lacks_memory_names_the_flags_for_features(cli, system, monkeypatch):  # noqa: F811
+    system({"meminfo": "MemAvailable: 1024 kB"})
+    assert "lower --hash-bits" in cli("train train.csv -o m --stream", status=1).err
+    monkeypatch.setattr("gpulin._arrays.interface.MIN_CHECKED_BYTES", 0)
+    system({"meminfo": "MemAvailable: 1 kB"})
+    assert "raise --min-count or lower --chars" in cli("train train.csv -o m --chars", status=1).err
+
+
+@pytest.mark.parametrize(("analyzer", "text"), [("word", "abc " * 30), ("char", "abcdef" * 20)])
+def test_the_size_of_ngrams_is_that_of_scikit_learns(analyzer, text):
+    terms = CountVectorizer(analyzer=analyzer, ngram_range=(5, 60)).build_analyzer()(text)
+    letters = sum(len(term) + (analyzer == "word") for term in terms)
+    assert _long_ngrams._bytes_of(text, analyzer, 5, 60, True) == 100 * len(terms) + 3 * letters
+
+
+def test_one_documents_ngrams_must_fit_to_be_hashed(system):
+    system({"meminfo": f"MemAvailable: {2**20} kB"})
+    vectorizer = gpulin.text.HashingVectorizer(analyzer="char", ngram_range=(1, 5000))
+    assert vectorizer.transform(iter(["short"] * 3)).shape[0] == 3
+    with pytest.raises(MemoryError, match=r"ngram_range= \(--chars\)"):
+        vectorizer.transform(["short", "long" * 5000])
+
+
+@linux_only
+def test_a_signal_leaves_neither_a_spool_nor_half_a_model(tmp_path):
+    code = f"""
+        import os, signal, zipfile, gpulin
+        from gpulin._streaming import fit_stream
+        def die(*_, **__):
+            os.kill(os.getpid(), signal.SIGHUP)
+            os.kill(os.getpid(), signal.SIGTERM)
+        def ending(owner, name):
+            if not os.fork():
+                setattr(owner, name, die)
+                chunks = [([[0], [1]], [0, 1])]
+                fit_stream(gpulin.Perceptron(), chunks, output={str(tmp_path / "m")!r})
+            return os.waitstatus_to_exitcode(os.wait()[1])
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # as under nohup
+        print(ending(gpulin.Perceptron, "partial_fit"), ending(zipfile.ZipFile, "writestr"))
+    """
+    assert run_python(code).split() == [str(-signal.SIGTERM)] * 2
+    assert not os.listdir(tmp_path)
