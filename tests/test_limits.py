@@ -3,15 +3,18 @@
 import os
 import signal
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse
+from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
 
 import gpulin
 from gpulin._arrays.host import memory
 from gpulin.text import _long_ngrams
-from tests.support import run_python
+from tests.support import assert_same_model, blobs, run_python
 from tests.test_command_line import cli  # noqa: F401
 
 GIB = 2**30
@@ -105,7 +108,7 @@ def test_what_exceeds_ulimit_is_refused_by_its_flag(cli, tmp_path, one_more_gib,
 
 def test_a_fit_that_lacks_memory_names_the_flags_for_features(cli, system, monkeypatch):  # noqa: F811
     system({"meminfo": "MemAvailable: 1024 kB"})
-    assert "lower --hash-bits" in cli("train train.csv -o m --stream", status=1).err
+    assert "lower --hash-bits" in cli("train train.csv -o m --stream --model nb", status=1).err
     monkeypatch.setattr("gpulin._arrays.interface.MIN_CHECKED_BYTES", 0)
     system({"meminfo": "MemAvailable: 1 kB"})
     assert "raise --min-count or lower --chars" in cli("train train.csv -o m --chars", status=1).err
@@ -145,3 +148,93 @@ def test_a_signal_leaves_neither_a_spool_nor_half_a_model(tmp_path):
     """
     assert run_python(code).split() == [str(-signal.SIGTERM)] * 2
     assert not os.listdir(tmp_path)
+
+
+WIDTH = 2**18
+
+
+def spread_out(X):
+    """The same rows, with their features far apart."""
+    X, used = scipy.sparse.csr_array(X), np.linspace(3, WIDTH - 1, X.shape[1]).astype(np.int32)
+    return scipy.sparse.csr_array((X.data, used[X.indices], X.indptr), (X.shape[0], WIDTH)), used
+
+
+def assert_spread_out(wide, narrow, used):
+    expected = np.zeros((*narrow.coef_.shape[:-1], WIDTH))
+    expected[..., used] = narrow.coef_
+    assert np.array_equal(wide.coef_, expected)
+    assert np.array_equal(wide.intercept_, narrow.intercept_)
+    assert wide.n_features_in_ == WIDTH
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        gpulin.LinearSVC(warm_start=True),
+        gpulin.LogisticRegression(l1_ratio=1),
+        gpulin.Ridge(),
+        gpulin.RidgeCV([0.1, 10], cv=2, scoring="neg_max_error"),
+        gpulin.SGDClassifier(random_state=0, average=True, warm_start=True),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_unused_features_change_nothing(model):
+    X, y = blobs(classes=3)
+    wide, used = spread_out(X)
+    found, expected = clone(model), clone(model)
+    for _ in range(2):
+        assert_spread_out(found.fit(wide, y), expected.fit(scipy.sparse.csr_array(X), y), used)
+
+
+def test_a_development_set_may_have_features_that_training_lacks():
+    X, y = blobs()
+    X[:40, 2] = 0
+    narrow, (wide, used) = scipy.sparse.csr_array(X), spread_out(X)
+    found, expected = (
+        gpulin.LogisticRegressionCV([0.1, 1], cv=(x[40:], y[40:]), scoring="neg_log_loss").fit(
+            x[:40], y[:40]
+        )
+        for x in (wide, narrow)
+    )
+    assert_spread_out(found, expected, used)
+    assert np.array_equal(found.validation_scores_, expected.validation_scores_)
+
+
+def test_partial_fit_keeps_the_features_that_a_chunk_lacks():
+    X, y = blobs()
+    X[:, 4] += 50
+    X[40:, [1, 4]] = 0
+    narrow, (wide, used) = scipy.sparse.csr_array(X), spread_out(X)
+    found, expected = (gpulin.SGDClassifier(random_state=0, average=True) for _ in range(2))
+    for rows in (slice(40), slice(40, 60), slice(60)):
+        found.partial_fit(wide[rows], y[rows], [0, 1])
+        assert_spread_out(found, expected.partial_fit(narrow[rows], y[rows], [0, 1]), used)
+
+
+def test_a_file_leaves_out_the_zeros_of_a_large_array(tmp_path, monkeypatch):
+    monkeypatch.setattr("gpulin._storage.values.MIN_SPARSE_BYTES", WIDTH)
+    X, y = blobs(classes=3)
+    model, path = gpulin.Perceptron(average=True).fit(spread_out(X)[0], y), tmp_path / "m"
+    gpulin.save(model, path)
+    assert path.stat().st_size < 10_000
+    assert_same_model(gpulin.load(path), model)
+    with pytest.raises(ValueError, match="above the limit"):
+        gpulin.load(path, max_bytes=WIDTH)
+
+
+@linux_only
+def test_unused_features_take_no_memory(cli, tmp_path):  # noqa: F811
+    def peak():
+        return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+
+    (tmp_path / "wide.svm").write_text("1 1:1 30000000:1\n0 2:1\n1 30000000:2\n0 2:1 3:1\n")
+    cli("train train.csv -o m --hash-bits 10")  # loads what the others need
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = peak()
+    assert "'30000000'" in cli("train wide.svm -o m").out + cli("inspect m").out
+    assert cli("predict m wide.svm").out.split() == ["1", "0", "1", "0"]
+    cli("train wide.svm -o m --stream --epochs 1")
+    cli("train wide.svm -o m --from m --epochs 1")
+    cli("train train.csv -o m --hash-bits 25 --test train.csv")
+    assert peak() - before < 60e6
+    assert (tmp_path / "m").stat().st_size < 1e6

@@ -221,7 +221,7 @@ def holding(name="LinearSVC", **state):
 @pytest.mark.parametrize(
     ("document", "array", "message"),
     [
-        ({"version": 2}, b"", "format version 2.*Upgrade"),
+        ({"version": 3}, b"", "format version 3.*Upgrade"),
         (holding("os.system"), b"", "does not know"),
         (holding(predict=1), b"", "unknown attribute"),
         (holding(coef_={"code": "x"}), b"", "unknown form"),

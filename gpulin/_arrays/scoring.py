@@ -10,6 +10,7 @@ from gpulin._arrays.checks import unscorable
 from gpulin._arrays.devices import choose_backend
 from gpulin._arrays.intake import Features
 from gpulin._arrays.interface import Array, Backend, CsrParts
+from gpulin._arrays.unused import narrowed, used_features
 from gpulin._jit.threads import spans
 
 # Multiply-adds, below which setting up threads takes longer than the product.
@@ -52,6 +53,12 @@ def score_rows(
 
     work *= outputs >= _MIN_OUTPUTS_FOR_AN_UPLOAD
     backend = choose_backend(device, features, work, n_jobs, scoring=True)
+
+    # A product would convert or copy every weight.
+    if backend.is_host and (weights.dtype != dtype or not weights.flags.c_contiguous):
+        used = used_features(features, outputs)
+        if used is not None:
+            features, weights = narrowed(features, used), weights[used]
 
     def answer(run: Features) -> Array:
         xp, size = backend.xp, run.shape[0] * outputs * dtype.itemsize

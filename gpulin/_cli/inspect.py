@@ -8,6 +8,7 @@ import sklearn
 from sklearn.pipeline import Pipeline
 
 import gpulin
+from gpulin._arrays.unused import nonzero_rows
 from gpulin._storage.record import ModelRecord
 
 _MAX_LISTED_CLASSES = 100
@@ -35,7 +36,7 @@ def _facts(final: Any, names: list[str], reading: dict[str, Any]) -> dict[str, A
     linear = getattr(final, "estimator_", final)
     linear = linear[-1] if isinstance(linear, Pipeline) else linear
     if hasattr(linear, "coef_"):
-        used = np.count_nonzero(np.atleast_2d(linear.coef_).any(axis=0))
+        used = len(nonzero_rows(linear.coef_.T))
         facts["Features"] = f"{linear.coef_.shape[-1]:,}, of which {used:,} have a weight"
         facts["Trained on"] = getattr(linear, "device_", "an unknown device")
     for title, owner, name in (
@@ -57,7 +58,8 @@ def _facts(final: Any, names: list[str], reading: dict[str, Any]) -> dict[str, A
 def _print_top_features(model: Any, names: list[str], reading: dict[str, Any], count: int) -> None:
     indices = None
     if "zero_based" in reading:  # name features as the file does
-        indices = np.arange(model.n_features_in_) + (not reading["zero_based"])
+        first = int(not reading["zero_based"])
+        indices = range(first, first + model.n_features_in_)
     try:
         top = gpulin.text.top_features(model, count, feature_names=indices)
     except ValueError:  # hashed features have no names

@@ -4,10 +4,13 @@ from argparse import Namespace
 from functools import partial
 from typing import Any
 
+import scipy.sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
 import gpulin
-from gpulin._arrays.host.memory import require_host_memory
+from gpulin._arrays import read_features
+from gpulin._arrays.host.memory import require_address_space, require_host_memory
+from gpulin._arrays.unused import narrowed, used_features, widened
 from gpulin._cli.data import Source, refuse_options
 from gpulin.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 
@@ -27,6 +30,7 @@ _STREAMED["logistic"] = partial(MODELS["sgd"], "log_loss")
 _STREAMED_HASH_BITS = 20
 # What `TfidfTransformer.fit` holds at once for each feature, used or not.
 _IDF_BYTES = 16
+_MAX_FULL_IDF_FEATURES = 1 << 24
 
 
 def new_classifier(options: Namespace, *, streaming: bool) -> Any:
@@ -57,13 +61,26 @@ def new_vectorizers(options: Namespace, source: Source, *, streaming: bool) -> l
         width = 2 ** (options.hash_bits or _STREAMED_HASH_BITS)
         norm = "l2" if streaming and not on_presence else None
         hashing = HashingVectorizer(**terms, n_features=width, alternate_sign=False, norm=norm)
-        if terms["binary"]:
-            return [hashing]
-        purpose = f"The idf of {width:,} hashed features"
-        require_host_memory(_IDF_BYTES * width, purpose, "Lower --hash-bits.")
-        return [hashing, TfidfTransformer(sublinear_tf=True)]
+        # A weight and an idf for each feature. A stream holds a model twice, with its step sizes.
+        size = (24 if streaming else 8) * width
+        require_address_space(size, f"A model of {width:,} features", "Lower --hash-bits.")
+        return [hashing] if terms["binary"] else [hashing, TfidfTransformer(sublinear_tf=True)]
     vectorizer = CountVectorizer if on_presence else partial(TfidfVectorizer, sublinear_tf=True)
     return [vectorizer(**terms, min_df=options.min_count or 2)]
+
+
+def fit_transform(step: Any, X: Any) -> Any:
+    """In a very wide hash, terms that no row has get no idf, as they would get no column."""
+    if isinstance(step, TfidfTransformer):
+        features, width = read_features(X), X.shape[1]
+        if width > _MAX_FULL_IDF_FEATURES and (used := used_features(features, 1)) is not None:
+            parts = narrowed(features, used).values
+            step.fit(scipy.sparse.csr_array(parts[:3], parts.shape))
+            step.idf_, step.n_features_in_ = widened(step.idf_, used, width), width
+            return step.transform(X)
+        purpose = f"The idf of {width:,} hashed features"
+        require_host_memory(_IDF_BYTES * width, purpose, "Lower --hash-bits.")
+    return step.fit_transform(X)
 
 
 def fewer_features(options: Namespace, source: Source) -> str:

@@ -21,6 +21,7 @@ from gpulin._cli.models import (
     FEATURE_OPTIONS,
     MODELS,
     fewer_features,
+    fit_transform,
     new_classifier,
     new_vectorizers,
 )
@@ -82,7 +83,7 @@ def _train_in_memory(options: Namespace) -> tuple[ModelRecord, int]:
     X = tqdm(X, unit=" rows", disable=None, leave=False) if steps else X
     try:
         for step in steps:
-            X = step.fit_transform(X)
+            X = fit_transform(step, X)
         with _advising(fewer_features(options, source)):
             classifier = _fit(classifier, X, y, options)
     except ValueError as error:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,6 +24,8 @@ from gpulin._arrays import (
     to_numpy,
     together,
 )
+from gpulin._arrays.host.memory import require_address_space
+from gpulin._arrays.unused import narrowed, nonzero_rows, used_features, widened
 from gpulin._estimators.labels import Labels, label_array, read_labels
 from gpulin._estimators.on_dask import lazy_on_dask, read_chunks, score_chunks
 from gpulin._estimators.training_set import Part, Placement, TrainingSet
@@ -41,6 +44,7 @@ class LinearModel(Stateful, BaseEstimator):
         "n_jobs": rules.NONE | rules.NON_ZERO,
     }
     _arrays_in_fit: ClassVar[tuple[int, int]]
+    _unused_weights_are_zero: ClassVar[bool] = True
 
     fit_intercept: bool
     class_weight: Any = None
@@ -110,6 +114,47 @@ class LinearModel(Stateful, BaseEstimator):
         self.device_ = ", ".join(sorted(set(devices)))
         with data.parts.backend.active():
             yield data._replace(dtype=np.result_type(*set(dtypes)))
+
+    @contextmanager
+    def _on_used_features(
+        self, data: TrainingSet, *held_out: Features, resume: bool = False
+    ) -> Iterator[tuple[TrainingSet, np.ndarray | None]]:
+        """Train without the features that nothing has, if they are most. Also gives the others."""
+        (rows, width), outputs = data.shape, data.targets.outputs
+        resume = hasattr(self, "coef_") and (resume or self.warm_start)
+        fits = not resume or self.coef_.shape[-1] == width
+        if not (isinstance(data.parts, LocalRows) and fits and self._unused_weights_are_zero):
+            yield data, None
+            return
+        part, found = data.parts.state, []
+        for features in (part.features, *held_out):
+            if (own := used_features(features, outputs)) is None:
+                yield data, None
+                return
+            found.append(own)
+        require_address_space(
+            width * self._bytes_of_a_feature(outputs * part.features.dtype.itemsize),
+            f"Fitting {width:,} features x {outputs:,} classes on {rows:,} rows",
+            "Use fewer features or classes.",
+        )
+        used = np.unique(np.concatenate(found + (self._known_features() if resume else [])))
+        if resume:
+            self._narrow(used)
+        part = replace(part, features=narrowed(part.features, used))
+        yield data._replace(parts=LocalRows(part), shape=part.features.shape), used
+        self._widen(used, width)
+
+    def _bytes_of_a_feature(self, in_coef: int) -> int:
+        return in_coef
+
+    def _known_features(self) -> list[np.ndarray]:
+        return [nonzero_rows(self.coef_.T)]
+
+    def _narrow(self, used: np.ndarray) -> None:
+        self.coef_ = self.coef_.T[used].T
+
+    def _widen(self, used: np.ndarray, width: int) -> None:
+        self.coef_ = widened(self.coef_.T, used, width).T
 
     def _starting_weights(self, data: TrainingSet, bias: float) -> np.ndarray:
         """(d + 1, k): zeros, or under `warm_start` the fitted model."""

@@ -73,7 +73,11 @@ class CertifiedModel(LinearModel):
             data = draft._read_training_set(X, y, sample_weight, on_dask=self._trains_on_dask)
             data.require_classes(self.class_weight, 2)
             blocks = isinstance(data.parts, LocalRows) and self._loss(data.targets).coupled
-            with draft._on_device(data, in_blocks=blocks) as data, draft._stopping() as stopping:
+            with (
+                draft._on_used_features(data) as (data, _),
+                draft._on_device(data, in_blocks=blocks) as data,
+                draft._stopping() as stopping,
+            ):
                 draft._train(data, stopping)
         return self
 

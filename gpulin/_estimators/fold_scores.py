@@ -28,6 +28,8 @@ class FoldScorer:
 
     def __init__(self, model: Any, targets: Any, scoring: Any) -> None:
         self._model, self._targets = model, targets
+        self.used_features: np.ndarray | None = None
+        """Those that the weights are for, if not all."""
         self._metric = self._scorer = None
         self._is_named = isinstance(scoring, str)
         if callable(scoring):
@@ -88,6 +90,8 @@ class FoldScorer:
         assert self._scorer is not None
         model = copy.copy(self._model)
         model._store(np.ascontiguousarray(weights), model._bias(), self._targets)
+        if self.used_features is not None:
+            model._widen(self.used_features, model.n_features_in_)
         parameters = inspect.signature(self._scorer).parameters.values()
         if given and not any(
             x.name == "sample_weight" or x.kind == x.VAR_KEYWORD for x in parameters

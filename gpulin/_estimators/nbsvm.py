@@ -93,7 +93,7 @@ class NBSVM(LinearSVC):
         "alpha": rules.POSITIVE,
         "beta": rules.SHARE,
     }
-    _trains_on_dask = False
+    _trains_on_dask = _unused_weights_are_zero = False
     penalty = "l2"
     alpha: float
     beta: float

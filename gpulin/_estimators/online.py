@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from gpulin import _validation as rules
 from gpulin._arrays import is_dask, to_numpy
+from gpulin._arrays.unused import nonzero_rows, widened
 from gpulin._estimators.base import LinearClassifier
 from gpulin._estimators.labels import Labels
 from gpulin._estimators.progress import progress_bar
@@ -49,7 +50,8 @@ class OnlineClassifier(LinearClassifier):
     n_iter_no_change: int
     random_state: Any
     t_: float
-    _scale: tuple[Any, ...] | None
+    _scale: tuple[Any, ...] | None = None
+    _unaveraged_weights: np.ndarray | None = None
 
     def _update_rule(self) -> UpdateRule:
         raise NotImplementedError
@@ -72,7 +74,8 @@ class OnlineClassifier(LinearClassifier):
                 )
             data = draft._read_training_set(X, y, sample_weight)
             data.require_classes(self.class_weight, 1)
-            status = draft._train(data, self.max_iter or 1000, resume=False)
+            with draft._on_used_features(data) as (data, _):
+                status = draft._train(data, self.max_iter or 1000, resume=False)
             if status is Status.OUT_OF_ITERATIONS and self.tol is not None:
                 rules.warn(
                     f"{type(self).__name__} had not reached a plateau after {draft.n_iter_} "
@@ -95,8 +98,37 @@ class OnlineClassifier(LinearClassifier):
                     'partial_fit cannot know what class_weight="balanced" means for all the data. '
                     "Pass a dict, such as one from sklearn.utils.compute_class_weight."
                 )
-            draft._train(draft._read_more(X, y, classes, sample_weight), 1, hasattr(self, "coef_"))
+            data = draft._read_more(X, y, classes, sample_weight)
+            with draft._on_used_features(data, resume=True) as (data, _):
+                draft._train(data, 1, hasattr(self, "coef_"))
         return self
+
+    def _bytes_of_a_feature(self, in_coef: int) -> int:
+        return in_coef * (2 if self.average else 1) + 8  # and its mean square
+
+    def _known_features(self) -> list[np.ndarray]:
+        known = super()._known_features()
+        if self._unaveraged_weights is not None:
+            known.append(nonzero_rows(self._unaveraged_weights[:-1]))
+        if self._scale is not None:
+            known += [nonzero_rows(self._scale[0]), *self._scale[3:4]]
+        return known
+
+    def _narrow(self, used: np.ndarray) -> None:
+        super()._narrow(used)
+        if self._unaveraged_weights is not None:
+            self._unaveraged_weights = self._unaveraged_weights[np.append(used, -1)]
+        if (scale := self._scale) is not None:
+            listed = (np.searchsorted(used, features) for features in scale[3:4])
+            self._scale = (scale[0][used], *scale[1:3], *listed, *scale[4:])
+
+    def _widen(self, used: np.ndarray, width: int) -> None:
+        super()._widen(used, width)
+        if (weights := self._unaveraged_weights) is not None:
+            self._unaveraged_weights = widened(weights, np.append(used, width), width + 1)
+        if (scale := self._scale) is not None:
+            listed = (used[features] for features in scale[3:4])
+            self._scale = (widened(scale[0], used, width), *scale[1:3], *listed, *scale[4:])
 
     def _train(self, data: TrainingSet, epochs: int, resume: bool) -> Status:
         labels, bias = data.targets, float(self.fit_intercept)

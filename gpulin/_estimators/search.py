@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from gpulin import _validation as rules
 from gpulin._arrays import to_host_matrix, to_numpy
+from gpulin._arrays.unused import narrowed
 from gpulin._estimators import on_dask
 from gpulin._estimators.certified import CertifiedModel
 from gpulin._estimators.fold_scores import FoldScorer
@@ -68,19 +69,25 @@ class Search(CertifiedModel):
         weighted: bool,
         groups: Any,
     ) -> None:
-        scorer = FoldScorer(self, data.targets, self.scoring)
+        scorer, extras = FoldScorer(self, data.targets, self.scoring), []
         if development := development_set(self.cv, groups):
-            extra = self._read(development[0], reset=False)
-            folds = [Fold(np.arange(data.shape[0]), np.arange(extra.shape[0]))]
+            extras.append(self._read(development[0], reset=False))
+            folds = [Fold(np.arange(data.shape[0]), np.arange(extras[0].shape[0]))]
         else:
             folds = self._folds(X, part, groups)
         fits, scores = len(grid) * len(folds), np.empty((2, len(folds), len(grid)))
-        with self._on_device(data, fits=fits) as data, self._stopping(fits) as stopping:
+        with (
+            self._on_used_features(data, *extras) as (data, scorer.used_features),
+            self._on_device(data, fits=fits) as data,
+            self._stopping(fits) as stopping,
+        ):
             data = data.map(Part.uploaded)
             part = data.parts.total(Part.uploaded)
             assert part.matrix
             train = held_out = scorer.read(X, y, part.samples if weighted else None, part.matrix)
             if development:
+                used = scorer.used_features
+                extra = extras[0] if used is None else narrowed(extras[0], used)
                 held_out = scorer.read(*development, None, part.backend.matrix(extra.values))
             for group, value, solution in self._paths(part, folds, grid, stopping):
                 self._report(solution, f" at {self._parameter}={grid[value]:g}")

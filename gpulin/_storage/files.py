@@ -10,7 +10,7 @@ from gpulin import _validation as rules
 from gpulin._storage.container import MAX_BYTES, Archive, Malformed, Refused, write_archive
 from gpulin._storage.values import Decoder, Encoder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # What contents that pass the checksum, but were not written by `save`, can raise.
 _FAULTS = (
     *(ArithmeticError, AttributeError, EOFError, LookupError, RuntimeError, SyntaxError, TypeError),
@@ -52,7 +52,7 @@ def save_with(model: Any, path: Any, attributes: dict[str, Any]) -> None:
     encoder = Encoder()
     encoded = encoder.encode(model, "the model")
     encoded["object"][2] |= {name: encoder.encode(x, name) for name, x in attributes.items()}
-    document = {"format": "gpulin", "version": FORMAT_VERSION, "model": encoded}
+    document = {"format": "gpulin", "version": encoder.version, "model": encoded}
     write_archive(path, document, encoder.arrays)
 
 

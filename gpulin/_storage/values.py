@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 import os
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,12 +11,15 @@ import numpy as np
 import scipy.sparse
 
 from gpulin._arrays import read_features, to_numpy
+from gpulin._arrays.unused import widened
 from gpulin._storage import classes
 from gpulin._storage.container import Archive, Malformed
 
 # Longer lists of strings or integers go into arrays.
 _MAX_INLINE_ITEMS = 100
 _BYTES_OF_AN_ITEM = 80
+# Larger arrays that are mostly zero are stored without their zeros.
+MIN_SPARSE_BYTES = 1 << 25
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _CONSTANTS = {"float": float, "int": int, "bool": bool, "str.split": str.split}
 _GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
@@ -24,6 +28,8 @@ _GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 class Encoder:
     def __init__(self) -> None:
         self.arrays: list[np.ndarray] = []
+        self.version = 1
+        """The oldest format that has every form used, so that older releases read what they can."""
 
     def encode(self, value: Any, where: str) -> Any:
         """`where` names the value, for the error if it cannot be saved."""
@@ -74,12 +80,21 @@ class Encoder:
             array = to_numpy(value)
             if array.dtype.kind in "OT":
                 return {"objects": [self._encode_list(array.ravel().tolist(), where), array.shape]}
-            return {"array": self._store(array)}
+            return self._encode_array(array)
         what = getattr(value, "__qualname__", type(value).__qualname__)
         raise ValueError(
             f"Cannot save {where}, which is {what}: a model file holds no code, and only the "
             "classes that it knows. Replace it, or use pickle if you trust who will send the file."
         )
+
+    def _encode_array(self, array: np.ndarray) -> Any:
+        is_large = array.dtype.kind == "f" and array.nbytes >= MIN_SPARSE_BYTES
+        if not is_large or np.count_nonzero(array) > array.size // 8:
+            return {"array": self._store(array)}
+        self.version, order = 2, "F" if array.flags.f_contiguous else "C"
+        flat = array.ravel(order)  # type: ignore[arg-type]
+        positions = np.flatnonzero(flat)
+        return {"sparse": [*map(self._store, (positions, flat[positions])), array.shape, order]}
 
     def _encode_list(self, items: list[Any], where: str) -> Any:
         kinds = set(map(type, items)) if len(items) > _MAX_INLINE_ITEMS else set()
@@ -117,6 +132,7 @@ class Decoder:
             "objects": self._objects,
             "random_state": self._random_state,
             "scalar": lambda number: archive.array(number)[()],
+            "sparse": self._sparse,
             "strings": self._strings,
             "type": lambda name: _numeric_type(name).type,
         }
@@ -159,6 +175,14 @@ class Decoder:
         )
         read_features(matrix)  # checks the indices
         return matrix
+
+    def _sparse(self, content: Any) -> np.ndarray:
+        (positions, values), (shape, order) = map(self._archive.array, content[:2]), content[2:]
+        if min(shape) < 0 or positions.shape != values.shape or positions.min(initial=0) < 0:
+            raise Malformed("its sparse array does not fit its shape")
+        size = math.prod(map(operator.index, shape))
+        self._archive.charge(size * values.itemsize)
+        return widened(values, positions, size).reshape(shape, order=order)
 
     def _bits(self, encoded: Any) -> Any:
         state = self.decode(encoded)

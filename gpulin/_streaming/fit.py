@@ -10,6 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from gpulin import _validation as rules
+from gpulin._state import Stateful
 from gpulin._storage.record import ModelRecord, label_array, name_of
 from gpulin._streaming.checkpoint import STATE, Progress, resume, spool_files
 from gpulin._streaming.spool import Spool
@@ -66,7 +67,10 @@ def fit_stream(
         The trained model with the names of its labels, and the number of rows.
     """
     record = model if isinstance(model, ModelRecord) else ModelRecord.of(model)
-    record = record._replace(model=copy.deepcopy(record.model))
+    # gpulin's fits write to no array of the model, and a copy would fill in its untouched zeros.
+    held = vars(record.final).values() if isinstance(record.final, Stateful) else ()
+    shared = {id(x): x for x in held if isinstance(x, np.ndarray | tuple)}
+    record = record._replace(model=copy.deepcopy(record.model, shared))
     passes = _count_passes(record.final, epochs)
     arguments = {name: str(value) for name, value in record.final.get_params().items()}
     device = arguments.pop("device", None)  # a stopped run may go on elsewhere

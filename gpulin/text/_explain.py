@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpulin import _validation as rules
 from gpulin._arrays import read_features, to_numpy
+from gpulin._arrays.unused import nonzero_rows
 from gpulin.text._matrices import host_copy
 
 
@@ -45,9 +46,9 @@ def top_features(
     """
     rules.require("n", n, rules.COUNT)
     steps, classifier = _unwrap(model)
-    weights = _weights_by_class(classifier)
+    weights = _weights(classifier)
     names = _names(steps, classifier, feature_names, weights.shape[1])
-    classes, columns = np.asarray(classifier.classes_).tolist(), np.arange(weights.shape[1])
+    classes = np.asarray(classifier.classes_).tolist()
     chosen = list(range(len(classes)))
     if document is not None:
         row = _transform(steps, document)
@@ -55,11 +56,18 @@ def top_features(
         is_chosen = predicted == (1 if np.ndim(predicted) else classifier.classes_)
         chosen, entries = np.flatnonzero(is_chosen).tolist(), host_copy(read_features(row))
         columns, weights = entries.indices, weights[:, entries.indices] * entries.data
+    else:
+        columns = nonzero_rows(weights.T)
+        weights = weights[:, columns]
+    weights = np.vstack([-weights, weights]) if len(weights) == 1 else weights
     result = {}
     for index in chosen:
         strengths = weights[index]
         best = [i for i in np.argsort(-strengths, kind="stable")[:n] if strengths[i] > 0]
-        result[classes[index]] = [(str(names[columns[i]]), float(strengths[i])) for i in best]
+        result[classes[index]] = [
+            (f"x{column}" if names is None else str(names[column]), float(strength))
+            for column, strength in zip(columns[best], strengths[best], strict=True)
+        ]
     return result
 
 
@@ -79,7 +87,7 @@ def _unwrap(model: Any) -> tuple[list[Any], Any]:
             return steps, model
 
 
-def _weights_by_class(classifier: Any) -> np.ndarray:
+def _weights(classifier: Any) -> np.ndarray:
     if not (hasattr(classifier, "coef_") and hasattr(classifier, "classes_")):
         raise ValueError(
             f"top_features needs a linear classifier, with coef_ and classes_, and "
@@ -91,7 +99,7 @@ def _weights_by_class(classifier: Any) -> np.ndarray:
         and classifier.feature_log_prob_.shape == weights.shape
     ):
         weights = weights - weights.mean(axis=0)  # naive Bayes weighs common words in every class
-    return np.vstack([-weights, weights]) if len(weights) == 1 else weights
+    return weights
 
 
 def _names(steps: list[Any], classifier: Any, names: Any, width: int) -> Any:
@@ -104,10 +112,10 @@ def _names(steps: list[Any], classifier: Any, names: Any, width: int) -> Any:
                 )
             names = step.get_feature_names_out(names)
     if names is None:
-        names = getattr(classifier, "feature_names_in_", [f"x{i}" for i in range(width)])
-    if len(names) != width:
+        names = getattr(classifier, "feature_names_in_", None)
+    if names is not None and len(names) != width:
         raise ValueError(f"There are {len(names)} feature names for {width} features.")
-    return np.asarray(names, dtype=object)
+    return names if names is None or isinstance(names, range) else np.asarray(names, dtype=object)
 
 
 def _as_batch(document: Any) -> Any:

@@ -29,6 +29,12 @@ def require_host_memory(size: int, purpose: str, advice: str) -> None:
         require_room(size, free_host_bytes(), purpose, advice)
 
 
+def require_address_space(size: int, purpose: str, advice: str) -> None:
+    """For zeros that are never written, which a container does not count."""
+    if size >= MIN_CHECKED_BYTES:
+        require_room(size, min((*_system_room(), *_ulimit_rooms()), default=None), purpose, advice)
+
+
 def require_room(size: int, free: int | None, purpose: str, advice: str, on: str = "cpu") -> None:
     if free is not None and size > free:
         raise MemoryError(
