@@ -28,6 +28,14 @@ from gpulin._arrays.interface import (
     Weighting,
     weigh,
 )
+from gpulin._arrays.moments import (
+    COMMON_SHARE,
+    NO_MOMENTS,
+    Moments,
+    common_moments,
+    evenly_spaced,
+    sample_rows,
+)
 from gpulin._arrays.place import Place
 from gpulin._arrays.residence import (
     backend_of,

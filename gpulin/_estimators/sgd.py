@@ -60,7 +60,8 @@ class SGDClassifier(OnlineClassifier, Probabilistic):
         The share that `early_stopping` holds out: of each class or, for multilabel data, of all the
         rows.
     n_iter_no_change : int, default=3
-        Stop after this many epochs in a row without a gain.
+        Stop after this many epochs in a row without a gain. On a plateau of the objective,
+        "optimal" adds a last epoch in which its steps fall to zero.
     fit_intercept : bool, default=True
         Learn an intercept. False holds it at zero.
     random_state : int, RandomState, Generator or None, default=None

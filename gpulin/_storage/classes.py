@@ -87,8 +87,16 @@ def _is_consistent(state: dict[str, Any]) -> bool:
             coef.dtype in (np.float32, np.float64)
             and np.size(state["intercept_"]) == columns == (1 if is_binary else classes)
             and (unaveraged is None or unaveraged.shape == (width + 1, columns))
-            and (scale is None or scale[0].shape == (width,))
+            and (scale is None or _fits_width(scale, width))
         )
     if vocabulary := state.get("vocabulary_"):
         return 0 <= min(vocabulary.values()) <= max(vocabulary.values()) < len(vocabulary)
     return True
+
+
+def _fits_width(scale: tuple[Any, ...], width: int) -> bool:
+    """SGD's mean squares and, in newer files, a table whose first row lists features."""
+    squares, table = scale[0], scale[3:]
+    if table and not (table[0].dtype.kind == "i" and ((table[0] >= 0) & (table[0] < width)).all()):
+        return False
+    return squares.shape == (width,) and all(x.shape == (len(table[0]),) for x in table)

@@ -2,7 +2,8 @@
 
 Race-free: a block touches only its own output's weights, average and scores. Within it, a barrier
 stands between scoring a batch and updating the weights, and another before the next batch. Sparse
-rows may share a feature, so they update it atomically. A dense feature has one thread.
+rows may share a feature, so they update it atomically. A dense feature has one thread, and
+so has a centre, which comes off after a further barrier.
 """
 
 import functools
@@ -57,10 +58,11 @@ for (offset e = threadIdx.x; e < features; e += blockDim.x) {
 
 _EPOCH = """
 extern "C" __global__ void __launch_bounds__(WARP * WARP) gpulin_epoch(
-        MATRIX, real* weights, real* average, const real* rates, const offset* order,
+        MATRIX, real* weights, real* average, const real* rates,
+        const offset* centred, const real* centres, const offset* order,
         const signed char* targets, const real* costs, real* scores, const offset* batches,
         const double* periods, offset period_count, offset rows, offset features, offset outputs,
-        offset cost_width, offset batch_size) {
+        offset cost_width, offset batch_size, offset centred_count) {
     __shared__ real partial[WARP][WARP + 1], moves[MAX_BATCH];
     const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, warps = blockDim.x / WARP;
     const offset output = blockIdx.x, intercept = features * outputs;
@@ -84,6 +86,8 @@ extern "C" __global__ void __launch_bounds__(WARP * WARP) gpulin_epoch(
                     const offset row = order[first + tile + warp];
                     real total = 0;
                     EACH_ENTRY(row, lane) total += VALUE(row) * weights[FEATURE * outputs];
+                    for (offset c = lane; c < centred_count; c += WARP)
+                        total -= centres[c] * weights[centred[c] * outputs];
                     partial[warp][lane] = total;
                 }
                 __syncthreads();
@@ -104,6 +108,15 @@ extern "C" __global__ void __launch_bounds__(WARP * WARP) gpulin_epoch(
                 for (int i = 0; i < size; ++i) change += moves[i] * rates[features];
                 weights[intercept] += change;
                 if (share != 0) average[intercept] += share * change;
+            }
+            __syncthreads();
+            if (centred_count == 0) continue;
+            for (offset c = threadIdx.x; c < centred_count; c += blockDim.x) {
+                real change = 0;
+                for (int i = 0; i < size; ++i) change -= moves[i];
+                change *= rates[centred[c]] * centres[c];
+                weights[centred[c] * outputs] += change;
+                if (share != 0) average[centred[c] * outputs] += share * change;
             }
             __syncthreads();
         }
@@ -151,6 +164,7 @@ class CudaStepper(Stepper):
     def run(self, weights: Array, average: Array, costs: Array, periods: list[Period]) -> None:
         put, (rows, outputs) = self._backend.from_host, self.scores.shape
         by_row = (self._placed_order, self.targets, costs, self.scores)
+        pace = (self.rates, self.centred, self.centres)
         work = self._matrix.entries + _ENTRIES_OF_A_STEP * -(-rows // self._size)
         at_once = max(
             1, len(periods) * _MAX_LAUNCH_ENTRIES // (work * -(-outputs // BLOCKS_AT_ONCE))
@@ -161,10 +175,9 @@ class CudaStepper(Stepper):
                 put(np.concatenate([period.batches for period in some]), np.int64),
                 put(np.array([(len(period.batches), *period[1:]) for period in some], float)),
             )
-            sizes = map(
-                np.int64, (len(some), rows, len(weights) - 1, outputs, costs.shape[1], self._size)
-            )
-            arrays = (weights, average if average.size else weights, self.rates, *by_row, *schedule)
+            shape = (rows, len(weights) - 1, outputs, costs.shape[1])
+            sizes = map(np.int64, (len(some), *shape, self._size, len(self.centred)))
+            arrays = (weights, average if average.size else weights, *pace, *by_row, *schedule)
             self._kernel(
                 (outputs,), (WARP * min(self._size, WARP),), (*self._values, *arrays, *sizes)
             )

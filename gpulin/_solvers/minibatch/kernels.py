@@ -12,6 +12,8 @@ from numpy import ndarray
 from gpulin._jit.compiler import helper, kernel
 from gpulin._jit.intrinsics import call_address, gather_row, prefetch, sparse_dot
 
+Pace = tuple[ndarray, ndarray, ndarray]
+
 
 def dense_steps(
     arrays: tuple[ndarray], derivative: int, weights: ndarray, average: ndarray, *rest: Any
@@ -34,13 +36,35 @@ def _row_ahead(
     return order[min(slot, len(order) - 1)]
 
 
+@helper
+def _start_batch(weights: ndarray, pace: Pace, intercepts: ndarray, moves: ndarray) -> None:
+    """Set the intercepts for rows that are not centred. `weights` is (d + 1, k), in any order."""
+    _, centred, centres = pace
+    for output in range(len(intercepts)):
+        intercept = weights[-1, output]
+        for index in range(len(centred)):
+            intercept -= centres[index] * weights[centred[index], output]
+        intercepts[output], moves[output] = intercept, 0
+
+
+@helper
+def _end_batch(weights: ndarray, pace: Pace, moves: ndarray, share: float) -> None:
+    """Update the intercepts, and take the centres off the rows' updates."""
+    rates, centred, centres = pace
+    for output in range(len(moves)):
+        move = share * moves[output]
+        weights[-1, output] += move * rates[-1]
+        for index in range(len(centred)):
+            weights[centred[index], output] -= move * rates[centred[index]] * centres[index]
+
+
 @kernel
 def csr_steps(
     csr: tuple[ndarray, ...],
     derivative: int,
     weights: ndarray,
     average: ndarray,
-    rates: ndarray,
+    pace: Pace,
     order: ndarray,
     targets: ndarray,
     costs: ndarray,
@@ -52,7 +76,9 @@ def csr_steps(
 ) -> None:
     outputs, real = weights.shape[1], weights.dtype.type
     (data, indices, indptr), vector = csr, weights.reshape(-1)
+    rates, intercepts, moves = pace[0], np.empty(outputs, weights.dtype), np.empty(outputs)
     for position in range(len(batches)):
+        _start_batch(weights, pace, intercepts, moves)
         first = batches[position] * batch_size
         last = min(first + batch_size, len(order))
         for slot in range(first, last):
@@ -66,7 +92,7 @@ def csr_steps(
             else:
                 gather_row(data, indices, start, stop, weights, scores[slot])
             for output in range(outputs):
-                scores[slot, output] += weights[-1, output]
+                scores[slot, output] += intercepts[output]
         share = real(average_share * (len(batches) - position))
         for slot in range(first, last):
             start, stop = indptr[order[slot]], indptr[order[slot] + 1]
@@ -85,9 +111,10 @@ def csr_steps(
                         weights[feature, output] += change
                         if share:
                             average[feature, output] += share * change
-                weights[-1, output] += move * rates[-1]
-                if share:
-                    average[-1, output] += share * move * rates[-1]
+                moves[output] += move
+        _end_batch(weights, pace, moves, 1.0)
+        if share:
+            _end_batch(average, pace, moves, np.float64(share))
 
 
 @kernel
@@ -96,7 +123,7 @@ def _dense_steps(
     derivative: int,
     weights: ndarray,
     average: ndarray,
-    rates: ndarray,
+    pace: Pace,
     order: ndarray,
     targets: ndarray,
     costs: ndarray,
@@ -107,7 +134,9 @@ def _dense_steps(
     average_share: float,
 ) -> None:
     outputs, width, real = len(weights), values.shape[1], weights.dtype.type
+    rates, intercepts, moves = pace[0], np.empty(outputs, weights.dtype), np.empty(outputs)
     for position in range(len(batches)):
+        _start_batch(weights.T, pace, intercepts, moves)
         first = batches[position] * batch_size
         last = min(first + batch_size, len(order))
         for slot in range(first, last, 4):
@@ -128,7 +157,7 @@ def _dense_steps(
                     sum_b += row_b[feature] * weight
                     sum_c += row_c[feature] * weight
                     sum_d += row_d[feature] * weight
-                intercept = weights[output, -1]
+                intercept = intercepts[output]
                 scores[a, output], scores[b, output] = sum_a + intercept, sum_b + intercept
                 scores[c, output], scores[d, output] = sum_c + intercept, sum_d + intercept
         share = real(average_share * (len(batches) - position))
@@ -142,10 +171,13 @@ def _dense_steps(
                 _add_row(weights[output], move, rates, row)
                 if share:
                     _add_row(average[output], share * move, rates, row)
+                moves[output] += move
+        _end_batch(weights.T, pace, moves, 1.0)
+        if share:
+            _end_batch(average.T, pace, moves, np.float64(share))
 
 
 @helper
 def _add_row(target: ndarray, move: float, rates: ndarray, row: ndarray) -> None:
     for feature in range(len(row)):
         target[feature] += move * rates[feature] * row[feature]
-    target[-1] += move * rates[-1]

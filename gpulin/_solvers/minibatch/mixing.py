@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from gpulin._arrays import NO_MOMENTS, Moments
+from gpulin._solvers.minibatch.scale import Scale
 from gpulin._solvers.minibatch.solver import MinibatchSettings, MinibatchState, run_epochs
 from gpulin._solvers.minibatch.stopping import ErrorRate, Plateau
 from gpulin._solvers.problem import Progress, Status
@@ -29,11 +31,11 @@ def mix_epochs(
     plateau = Plateau(settings.tol, settings.tol_is_relative, settings.patience)
     averaged, mean, status = 0, state.weights, Status.OUT_OF_ITERATIONS
     for epoch in range(1, settings.max_epochs + 1):
-        rows, *sums = shards.total(_run_epoch, state, one_epoch, generator.integers(2**31))
+        seed = generator.integers(2**31)
+        rows, moments, *sums = shards.total(_run_epoch, state, one_epoch, seed)
         weights, seen, error, *scale = (total / rows for total in sums)
-        state = MinibatchState(
-            weights, rows_seen=round(seen), scale=tuple(scale) if np.ndim(scale[0]) else None
-        )
+        mixed = (*scale, *_blended(moments)) if moments else None
+        state = MinibatchState(weights, rows_seen=round(seen), scale=mixed)
         if settings.average_from and epoch * rows >= settings.average_from:
             averaged += 1
         mean = mean + (weights - mean) / averaged if averaged else weights
@@ -47,6 +49,14 @@ def mix_epochs(
     return replace(state, weights=mean, rows_seen=epoch * rows), epoch, status
 
 
+def _blended(parts: list[tuple[int, Moments]]) -> Moments:
+    whole, total = NO_MOMENTS, 0
+    for rows, moments in parts:
+        total += rows
+        whole = whole.blend(moments, rows / total)
+    return whole
+
+
 def _run_epoch(
     shard: Shard, state: MinibatchState, settings: MinibatchSettings, seed: int
 ) -> tuple[Any, ...]:
@@ -58,4 +68,6 @@ def _run_epoch(
         shard, state, settings, np.random.default_rng(seed), lambda *_: None
     )
     weights = state.weights * np.nan if status is Status.STALLED else state.weights
-    return rows, *(rows * x for x in (weights, state.rows_seen, error, *(state.scale or (0, 0, 0))))
+    scale = Scale.from_plain(state.scale) if state.scale and rows else None
+    means = (weights, state.rows_seen, error, *(scale[:3] if scale else (0, 0, 0)))
+    return rows, [(rows, scale.common)] if scale else [], *(rows * x for x in means)

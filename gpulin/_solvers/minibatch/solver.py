@@ -3,8 +3,10 @@
 Problem: lower `alpha * penalty(w) + mean(costs * loss)` for each output.
 Update: score a batch, then subtract `step_size * rates * sum(cost * derivative * row)`. The penalty
 takes one proximal step in each period of batches, so a step on sparse rows touches few weights.
+Features far from zero are centred, which changes the path and not the problem.
 Rows are shuffled into batches once, and the batches are shuffled every epoch.
-Stops: on a plateau of the running objective, or of the error on held-out rows.
+Stops: on a plateau of the running objective, or of the error on held-out rows. After the
+former, one more epoch lets the step fall to zero.
 Source: Robbins and Monro's stochastic approximation; with no penalty and a constant step,
 Rosenblatt's perceptron.
 """
@@ -19,9 +21,11 @@ from gpulin._arrays import Array, Matrix, Ops, to_numpy
 from gpulin._losses import Loss
 from gpulin._penalties import Penalty
 from gpulin._solvers.minibatch import step_size
+from gpulin._solvers.minibatch.scale import Scale, measure
 from gpulin._solvers.minibatch.steps import (
     BLOCKS_AT_ONCE,
     CompiledStepper,
+    Pace,
     Period,
     Stepper,
     UpdateRule,
@@ -66,7 +70,7 @@ class MinibatchState:
     averaged_steps: int = 0
     rows_seen: int = 0
     scale: tuple[Any, ...] | None = None
-    """A `step_size.Scale`, as a plain tuple."""
+    """`Scale.plain`."""
 
     @property
     def model(self) -> np.ndarray:
@@ -93,7 +97,7 @@ def run_epochs(
         tol = tol or 0
     descent = _Descent(shard, order, state, settings)
     plateau = Plateau(tol, settings.tol_is_relative, settings.patience)
-    status, epoch, best = Status.OUT_OF_ITERATIONS, 0, None
+    status, epoch, best, at_rest = Status.OUT_OF_ITERATIONS, 0, None, False
     while epoch < settings.max_epochs and status is not Status.CONVERGED:
         objectives, at_rest = descent.run_epoch(generator)
         epoch += 1
@@ -105,6 +109,12 @@ def run_epochs(
         progress(1, float(measures.mean()))
         if plateau.is_reached(measures) or at_rest:
             status = Status.CONVERGED
+    # On a plateau it is the steps' noise that keeps the objective up.
+    may_settle = settings.rule.constant_step is None and not validation
+    if may_settle and epoch < settings.max_epochs and not at_rest:
+        objectives, _ = descent.run_epoch(generator, is_last=True)
+        epoch += 1
+        progress(1, float(objectives.mean()))
 
     state, to_host = best or descent.snapshot(), shard.backend.to_host
     average = to_host(state.average) if state.averaged_steps else None
@@ -134,47 +144,60 @@ class _Descent:
         period = max(_MIN_PERIOD_BATCHES, -(-self._batch_count // _PERIODS_PER_EPOCH))
         self._period = max(1, min(period, _MAX_PERIOD_WORK // batch_work))
 
+        self._costs = backend.from_host(costs, dtype)
         self._row_limits, self._scale, shrinkage = None, state.scale, 1.0
         if rule.constant_step is None:
-            earlier = step_size.Scale(*state.scale) if state.scale else None
-            scale, rates = step_size.measure_scale(
-                matrix, order, costs, earlier, state.rows_seen, bool(rule.intercept_rate)
-            )
-            self._scale, shrinkage = tuple(scale), step_size.carry_over(earlier, scale)
-            self._first_step = step_size.first_step_size(
-                scale, rates, size, rule.loss.step_curvature
-            )
-            if rule.loss.dual_bound > 1:
-                # One long or heavy row would overshoot, and start the weights diverging.
-                norms = matrix.row_squares(backend.from_host(rates[:-1, None], dtype))
-                norms = norms[backend.from_host(order)] + float(rates[-1] + 1e-30)
-                self._row_limits = 1 / (rule.loss.step_curvature * norms)
+            earlier = Scale.from_plain(state.scale) if state.scale else None
+            measured = measure(matrix, order, costs, earlier, state.rows_seen, rule)
+            pace, shrinkage = measured.pace, measured.carry_over
+            curvature = rule.loss.step_curvature
+            self._scale = measured.scale.plain()
+            self._first_step = step_size.first_step_size(measured, size, curvature)
+            # One long row would undo the weights: for good, if the loss is unbounded or no epoch
+            # follows. Only under an unbounded loss can a heavy row do so too.
+            is_bounded = rule.loss.dual_bound <= 1
+            if not is_bounded or settings.max_epochs == 1 or measured.is_uneven:
+                limits = step_size.longest_steps(matrix, measured, curvature)
+                limits = limits[backend.from_host(order)]
+                if is_bounded:
+                    limits = limits * backend.xp.maximum(self._costs / measured.scale.cost, 1)
+                self._row_limits = limits
         else:
-            rates = np.append(np.ones(matrix.shape[1]), rule.intercept_rate)
+            pace = Pace(np.append(np.ones(matrix.shape[1]), rule.intercept_rate))
             self._first_step = rule.constant_step
         self._stepper = _stepper_for(matrix, size, targets.shape[1])(
-            matrix, rule, order, targets, rates, size
+            matrix, rule, order, targets, pace, size
         )
-        self._costs = backend.from_host(costs, dtype)
         self._total_costs = to_numpy(costs.sum(axis=0)) + 1e-300
         self._sums = backend.from_host(np.zeros((2, targets.shape[1])))
 
-        self._weights = backend.from_host(state.weights.astype(dtype))
-        self._weights[:-1] *= shrinkage
+        self._weights = self._placed(state.weights, shrinkage)
         self._average = self._weights[:0].copy()
         self._averaged_steps, self._rows_seen = 0, state.rows_seen
         if settings.average_from is not None:
-            self._average = backend.from_host(state.model.astype(dtype))
-            self._average[:-1] *= shrinkage
+            self._average = self._placed(state.model, shrinkage)
             self._averaged_steps = state.averaged_steps
+
+    def _placed(self, weights: np.ndarray, factor: float) -> Array:
+        """A copy on the device, in the stepper's coordinates."""
+        placed = self._backend.from_host(np.multiply(weights, factor, dtype=self._costs.dtype))
+        if len(self._stepper.centred):
+            placed[-1] += self._stepper.centre_scores(placed)
+        return placed
+
+    def _uncentred(self, weights: Array) -> Array:
+        copy = weights.copy()
+        if len(self._stepper.centred) and len(copy):
+            copy[-1] -= self._stepper.centre_scores(copy)
+        return copy
 
     @property
     def model(self) -> Array:
-        return self._average if self._averaged_steps else self._weights
+        return self._uncentred(self._average if self._averaged_steps else self._weights)
 
     def snapshot(self) -> MinibatchState:
         """A copy of the state that is still on the device."""
-        arrays = (self._weights.copy(), self._average.copy())
+        arrays = (self._uncentred(self._weights), self._uncentred(self._average))
         return MinibatchState(*arrays, self._averaged_steps, self._rows_seen, self._scale)
 
     def _step_size(self) -> float:
@@ -183,8 +206,13 @@ class _Descent:
         convexity = self._rule.alpha * self._rule.penalty.l2
         return step_size.decayed_step_size(self._first_step, convexity, self._rows_seen)
 
-    def run_epoch(self, generator: np.random.Generator) -> tuple[np.ndarray, bool]:
-        """Returns each output's running objective, and whether the weights are at rest."""
+    def run_epoch(
+        self, generator: np.random.Generator, is_last: bool = False
+    ) -> tuple[np.ndarray, bool]:
+        """Returns each output's running objective, and whether the weights are at rest.
+
+        In the last epoch the step falls to zero.
+        """
         backend, settings, stepper = self._backend, self._settings, self._stepper
         batches = np.arange(self._batch_count)
         if settings.shuffle:
@@ -194,7 +222,8 @@ class _Descent:
             costs = backend.xp.minimum(costs, self._row_limits / float(self._step_size()))
         periods = []
         while len(batches):
-            periods.append(self._next_period(batches))
+            factor = (len(batches) / (self._batch_count + self._period)) ** 2 if is_last else 1.0
+            periods.append(self._next_period(batches, factor * float(self._step_size())))
             batches = batches[len(periods[-1].batches) :]
         stepper.run(self._weights, self._average, costs, periods)
 
@@ -209,8 +238,8 @@ class _Descent:
         # In units of the mean cost, so that `tol` means the same under any weights.
         return (losses + self._rows * penalties) / self._total_costs, at_rest
 
-    def _next_period(self, batches: np.ndarray) -> Period:
-        start, size, step = self._settings.average_from, self._size, float(self._step_size())
+    def _next_period(self, batches: np.ndarray, step: float) -> Period:
+        start, size = self._settings.average_from, self._size
         waiting = (start or 0) - self._rows_seen
         batches = batches[
             : min(self._period, (waiting - 1) // size) if waiting > size else self._period

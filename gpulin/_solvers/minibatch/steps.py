@@ -28,6 +28,16 @@ class UpdateRule:
     """Scales the intercept's constant step. 0 means no intercept."""
 
 
+class Pace(NamedTuple):
+    """Coordinates in which the features learn alike, on the host. They leave the problem alone."""
+
+    rates: np.ndarray
+    """(d + 1,) factors on the steps. The last is the intercept's."""
+    centred: np.ndarray = np.zeros(0, np.int64)
+    """Features that count from their `centres`. The intercept is the score at that point."""
+    centres: np.ndarray = np.zeros(0)
+
+
 class Period(NamedTuple):
     """Batches that share a step size, and one proximal step of the penalty."""
 
@@ -43,6 +53,7 @@ class Stepper:
 
     A step scores a batch and then subtracts `step_size * rates * sum(cost * derivative * row)`.
     That update joins the average too, times `average_share` for each step that it lives through.
+    The centres come off a batch's scores and its update as a whole, so sparse rows stay sparse.
     """
 
     def __init__(
@@ -51,13 +62,15 @@ class Stepper:
         rule: UpdateRule,
         order: np.ndarray,
         targets: TargetMatrix,
-        rates: np.ndarray,
+        pace: Pace,
         batch_size: int,
     ) -> None:
         backend = self._backend = matrix.backend
         self._matrix, self._rule, self._order, self._size = matrix, rule, order, batch_size
         self.targets = place_targets(backend, targets)
-        self.rates = backend.from_host(rates[:, None], matrix.dtype)
+        self.rates = backend.from_host(pace.rates[:, None], matrix.dtype)
+        self.centred = backend.from_host(pace.centred, np.int64)
+        self.centres = backend.from_host(pace.centres[:, None], matrix.dtype)
         self.scores = backend.xp.empty(targets.shape, dtype=matrix.dtype)
         """Each row's score when its batch last came up, before that batch's update."""
         self._prepare()
@@ -67,6 +80,10 @@ class Stepper:
         self._batches = self._matrix.batches(self._order, self._size)
         self._residuals = xp.empty((self._size, outputs), dtype=dtype)
         self._gradient = xp.empty((len(self.rates), outputs), dtype=dtype)
+
+    def centre_scores(self, weights: Array) -> Array:
+        """(k,): what the centred features would add to the scores, at their centres."""
+        return (self.centres * weights[self.centred]).sum(axis=0)
 
     def run(self, weights: Array, average: Array, costs: Array, periods: list[Period]) -> None:
         apply, penalty, features = self._backend.apply, self._rule.penalty, weights[:-1]
@@ -99,9 +116,13 @@ class Stepper:
             scores = self.scores[rows]
             residuals = self._residuals[: len(scores)]
             self._batches.product(batch, features, residuals)
+            if len(self.centred):
+                residuals -= self.centre_scores(weights)
             operands = (residuals, intercept, self.targets[rows], costs[rows], self._rule.loss)
             apply(_residuals, *operands, out=[scores, residuals], sums=by_intercept)
             self._batches.transposed_product(batch, residuals, by_feature)
+            if len(self.centred):
+                gradient[self.centred] -= self.centres * by_intercept
             share = period.average_share * (len(period.batches) - position)
             apply(_step, gradient, self.rates, period.step_size, share, *out, out=out)
 
@@ -121,7 +142,7 @@ class CompiledStepper(Stepper):
             self._derivative,
             weights,
             average,
-            self.rates[:, 0],
+            (self.rates[:, 0], self.centred, self.centres[:, 0]),
             *by_row,
             *steps,
         )
