@@ -8,8 +8,9 @@ from gpulin._arrays.intake import to_numpy
 from gpulin._arrays.interface import Array, CsrParts, Matrix, Ops
 from gpulin._arrays.residence import backend_of, namespace
 
-# A feature is common if it is not zero in this share of the rows.
-COMMON_SHARE = 0.03
+# A feature is common if it is not zero in this share of the rows. The mean of a rarer one is
+# always under a third of its standard deviation.
+COMMON_SHARE = 0.1
 # A variance below this share of the mean square may be rounding, so the feature counts as constant.
 _LEAST_VARIANCE = 1e-10
 

@@ -53,6 +53,9 @@ class CertifiedModel(LinearModel):
     def _bias(self) -> float:
         return float(self.fit_intercept)
 
+    def _review(self, problem: Problem, solution: Solution, targets: Any) -> None:
+        """Warn if the optimum itself is a poor model."""
+
     def _store_result(self, solution: Solution, targets: Any) -> None:
         self.n_iter_: Any = solution.iterations
         self.objective_, self.optimality_gap_ = solution.objective, solution.gap
@@ -106,6 +109,8 @@ class CertifiedModel(LinearModel):
         if keeps_duals and solution.duals is not None:
             self._duals = np.abs(problem.backend.to_host(solution.duals))
         self._report(solution)
+        if solution.status is Status.CONVERGED:
+            self._review(problem, solution, data.targets)
         self._store(solution.weights, self._bias(), data.targets)
         self._store_result(solution, data.targets)
 

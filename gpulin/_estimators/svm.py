@@ -1,13 +1,16 @@
 """The linear support vector machine."""
 
+import math
 from typing import Any, ClassVar
 
 from gpulin import _validation as rules
 from gpulin._estimators.base import LinearClassifier
 from gpulin._estimators.certified import CertifiedModel
+from gpulin._estimators.intercept_penalty import harm_of_intercept_penalty
 from gpulin._estimators.labels import Labels
 from gpulin._losses import CertifiedLoss
 from gpulin._losses.hinge import Hinge, SquaredHinge
+from gpulin._solvers import Problem, Solution
 
 _LOSSES = {"hinge": Hinge(), "squared_hinge": SquaredHinge()}
 
@@ -16,7 +19,8 @@ class LinearSVC(CertifiedModel, LinearClassifier):
     """A linear support vector machine, trained to a certified duality gap.
 
     It minimises `penalty(w) + C * sum(weight * loss)`. Several classes are trained one against the
-    rest. The intercept is the weight of a constant feature, so it is penalised too.
+    rest. The intercept is the weight of a constant feature, so it is penalised too. A fit warns if
+    that costs accuracy, as it can when a feature is far from zero.
 
     Parameters
     ----------
@@ -123,3 +127,18 @@ class LinearSVC(CertifiedModel, LinearClassifier):
 
     def _bias(self) -> float:
         return float(self.intercept_scaling) if self.fit_intercept else 0.0
+
+    def _review(self, problem: Problem, solution: Solution, labels: Labels) -> None:
+        multiclass = labels.outputs > 1 and not labels.multilabel
+        harm = self.fit_intercept and harm_of_intercept_penalty(problem, solution, multiclass)
+        if not harm:
+            return
+        names = getattr(self, "feature_names_in_", None)
+        feature = harm.feature if names is None else repr(names[harm.feature])
+        scaling = 10 ** math.ceil(math.log10(max(harm.distance, 10 * self.intercept_scaling)))
+        rules.warn(
+            f"{type(self).__name__} penalises its intercept, and that costs it {harm.accuracy:.0%} "
+            f"or more of accuracy here, because features are far from zero (most of all, feature "
+            f"{feature}). Centre them with sklearn.preprocessing.StandardScaler, or pass "
+            f"intercept_scaling={scaling}, or use LogisticRegression, whose intercept is free."
+        )

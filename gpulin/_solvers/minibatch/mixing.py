@@ -61,9 +61,8 @@ def _run_epoch(
     shard: Shard, state: MinibatchState, settings: MinibatchSettings, seed: int
 ) -> tuple[Any, ...]:
     rows = int(shard.costs.any(axis=1).sum())
-    error = ErrorRate(shard, settings.multiclass).of(
-        shard.backend.from_host(state.weights, shard.matrix.dtype)
-    )
+    start = shard.backend.from_host(state.weights, shard.matrix.dtype)
+    error = ErrorRate(shard, settings.multiclass).of(start[:-1], start[-1:])
     state, _, status = run_epochs(
         shard, state, settings, np.random.default_rng(seed), lambda *_: None
     )

@@ -103,7 +103,7 @@ def run_epochs(
         epoch += 1
         if not np.isfinite(objectives).all():
             return state, epoch, Status.STALLED
-        measures = validation.of(descent.model) if validation else objectives
+        measures = validation.of(*descent.model()) if validation else objectives
         if validation and measures <= plateau.records:
             best = descent.snapshot()
         progress(1, float(measures.mean()))
@@ -116,9 +116,7 @@ def run_epochs(
         epoch += 1
         progress(1, float(objectives.mean()))
 
-    state, to_host = best or descent.snapshot(), shard.backend.to_host
-    average = to_host(state.average) if state.averaged_steps else None
-    state = dataclasses.replace(state, weights=to_host(state.weights), average=average)
+    state = descent.on_host(best or descent.snapshot())
     return state, epoch, status if np.isfinite(state.model).all() else Status.STALLED
 
 
@@ -153,10 +151,10 @@ class _Descent:
             curvature = rule.loss.step_curvature
             self._scale = measured.scale.plain()
             self._first_step = step_size.first_step_size(measured, size, curvature)
-            # One long row would undo the weights: for good, if the loss is unbounded or no epoch
-            # follows. Only under an unbounded loss can a heavy row do so too.
+            # One long row would undo the weights: for good, if the loss is unbounded or earlier
+            # rows never return. Only under an unbounded loss can a heavy row do so too.
             is_bounded = rule.loss.dual_bound <= 1
-            if not is_bounded or settings.max_epochs == 1 or measured.is_uneven:
+            if not is_bounded or earlier or measured.is_uneven:
                 limits = step_size.longest_steps(matrix, measured, curvature)
                 limits = limits[backend.from_host(order)]
                 if is_bounded:
@@ -165,6 +163,7 @@ class _Descent:
         else:
             pace = Pace(np.append(np.ones(matrix.shape[1]), rule.intercept_rate))
             self._first_step = rule.constant_step
+        self._pace = pace
         self._stepper = _stepper_for(matrix, size, targets.shape[1])(
             matrix, rule, order, targets, pace, size
         )
@@ -180,25 +179,28 @@ class _Descent:
 
     def _placed(self, weights: np.ndarray, factor: float) -> Array:
         """A copy on the device, in the stepper's coordinates."""
-        placed = self._backend.from_host(np.multiply(weights, factor, dtype=self._costs.dtype))
-        if len(self._stepper.centred):
-            placed[-1] += self._stepper.centre_scores(placed)
-        return placed
+        copy = np.multiply(weights, factor, dtype=self._costs.dtype)
+        copy[-1] += self._pace.centre_scores(copy)
+        return self._backend.from_host(copy)
 
-    def _uncentred(self, weights: Array) -> Array:
-        copy = weights.copy()
-        if len(self._stepper.centred) and len(copy):
-            copy[-1] -= self._stepper.centre_scores(copy)
-        return copy
-
-    @property
-    def model(self) -> Array:
-        return self._uncentred(self._average if self._averaged_steps else self._weights)
+    def model(self) -> tuple[Array, Array]:
+        """The features' weights and the intercept, on the device."""
+        weights = self._average if self._averaged_steps else self._weights
+        return weights[:-1], self._stepper.plain_intercept(weights)
 
     def snapshot(self) -> MinibatchState:
-        """A copy of the state that is still on the device."""
-        arrays = (self._uncentred(self._weights), self._uncentred(self._average))
+        """A copy of the state that is still on the device, and in the stepper's coordinates."""
+        arrays = (self._weights.copy(), self._average.copy())
         return MinibatchState(*arrays, self._averaged_steps, self._rows_seen, self._scale)
+
+    def on_host(self, snapshot: MinibatchState) -> MinibatchState:
+        def fetch(placed: Array) -> np.ndarray:
+            weights = self._backend.to_host(placed)
+            weights[-1] -= self._pace.centre_scores(weights)
+            return weights
+
+        average = fetch(snapshot.average) if snapshot.averaged_steps else None
+        return dataclasses.replace(snapshot, weights=fetch(snapshot.weights), average=average)
 
     def _step_size(self) -> float:
         if self._rule.constant_step is not None:

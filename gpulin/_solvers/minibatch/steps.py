@@ -1,7 +1,7 @@
 """The steps of an epoch, by matrix products. This is the oracle for the kernels that mirror it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,10 @@ class Pace(NamedTuple):
     """Features that count from their `centres`. The intercept is the score at that point."""
     centres: np.ndarray = np.zeros(0)
 
+    def centre_scores(self, weights: np.ndarray) -> np.ndarray:
+        """(k,): what the centred features would add to the scores, at their centres."""
+        return self.centres @ weights[self.centred]
+
 
 class Period(NamedTuple):
     """Batches that share a step size, and one proximal step of the penalty."""
@@ -71,6 +75,9 @@ class Stepper:
         self.rates = backend.from_host(pace.rates[:, None], matrix.dtype)
         self.centred = backend.from_host(pace.centred, np.int64)
         self.centres = backend.from_host(pace.centres[:, None], matrix.dtype)
+        self._all_centres = backend.xp.zeros_like(self.rates)
+        self._all_centres[self.centred] = self.centres
+        self._offsets = backend.xp.zeros((1, targets.shape[1]), dtype=matrix.dtype)
         self.scores = backend.xp.empty(targets.shape, dtype=matrix.dtype)
         """Each row's score when its batch last came up, before that batch's update."""
         self._prepare()
@@ -81,9 +88,12 @@ class Stepper:
         self._residuals = xp.empty((self._size, outputs), dtype=dtype)
         self._gradient = xp.empty((len(self.rates), outputs), dtype=dtype)
 
-    def centre_scores(self, weights: Array) -> Array:
-        """(k,): what the centred features would add to the scores, at their centres."""
-        return (self.centres * weights[self.centred]).sum(axis=0)
+    def plain_intercept(self, weights: Array) -> Array:
+        """(1, k): the intercept for rows that are not centred, until the next step."""
+        if not len(self.centred):
+            return weights[-1:]
+        self._backend.apply(_product, weights, self._all_centres, sums=self._offsets)
+        return self._backend.xp.subtract(weights[-1:], self._offsets, out=self._offsets)
 
     def run(self, weights: Array, average: Array, costs: Array, periods: list[Period]) -> None:
         apply, penalty, features = self._backend.apply, self._rule.penalty, weights[:-1]
@@ -111,20 +121,24 @@ class Stepper:
         intercept = weights[-1:]
         by_feature = gradient[:-1]
         by_intercept = gradient[-1:]
+        if is_centred := len(self.centred) > 0:
+            apply(_product, weights, self._all_centres, sums=self._offsets)
         for position, batch in enumerate(period.batches.tolist()):
             rows = slice(batch * self._size, (batch + 1) * self._size)
             scores = self.scores[rows]
             residuals = self._residuals[: len(scores)]
             self._batches.product(batch, features, residuals)
-            if len(self.centred):
-                residuals -= self.centre_scores(weights)
-            operands = (residuals, intercept, self.targets[rows], costs[rows], self._rule.loss)
+            by_row = (self.targets[rows], costs[rows], self._rule.loss)
+            operands: tuple[Any, ...] = (residuals, self._offsets, intercept, *by_row)
             apply(_residuals, *operands, out=[scores, residuals], sums=by_intercept)
             self._batches.transposed_product(batch, residuals, by_feature)
-            if len(self.centred):
-                gradient[self.centred] -= self.centres * by_intercept
-            share = period.average_share * (len(period.batches) - position)
-            apply(_step, gradient, self.rates, period.step_size, share, *out, out=out)
+            left = len(period.batches) - position
+            pace = (self._all_centres, self.rates, period.step_size)
+            operands = (gradient, by_intercept, *pace, period.average_share * left, *out)
+            if is_centred and left > 1:
+                apply(_centred_step, *operands, out=out, sums=self._offsets)
+            else:
+                apply(_step, *operands, out=out)
 
 
 class CompiledStepper(Stepper):
@@ -148,10 +162,20 @@ class CompiledStepper(Stepper):
         )
 
 
+def _product(_ops: Ops, weights: Array, centres: Array) -> tuple[Array]:
+    return (weights * centres,)
+
+
 def _residuals(
-    ops: Ops, products: Array, intercept: Array, targets: Array, costs: Array, loss: Loss
+    ops: Ops,
+    products: Array,
+    offsets: Array,
+    intercept: Array,
+    targets: Array,
+    costs: Array,
+    loss: Loss,
 ) -> tuple[Array, ...]:
-    scores = products + intercept
+    scores = products + (intercept - offsets)
     residuals = costs * loss.derivative(ops, scores, targets)
     return scores, residuals, residuals
 
@@ -159,14 +183,24 @@ def _residuals(
 def _step(
     _ops: Ops,
     gradient: Array,
+    residual_sums: Array,
+    centres: Array,
     rates: Array,
     step_size: Array,
     share: Array,
     weights: Array,
     *average: Array,
 ) -> tuple[Array, ...]:
-    change = step_size * rates * gradient
+    change = step_size * rates * (gradient - centres * residual_sums)
     return weights - change, *(each - share * change for each in average)
+
+
+def _centred_step(
+    ops: Ops, gradient: Array, residual_sums: Array, centres: Array, *rest: Array
+) -> tuple[Array, ...]:
+    """Also sums what the centres take off the next batch's scores, which saves a launch."""
+    results = _step(ops, gradient, residual_sums, centres, *rest)
+    return *results, results[0] * centres
 
 
 def _prox(ops: Ops, weights: Array, rates: Array, step: Array, penalty: Penalty) -> tuple[Array]:

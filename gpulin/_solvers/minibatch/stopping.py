@@ -32,10 +32,10 @@ class ErrorRate:
         decisions = 1 if multiclass else shard.targets.shape[1]
         self._total = max(float(shard.costs.mean(axis=1).sum()) * decisions, 1e-300)
 
-    def of(self, weights: Array) -> np.ndarray:
+    def of(self, weights: Array, intercept: Array) -> np.ndarray:
         shard = self._shard
-        shard.matrix.product(weights[:-1], self._scores)
-        operands = (self._scores, weights[-1:], shard.device_targets, shard.device_costs)
+        shard.matrix.product(weights, self._scores)
+        operands = (self._scores, intercept, shard.device_targets, shard.device_costs)
         shard.backend.apply(_errors, *operands, self._multiclass, sums=self._sum)
         return shard.backend.to_host(self._sum)[0] / self._total
 
