@@ -94,6 +94,27 @@ def test_defaults_do_not_depend_on_storage_or_device(backend, store, loss):
     assert_same_model(model, expected, atol=1e-9)
 
 
+@each_storage
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+@pytest.mark.parametrize(("labels", "n_jobs"), [(1, 1), (5, 1), (5, 2), (5, 3)])
+def test_kernels_take_numpys_steps_on_any_threads(
+    request, monkeypatch, store, penalty, labels, n_jobs
+):
+    X, _ = zipf_text(200, 100, 20)
+    X, Y = store(X.toarray().astype(float)), np.random.default_rng(0).random((200, labels)) < 0.3
+    model = gpulin.SGDClassifier(
+        "log_loss", penalty=penalty, alpha=1e-3, n_jobs=n_jobs, average=300
+    )
+    model.set_params(class_weight="balanced", tol=0.02, random_state=0, device="cpu")
+    expected = clone(model).fit(X, Y.squeeze())
+    request.getfixturevalue("compiled")
+    monkeypatch.setattr("gpulin._arrays.host.backend.MAX_DENSIFIED_CELLS", 0)
+    monkeypatch.setattr("gpulin._solvers.minibatch.compiled._MIN_THREAD_WORK", 1)
+    monkeypatch.setattr("gpulin._solvers.minibatch.compiled.MAX_CALL_WORK", 5000)
+    assert_same_model(model.fit(X, Y.squeeze()), expected, atol=1e-10)
+    assert (clone(model).fit(X, Y.squeeze()).coef_ == model.coef_).all()
+
+
 @each_loss
 @pytest.mark.parametrize("batch_size", [1, 32, 256])
 def test_sgd_approaches_the_optimum_of_its_objective(loss, batch_size):

@@ -133,12 +133,14 @@ class LinearSVC(CertifiedModel, LinearClassifier):
         harm = self.fit_intercept and harm_of_intercept_penalty(problem, solution, multiclass)
         if not harm:
             return
-        names = getattr(self, "feature_names_in_", None)
-        feature = harm.feature if names is None else repr(names[harm.feature])
+        names, which = getattr(self, "feature_names_in_", None), ""
+        if problem.summary.features == self.n_features_in_:  # or else they were renumbered
+            name = harm.feature if names is None else repr(names[harm.feature])
+            which = f" (most of all, feature {name})"
         scaling = 10 ** math.ceil(math.log10(max(harm.distance, 10 * self.intercept_scaling)))
         rules.warn(
             f"{type(self).__name__} penalises its intercept, and that costs it {harm.accuracy:.0%} "
-            f"or more of accuracy here, because features are far from zero (most of all, feature "
-            f"{feature}). Centre them with sklearn.preprocessing.StandardScaler, or pass "
-            f"intercept_scaling={scaling}, or use LogisticRegression, whose intercept is free."
+            f"or more of accuracy here, because features are far from zero{which}. Centre them "
+            f"with sklearn.preprocessing.StandardScaler, or pass intercept_scaling={scaling}, or "
+            "use LogisticRegression, whose intercept is free."
         )

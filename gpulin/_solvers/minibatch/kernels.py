@@ -10,52 +10,62 @@ import numpy as np
 from numpy import ndarray
 
 from gpulin._jit.compiler import helper, kernel
-from gpulin._jit.intrinsics import call_address, gather_row, prefetch, sparse_dot
+from gpulin._jit.intrinsics import call_address, gather_row, prefetch, sparse_add
 
 Pace = tuple[ndarray, ndarray, ndarray]
+"""As in `steps.py`."""
+ByRow = tuple[ndarray, ndarray, ndarray, ndarray, int]
+"""The order, targets, costs and scores, and the batch size."""
 
 
-def dense_steps(
-    arrays: tuple[ndarray], derivative: int, weights: ndarray, average: ndarray, *rest: Any
+@kernel
+def one_output_steps(
+    csr: tuple[ndarray, ...],
+    paced: ndarray,
+    derivative: int,
+    weights: ndarray,
+    average: ndarray,
+    pace: Pace,
+    by_row: ByRow,
+    batches: ndarray,
+    step_size: float,
+    average_share: float,
 ) -> None:
-    # Dense rows meet each output's weights as one contiguous vector.
-    by_output, average_by_output = weights.T.copy(), average.T.copy()
-    _dense_steps(*arrays, derivative, by_output, average_by_output, *rest)
-    weights[...], average[...] = by_output.T, average_by_output.T
-
-
-@helper
-def _row_ahead(
-    order: ndarray, batches: ndarray, batch_size: int, position: int, slot: int, distance: int
-) -> int:
-    """The row that comes up `distance` rows from now, near enough to prefetch."""
-    offset = slot - batches[position] * batch_size + distance
-    while offset >= batch_size:
-        position, offset = position + 1, offset - batch_size
-    slot = batches[min(position, len(batches) - 1)] * batch_size + offset
-    return order[min(slot, len(order) - 1)]
-
-
-@helper
-def _start_batch(weights: ndarray, pace: Pace, intercepts: ndarray, moves: ndarray) -> None:
-    """Set the intercepts for rows that are not centred. `weights` is (d + 1, k), in any order."""
-    _, centred, centres = pace
-    for output in range(len(intercepts)):
-        intercept = weights[-1, output]
-        for index in range(len(centred)):
-            intercept -= centres[index] * weights[centred[index], output]
-        intercepts[output], moves[output] = intercept, 0
-
-
-@helper
-def _end_batch(weights: ndarray, pace: Pace, moves: ndarray, share: float) -> None:
-    """Update the intercepts, and take the centres off the rows' updates."""
-    rates, centred, centres = pace
-    for output in range(len(moves)):
-        move = share * moves[output]
-        weights[-1, output] += move * rates[-1]
-        for index in range(len(centred)):
-            weights[centred[index], output] -= move * rates[centred[index]] * centres[index]
+    """Rows are added as if all rates were 1, and then the `paced` features' changes are scaled."""
+    (data, indices, indptr), (order, targets, costs, scores, batch_size) = csr, by_row
+    rates, real, before = pace[0], weights.dtype.type, np.empty((2, len(paced)), weights.dtype)
+    intercepts, moves = np.empty(1, weights.dtype), np.empty(1)
+    for position in range(len(batches)):
+        _start_batch(weights, pace, intercepts, moves)
+        first = batches[position] * batch_size
+        last = min(first + batch_size, len(order))
+        for slot in range(first, last):
+            ahead = indptr[_row_ahead(order, batches, batch_size, position, slot, 4)]
+            start, stop = indptr[order[slot]], indptr[order[slot] + 1]
+            product = _dot_and_prefetch(data, indices, start, stop, weights, ahead)
+            scores[slot, 0] = product + intercepts[0]
+        share = real(average_share * (len(batches) - position))
+        for index in range(len(paced)):
+            before[0, index] = weights[paced[index], 0]
+            if share:
+                before[1, index] = average[paced[index], 0]
+        for slot in range(first, last):
+            dual = call_address(derivative, (scores[slot, 0], targets[slot, 0], 0.0))
+            if dual == 0:
+                continue
+            move = real(-step_size * dual * costs[slot, 0])
+            start, stop = indptr[order[slot]], indptr[order[slot] + 1]
+            sparse_add(data, indices, start, stop, weights, move)
+            if share:
+                sparse_add(data, indices, start, stop, average, share * move)
+            moves[0] += move
+        for index in range(len(paced)):
+            feature = paced[index]
+            change = rates[feature] * (weights[feature, 0] - before[0, index])
+            weights[feature, 0] = before[0, index] + change
+            if share:
+                average[feature, 0] = before[1, index] + share * change
+        _end_batch(weights, average, pace, moves, share)
 
 
 @kernel
@@ -65,17 +75,13 @@ def csr_steps(
     weights: ndarray,
     average: ndarray,
     pace: Pace,
-    order: ndarray,
-    targets: ndarray,
-    costs: ndarray,
-    scores: ndarray,
-    batch_size: int,
+    by_row: ByRow,
     batches: ndarray,
     step_size: float,
     average_share: float,
 ) -> None:
+    (data, indices, indptr), (order, targets, costs, scores, batch_size) = csr, by_row
     outputs, real = weights.shape[1], weights.dtype.type
-    (data, indices, indptr), vector = csr, weights.reshape(-1)
     rates, intercepts, moves = pace[0], np.empty(outputs, weights.dtype), np.empty(outputs)
     for position in range(len(batches)):
         _start_batch(weights, pace, intercepts, moves)
@@ -87,10 +93,7 @@ def csr_steps(
                 prefetch(data, entry)
                 prefetch(indices, entry)
             start, stop = indptr[order[slot]], indptr[order[slot] + 1]
-            if outputs == 1:
-                scores[slot, 0] = sparse_dot(data, indices, start, stop, weights)
-            else:
-                gather_row(data, indices, start, stop, weights, scores[slot])
+            gather_row(data, indices, start, stop, weights, scores[slot])
             for output in range(outputs):
                 scores[slot, output] += intercepts[output]
         share = real(average_share * (len(batches) - position))
@@ -101,20 +104,23 @@ def csr_steps(
                 if dual == 0:
                     continue
                 move = real(-step_size * dual * costs[slot, min(output, costs.shape[1] - 1)])
-                if outputs == 1 and not share:
-                    for entry in range(start, stop):
-                        vector[indices[entry]] += move * rates[indices[entry]] * real(data[entry])
-                else:
-                    for entry in range(start, stop):
-                        feature = indices[entry]
-                        change = move * rates[feature] * real(data[entry])
-                        weights[feature, output] += change
-                        if share:
-                            average[feature, output] += share * change
+                for entry in range(start, stop):
+                    feature = indices[entry]
+                    change = move * rates[feature] * real(data[entry])
+                    weights[feature, output] += change
+                    if share:
+                        average[feature, output] += share * change
                 moves[output] += move
-        _end_batch(weights, pace, moves, 1.0)
-        if share:
-            _end_batch(average, pace, moves, np.float64(share))
+        _end_batch(weights, average, pace, moves, share)
+
+
+def dense_steps(
+    arrays: tuple[ndarray], derivative: int, weights: ndarray, average: ndarray, *rest: Any
+) -> None:
+    # Dense rows meet each output's weights as one contiguous vector.
+    by_output, average_by_output = weights.T.copy(), average.T.copy()
+    _dense_steps(*arrays, derivative, by_output, average_by_output, *rest)
+    weights[...], average[...] = by_output.T, average_by_output.T
 
 
 @kernel
@@ -124,15 +130,12 @@ def _dense_steps(
     weights: ndarray,
     average: ndarray,
     pace: Pace,
-    order: ndarray,
-    targets: ndarray,
-    costs: ndarray,
-    scores: ndarray,
-    batch_size: int,
+    by_row: ByRow,
     batches: ndarray,
     step_size: float,
     average_share: float,
 ) -> None:
+    order, targets, costs, scores, batch_size = by_row
     outputs, width, real = len(weights), values.shape[1], weights.dtype.type
     rates, intercepts, moves = pace[0], np.empty(outputs, weights.dtype), np.empty(outputs)
     for position in range(len(batches)):
@@ -172,12 +175,100 @@ def _dense_steps(
                 if share:
                     _add_row(average[output], share * move, rates, row)
                 moves[output] += move
-        _end_batch(weights.T, pace, moves, 1.0)
-        if share:
-            _end_batch(average.T, pace, moves, np.float64(share))
+        _end_batch(weights.T, average.T, pace, moves, share)
 
 
 @helper
 def _add_row(target: ndarray, move: float, rates: ndarray, row: ndarray) -> None:
     for feature in range(len(row)):
         target[feature] += move * rates[feature] * row[feature]
+
+
+@kernel
+def shrink(vector: ndarray, outputs: int, rates: ndarray, l1_step: float, l2_step: float) -> None:
+    """`Penalty.prox`, for flattened (d + 1, outputs) weights but the intercepts."""
+    real = vector.dtype.type
+    for feature in range(len(rates) - 1):
+        limit, divisor = real(l1_step) * rates[feature], real(1) + real(l2_step) * rates[feature]
+        if outputs == 1:  # which makes vector code of the outer loop
+            vector[feature] = _shrunk(vector[feature], limit, divisor)
+            continue
+        for cell in range(np.uint64(feature * outputs), np.uint64((feature + 1) * outputs)):
+            vector[cell] = _shrunk(vector[cell], limit, divisor)
+
+
+@helper
+def _shrunk(weight: float, limit: float, divisor: float) -> float:
+    return (weight - min(max(weight, -limit), limit)) / divisor
+
+
+@kernel
+def blend(mean: ndarray, vector: ndarray, share: float) -> None:
+    real = vector.dtype.type
+    for index in range(len(mean)):
+        mean[index] = mean[index] * real(1 - share) + real(share) * vector[index]
+
+
+@helper
+def _row_ahead(
+    order: ndarray, batches: ndarray, batch_size: int, position: int, slot: int, distance: int
+) -> int:
+    """The row that comes up `distance` rows from now, near enough to prefetch."""
+    offset = slot - batches[position] * batch_size + distance
+    while offset >= batch_size:
+        position, offset = position + 1, offset - batch_size
+    slot = batches[min(position, len(batches) - 1)] * batch_size + offset
+    return order[min(slot, len(order) - 1)]
+
+
+@helper
+def _dot_and_prefetch(
+    data: ndarray, indices: ndarray, start: Any, stop: Any, column: ndarray, ahead: Any
+) -> float:
+    """A row's product with `column`, while as many entries from `ahead` come from memory.
+
+    Prefetches in a burst would wait for each other, so they are spread among the sums. Those also
+    keep LLVM from using gather instructions, which are slower here than plain loads.
+    """
+    real, size = column.dtype.type, np.uint64
+    entry, stop, ahead = size(start), size(stop), size(ahead)
+    even = odd = real(0)
+    while entry + size(8) <= stop:
+        prefetch(data, ahead)
+        prefetch(indices, ahead)
+        for pair in range(0, 8, 2):
+            left, right = entry + size(pair), entry + size(pair + 1)
+            even += real(data[left]) * column[indices[left], 0]
+            odd += real(data[right]) * column[indices[right], 0]
+        entry, ahead = entry + size(8), ahead + size(8)
+    while entry < stop:
+        prefetch(data, ahead)
+        even += real(data[entry]) * column[indices[entry], 0]
+        entry += size(1)
+    return even + odd
+
+
+@helper
+def _start_batch(weights: ndarray, pace: Pace, intercepts: ndarray, moves: ndarray) -> None:
+    """Set the intercepts for rows that are not centred. `weights` is (d + 1, k), in any order."""
+    _, centred, centres = pace
+    for output in range(len(intercepts)):
+        intercept = weights[-1, output]
+        for index in range(len(centred)):
+            intercept -= centres[index] * weights[centred[index], output]
+        intercepts[output], moves[output] = intercept, 0
+
+
+@helper
+def _end_batch(
+    weights: ndarray, average: ndarray, pace: Pace, moves: ndarray, share: float
+) -> None:
+    """Update the intercepts, and take the centres off the rows' updates."""
+    rates, centred, centres = pace
+    for output in range(len(moves)):
+        for index in range(-1, len(centred)):
+            row, value = (-1, 1.0) if index < 0 else (centred[index], -centres[index])
+            change = moves[output] * rates[row] * value
+            weights[row, output] += change
+            if share:
+                average[row, output] += share * change

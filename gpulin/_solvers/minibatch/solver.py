@@ -21,15 +21,9 @@ from gpulin._arrays import Array, Matrix, Ops, to_numpy
 from gpulin._losses import Loss
 from gpulin._penalties import Penalty
 from gpulin._solvers.minibatch import step_size
+from gpulin._solvers.minibatch.compiled import MAX_CALL_WORK, CompiledStepper
 from gpulin._solvers.minibatch.scale import Scale, measure
-from gpulin._solvers.minibatch.steps import (
-    BLOCKS_AT_ONCE,
-    CompiledStepper,
-    Pace,
-    Period,
-    Stepper,
-    UpdateRule,
-)
+from gpulin._solvers.minibatch.steps import BLOCKS_AT_ONCE, Pace, Period, Stepper, UpdateRule
 from gpulin._solvers.minibatch.stopping import ErrorRate, Plateau
 from gpulin._solvers.problem import Progress, Status
 from gpulin._solvers.shard import Shard
@@ -38,8 +32,6 @@ from gpulin._solvers.shard import Shard
 _PERIODS_PER_EPOCH, _MIN_PERIOD_BATCHES = 10, 4
 # A batch draws on this many places in the data, which may be sorted by label.
 _RUNS_PER_BATCH = 8
-# Entries times outputs in a period, after which Python gets a chance to see Ctrl-C.
-_MAX_PERIOD_WORK = 200_000_000
 # By estimate, one thread block takes as long over a batch of this size as the launches of the
 # library's products would, and they use the whole GPU.
 _MAX_FUSED_ROWS, _MAX_FUSED_ENTRIES = 1024, 1 << 17
@@ -140,7 +132,7 @@ class _Descent:
         self._batch_count = -(-len(order) // size)
         batch_work = 1 + matrix.entries * targets.shape[1] * size // matrix.shape[0]
         period = max(_MIN_PERIOD_BATCHES, -(-self._batch_count // _PERIODS_PER_EPOCH))
-        self._period = max(1, min(period, _MAX_PERIOD_WORK // batch_work))
+        self._period = max(1, min(period, MAX_CALL_WORK // batch_work))
 
         self._costs = backend.from_host(costs, dtype)
         self._row_limits, self._scale, shrinkage = None, state.scale, 1.0

@@ -5,16 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpulin._arrays import Array, Matrix, Ops, scalar_function
-from gpulin._jit import LazyModule
+from gpulin._arrays import Array, Matrix, Ops
 from gpulin._losses import Loss
 from gpulin._penalties import Penalty
 from gpulin._solvers.targets import TargetMatrix, place_targets
 
 # Thread blocks of the CUDA kernel that a mid-sized GPU runs side by side.
 BLOCKS_AT_ONCE = 64
-
-_kernels = LazyModule("gpulin._solvers.minibatch.kernels")
 
 
 @dataclass(frozen=True)
@@ -102,13 +99,8 @@ class Stepper:
             if period.penalty_step and penalty.smooth:
                 apply(_prox, *prox, out=[features])
             if period.average_share:
-                apply(
-                    _blend,
-                    average,
-                    weights,
-                    period.average_share * len(period.batches),
-                    out=[average],
-                )
+                share = period.average_share * len(period.batches)
+                apply(_blend, average, weights, share, out=[average])
             self._descend(weights, average, costs, period)
             if period.penalty_step and not penalty.smooth:  # last, so that the zeros are exact
                 apply(_prox, *prox, out=[features])
@@ -139,27 +131,6 @@ class Stepper:
                 apply(_centred_step, *operands, out=out, sums=self._offsets)
             else:
                 apply(_step, *operands, out=out)
-
-
-class CompiledStepper(Stepper):
-    """A period in one call of a Numba kernel."""
-
-    def _prepare(self) -> None:
-        self._derivative = scalar_function(self._rule.loss.derivative, 2).address
-
-    def _descend(self, weights: Array, average: Array, costs: Array, period: Period) -> None:
-        kernel = _kernels.csr_steps if self._matrix.is_sparse else _kernels.dense_steps
-        by_row = (self._order, self.targets, costs, self.scores, self._size)
-        steps = (period.batches, period.step_size, period.average_share)
-        kernel(
-            self._matrix.kernel_arrays,
-            self._derivative,
-            weights,
-            average,
-            (self.rates[:, 0], self.centred, self.centres[:, 0]),
-            *by_row,
-            *steps,
-        )
 
 
 def _product(_ops: Ops, weights: Array, centres: Array) -> tuple[Array]:

@@ -1,0 +1,71 @@
+"""The steps of an epoch by Numba's kernels. Outputs are independent, so threads share them out."""
+
+import functools
+import itertools
+from typing import Any
+
+import numpy as np
+
+from gpulin._arrays import Array, scalar_function
+from gpulin._jit import LazyModule
+from gpulin._jit.threads import run_in_threads, spans
+from gpulin._solvers.minibatch.steps import Period, Stepper
+
+# Entries times outputs in a run of periods, after which Python gets a chance to see Ctrl-C.
+MAX_CALL_WORK = 200_000_000
+# Entries times outputs in an epoch that repay waking a thread.
+_MIN_THREAD_WORK = 1_000_000
+# To scale a weight's change afterwards scales its rounding error too.
+_MAX_LATE_RATE = 16
+
+_kernels = LazyModule("gpulin._solvers.minibatch.kernels")
+
+
+class CompiledStepper(Stepper):
+    def _prepare(self) -> None:
+        matrix, rates, outputs = self._matrix, self.rates[:-1, 0], self.scores.shape[1]
+        self._derivative = scalar_function(self._rule.loss.derivative, 2).address
+        self._work = matrix.entries * outputs + 1
+        threads = max(1, min(self._backend.threads, outputs, self._work // _MIN_THREAD_WORK))
+        cuts = [outputs * thread // threads for thread in range(threads + 1)]
+        self._groups = list(itertools.starmap(slice, itertools.pairwise(cuts)))
+        # To look up a rate for every entry doubles the time of an update, and most rates are 1.
+        self._paced = np.flatnonzero(rates != 1).astype(np.uint64)
+        are_few = 4 * len(self._paced) * matrix.shape[0] <= matrix.entries * self._size
+        self._scales_late = bool(are_few and rates.max(initial=0) <= _MAX_LATE_RATE)
+
+    def run(self, weights: Array, average: Array, costs: Array, periods: list[Period]) -> None:
+        whole = (weights, average, self.targets, costs, self.scores)
+        # One group's are the arrays themselves. A single column of costs serves all groups.
+        parts = [
+            [np.ascontiguousarray(x[:, group]) if x.shape[1] > 1 else x for x in whole]
+            for group in self._groups
+        ]
+        for span in spans(len(periods), max(1, len(periods) * MAX_CALL_WORK // self._work)):
+            run_in_threads(self._run_group, [(*x, periods[span]) for x in parts], len(parts))
+        if len(parts) > 1:
+            for group, part in zip(self._groups, parts, strict=True):
+                weights[:, group], average[:, group], _, _, self.scores[:, group] = part
+
+    def _run_group(self, _thread: int, job: tuple[Array, ...]) -> None:
+        weights, average, *by_row, periods = job
+        matrix, rates, penalty = self._matrix, self.rates[:, 0], self._rule.penalty
+        vector, outputs = weights.reshape(-1), weights.shape[1]
+        if not matrix.is_sparse:
+            kernel = _kernels.dense_steps
+            rows: tuple[Any, ...] = (matrix.kernel_arrays,)
+        elif self._scales_late and outputs == 1:
+            kernel, rows = _kernels.one_output_steps, (matrix.kernel_arrays, self._paced)
+        else:
+            kernel, rows = _kernels.csr_steps, (matrix.kernel_arrays,)
+        model = (self._derivative, weights, average, (rates, self.centred, self.centres[:, 0]))
+        descend = functools.partial(kernel, *rows, *model, (self._order, *by_row, self._size))
+        shrink = functools.partial(_kernels.shrink, vector, outputs, rates)
+        for batches, step_size, penalty_step, share in periods:
+            if penalty_step and penalty.l1 == 0:
+                shrink(0.0, penalty_step)
+            if share:
+                _kernels.blend(average.reshape(-1), vector, share * len(batches))
+            descend(batches, step_size, share)
+            if penalty_step and penalty.l1:
+                shrink(penalty_step * penalty.l1, penalty_step * penalty.l2)
