@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from gpulin._jit.waiting import without_collection
+
 
 @functools.cache
 def available() -> bool:
     """Whether Numba imports. Everything works without it, more slowly."""
     try:
-        importlib.import_module("numba")
+        with without_collection():
+            importlib.import_module("numba")
     except ImportError:
         return False
     return True
