@@ -10,7 +10,8 @@ from gpulin.io._dialect import choose_dialect
 from gpulin.io._fields import Record, Request, find_field, listing
 from gpulin.io._text_file import TextFile, split_lines
 
-_FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
+# `re` searches many times faster for a pattern that starts with plain text.
+_FASTTEXT_LABEL = re.compile(r"__label__(?<!\S__label__)(\S+)\s*")
 
 
 def detect_format(file: TextFile, request: Request) -> str:
@@ -48,8 +49,8 @@ def plain_lines(file: TextFile, request: Request) -> Iterator[Record]:
 def fasttext_lines(file: TextFile, request: Request) -> Iterator[Record]:
     for number, line in enumerate(file.lines(), 1):
         if line.strip() or not request.labelled:
-            labels = tuple(_FASTTEXT_LABEL.findall(line))
-            yield Record(number, _FASTTEXT_LABEL.sub("", line).strip(), labels)
+            parts = _FASTTEXT_LABEL.split(line)
+            yield Record(number, "".join(parts[::2]).strip(), tuple(parts[1::2]))
 
 
 def json_lines(file: TextFile, request: Request) -> Iterator[Record]:
