@@ -85,8 +85,14 @@ def map_stream(
 ) -> Iterator[Result]:
     """`work(thread, item)` in order. Items are made in this thread, one ahead of the threads."""
     if threads == 1:
-        yield from (work(0, item) for item in items)
-        return
+        return (work(0, item) for item in items)
+    return map_behind(work, items, threads)
+
+
+def map_behind(
+    work: Callable[[int, Item], Result], items: Iterable[Item], threads: int = 1
+) -> Iterator[Result]:
+    """As `map_stream`, but even one thread is another than the caller's."""
     pending: deque[Future[Result]] = deque()
     for index, item in enumerate(items):
         oldest = [pending.popleft().result()] if len(pending) == threads else []

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpulin._storage import load
 from gpulin._storage.record import ModelRecord
-from gpulin._streaming.spool import FILES
+from gpulin._streaming.spool import BUFFER_BYTES, FILES
 
 STATE = "gpulin-spool.state"
 
@@ -46,12 +46,15 @@ def spool_files(checkpoint: str | Path | None, output: str | Path | None) -> Ite
     with contextlib.ExitStack() as stack:
         if checkpoint:
             folder = stack.enter_context(_folder_until_done(Path(checkpoint)))
-            yield [stack.enter_context(open(folder / name, "a+b")) for name in FILES]
+            yield [stack.enter_context(open(folder / name, "a+b", BUFFER_BYTES)) for name in FILES]
             return
         # Beside the model, because the system's own temporary folder may be held in memory.
         beside = Path(output).resolve().parent if output else None
         # They have no names, so the system removes them however the process ends.
-        yield [stack.enter_context(tempfile.TemporaryFile(dir=beside)) for _ in FILES]
+        yield [
+            stack.enter_context(tempfile.TemporaryFile(dir=beside, buffering=BUFFER_BYTES))
+            for _ in FILES
+        ]
 
 
 @contextlib.contextmanager

@@ -1,6 +1,8 @@
 """Put the rows' features on disk, and train on random rounds of them."""
 
 import copy
+import functools
+import itertools
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,11 +12,13 @@ import numpy as np
 from tqdm import tqdm
 
 from gpulin import _validation as rules
+from gpulin._jit.threads import map_behind, map_stream, thread_count
 from gpulin._state import Stateful
 from gpulin._storage.record import ModelRecord, label_array, name_of
 from gpulin._streaming.checkpoint import STATE, Progress, resume, spool_files
 from gpulin._streaming.spool import Spool
 from gpulin.io._fields import listing
+from gpulin.text import HashingVectorizer
 
 Chunks = Iterable[tuple[Any, Any]]
 SECONDS_BETWEEN_CHECKPOINTS = 30.0
@@ -118,20 +122,29 @@ def _spool_rows(record: ModelRecord, chunks: Chunks, spool: Spool) -> tuple[Mode
     # By name, each label's number in the spool and its first spelling.
     labels: dict[str, tuple[int, Any]] = {name: (i, name) for i, name in enumerate(known)}
 
+    @functools.lru_cache(maxsize=None, typed=True)
     def number(label: Any) -> int:
         return labels.setdefault(name_of(label), (len(labels), label))[0]
 
-    for X, y in chunks:
+    def numbered(X: Any, y: Any) -> tuple[Any, list[list[int]]]:
+        nonlocal several, width
         X, y = record.transform(X), y.tolist() if isinstance(y, np.ndarray) and y.ndim == 1 else y
         if not isinstance(y, list) or not 0 < len(y) == np.shape(X)[0]:
             raise ValueError("Each chunk needs rows, and a label or a list of them for each.")
         several = isinstance(y[0], list | tuple) if several is None else several
         if any(isinstance(row, list | tuple) != several for row in y):
             raise ValueError("Some rows have several labels, where the model or others have one.")
-        spool.append(X, [list(dict.fromkeys(map(number, row if several else [row]))) for row in y])
+        rows = [list(dict.fromkeys(map(number, row))) if several else [number(row)] for row in y]
         width = max(width, np.shape(X)[1])
         if known and (new := list(labels)[len(known) :]):
             raise ValueError(f"The rows have labels that the model lacks: {listing(new)}.")
+        return X, rows
+
+    # A chunk is written while the next is read, unless it may be an array that its maker reuses.
+    overlaps = isinstance(record.steps[0], HashingVectorizer) and thread_count(None) > 1
+    mapper = map_behind if overlaps else map_stream
+    for _ in mapper(lambda _, x: spool.append(*x), itertools.starmap(numbered, chunks), 1):
+        pass
     if not labels or not width:
         raise ValueError("There are no labelled rows to train on.")
 

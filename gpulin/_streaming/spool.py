@@ -8,6 +8,8 @@ import numpy as np
 import scipy.sparse
 
 FILES = ("gpulin-spool.entries", "gpulin-spool.ends")
+# Rows are written one by one, and a call of the system for each would take longer.
+BUFFER_BYTES = 1 << 20
 _ENTRY = np.dtype([("column", "<i4"), ("value", "<f4")])
 _END = np.dtype("<i8")
 _ENTRIES_IN_A_ROUND = 1 << 21
@@ -40,15 +42,16 @@ class Spool:
             _packed_rows(X.indices, X.data, X.indptr, order),
             _packed_rows(~numbers, 1, label_ends, order),
         )
-        self._entries.write(b"".join(itertools.chain.from_iterable(zip(*parts, strict=True))))
+        self._entries.writelines(itertools.chain.from_iterable(zip(*parts, strict=True)))
         ends = self._size + np.diff(X.indptr + label_ends)[order].cumsum()
         self._ends.write(ends.astype(_END).data)
+        self._entries.flush()
+        self._ends.flush()
         self._size = int(ends[-1])
         self.chunk_ends.append(self.chunk_ends[-1] + X.shape[0])
 
     def make_durable(self) -> None:
         for file in (self._entries, self._ends):
-            file.flush()
             os.fsync(file.fileno())
 
     @property
@@ -93,7 +96,11 @@ def _packed_rows(
 
 
 def _read_into(array: np.ndarray, file: Any, first: int) -> np.ndarray:
-    file.seek(first * array.itemsize)
-    if file.readinto(array.view(np.uint8)) != array.nbytes:
-        raise ValueError(f"{file.name} is cut short. Remove its folder, and train again.")
+    """Past the buffer, which would read far more than a slice. Its writes must be flushed."""
+    file.raw.seek(first * array.itemsize)
+    left = array.view(np.uint8)
+    while len(left):
+        if not (count := file.raw.readinto(left)):
+            raise ValueError(f"{file.name} is cut short. Remove its folder, and train again.")
+        left = left[count:]
     return array
