@@ -1,7 +1,14 @@
 """gpulin's vectorizers beside scikit-learn's, on IMDB."""
 
 import functools
+import lzma
 import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -26,6 +33,25 @@ _ROWS: list[tuple[str, str, dict[str, Any]]] = [
     ("Hashed words", "HashingVectorizer", {}),
     ("`char_wb` (2, 4)", "TfidfVectorizer", {"analyzer": "char_wb", "ngram_range": (2, 4)}),
 ]
+_PROCESS_ROWS: dict[str, dict[str, Any]] = {
+    "Word tf-idf": {},
+    "Bigrams, as `gpulin train`": {"ngram_range": (1, 2), "min_df": 2, "sublinear_tf": True},
+}
+_SCRIPT = """
+import sys
+from {text} import TfidfVectorizer
+from {models} import LinearSVC
+
+def read(part):
+    with open(f"{{sys.argv[1]}}/{{part}}.tsv", encoding="utf-8", newline="\\n") as file:
+        rows = [line.split("\\t") for line in file][1:]
+    return [row[1] for row in rows], [row[0] for row in rows]
+
+(reviews, labels), (test_reviews, test_labels) = read("train"), read("test")
+vectorizer = TfidfVectorizer(**{arguments})
+model = LinearSVC().fit(vectorizer.fit_transform(reviews), labels)
+print(model.score(vectorizer.transform(test_reviews), test_labels))
+"""
 # Linux only. `getrusage` would count the parent's peak too.
 _STATUS = Path("/proc/self/status")
 _MESSAGE = "A warm and funny film, though the ending is far too long."
@@ -42,6 +68,8 @@ def run(options: Options) -> None:
     print_table(
         "Peak memory of `fit_transform`, and growth", header, _growth_rows(options, reviews)
     )
+    header = ["Features", "scikit-learn", "gpulin", "Speed-up", "Empty cache", "Speed-up"]
+    print_table("Whole process, IMDB files to test accuracy", header, _process_rows(options))
 
 
 def _speed_rows(
@@ -79,6 +107,33 @@ def _growth_rows(options: Options, reviews: list[str]) -> Iterator[list[str]]:
             calls = [functools.partial(fit, part) for part in (reviews[::10], reviews)]
             small, large = medians(calls, options.repeats)
             yield [title, *peaks, ratio(large, small)]
+
+
+def _process_rows(options: Options) -> Iterator[list[str]]:
+    for title, arguments in _PROCESS_ROWS.items():
+        if options.wants(f"Whole process, {title}", "IMDB"):
+            with tempfile.TemporaryDirectory() as name:
+                folder = Path(name)
+                for part in ("train", "test"):
+                    packed = (options.data / f"imdb-{part}.tsv.xz").read_bytes()
+                    (folder / f"{part}.tsv").write_bytes(lzma.decompress(packed))
+                run = functools.partial(_time_script, folder, arguments)
+                cold, theirs = run("gpulin"), run("scikit-learn")
+                warm = statistics.median(run("gpulin") for _ in range(min(options.repeats, 3)))
+            ours = (cell for x in (warm, cold) for cell in (duration(x), ratio(theirs, x)))
+            yield [title, duration(theirs), *ours]
+
+
+def _time_script(folder: Path, arguments: dict[str, Any], library: str) -> float:
+    """Kernels are cached in `folder`, so the first run there compiles them."""
+    text, models = _LIBRARIES[library].__name__, "gpulin" if library == "gpulin" else "sklearn.svm"
+    script = _SCRIPT.format(text=text, models=models, arguments=arguments)
+    environment, start = os.environ | {"NUMBA_CACHE_DIR": str(folder)}, time.perf_counter()
+    printed = subprocess.check_output([sys.executable, "-c", script, folder], env=environment)
+    seconds = time.perf_counter() - start
+    if float(printed) < 0.87:
+        raise RuntimeError(f"{library} scored only {float(printed)}.")
+    return seconds
 
 
 def _added_peak(folder: Path, library: str, name: str, arguments: dict[str, Any]) -> int:

@@ -13,6 +13,7 @@ from tests.support import ROOT
 LAYERS = [
     "__main__",
     "_cli",
+    "_ahead",
     "__init__",
     "plots _streaming _diagnostics",
     "_storage",
@@ -31,7 +32,7 @@ HOMES = {
     "cupy cupyx": r"\._arrays\.|\.cuda$",
     "numba llvmlite": r"\._jit\.",
     "dask distributed": r"\._dask\.",
-    "scipy": r"\.(_arrays|text|_storage|_streaming|_cli|_diagnostics)\b",
+    "scipy": r"\.(_arrays|text|_storage|_streaming|_cli|_diagnostics|_ahead)\b",
     "sklearn": r"^gpulin\.(?!_solvers|_losses|_penalties|_jit|_dask)",
 }
 PATHS = {

@@ -82,6 +82,7 @@ def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
     evaluate.add_argument("--plot", metavar="IMAGE", help="save precision against recall")
     inspect.add_argument("--top", type=_count, default=10, metavar="N", help="features a class")
     demo = command("demo", "train and score models on digits and generated text")
+    command("compile", "compile the CPU's kernels ahead, so that no later run waits for them")
     info = command("info", "say which devices work, and why one doesn't")
     info.add_argument("--check", action="store_true", help="test every GPU kernel against the CPU")
     for each in (train, demo):

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import sys
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,18 @@ def available() -> bool:
     except ImportError:
         return False
     return True
+
+
+def cache_folder() -> str | None:
+    """Where compiled kernels are kept, if anywhere."""
+    from gpulin._jit.cache import folder
+
+    return folder()
+
+
+def can_share_cache() -> bool:
+    """Whether processes may compile side by side, which takes locks on files."""
+    return sys.platform != "win32" and cache_folder() is not None
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

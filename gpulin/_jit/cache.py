@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from numba.core.caching import FunctionCache
@@ -38,6 +39,15 @@ class SharedCache(FunctionCache):
     def claim(self, signature: Any) -> contextlib.AbstractContextManager[None]:
         """Wait for any process that is compiling this signature, and have others wait in turn."""
         return _locked(f"{self._stem}.{hashlib.sha256(str(signature).encode()).hexdigest()[:16]}")
+
+
+def folder() -> str | None:
+    """The one that holds the cache of each of the package's folders."""
+    try:
+        own = Path(FunctionCache(folder).cache_path)
+    except RuntimeError:
+        return None
+    return str(own.parents[1] if own.name == "__pycache__" else own.parent)
 
 
 @contextlib.contextmanager

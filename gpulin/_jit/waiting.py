@@ -1,8 +1,8 @@
 """What happens while a caller waits for the compiler."""
 
-import functools
 import gc
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -12,6 +12,7 @@ _NOTE = (
     "gpulin: compiling for this machine, which takes some seconds and is kept for later runs. "
     "`gpulin compile` does it ahead."
 )
+_said = threading.Lock()
 _actions: list[Callable[[], None]] = []
 
 
@@ -26,12 +27,17 @@ def if_compiling(action: Callable[[], None]) -> Iterator[None]:
 
 
 def announce_compiling() -> None:
-    _tell_terminal()
+    if _said.acquire(blocking=False):
+        _tell_terminal()
     for action in tuple(_actions):
         action()
 
 
-@functools.cache
+def silence() -> None:
+    """For a caller that says itself what it is doing."""
+    _said.acquire(blocking=False)
+
+
 def _tell_terminal() -> None:
     try:
         if sys.stderr.isatty():

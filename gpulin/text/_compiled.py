@@ -1,5 +1,6 @@
 """Count or hash terms in kernels. The caller's thread reads documents while others work on them."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from gpulin._arrays import CsrParts
 from gpulin._jit import LazyModule
 from gpulin._jit.threads import map_stream
+from gpulin.text._next_fit import compiling_the_next_fit
 from gpulin.text._pruning import Pruning
 from gpulin.text._splitter import Splitter
 from gpulin.text._term_table import TermTable, enlarged, term_kernels
@@ -20,6 +22,8 @@ CHUNK_BYTES = 1 << 20
 _DOCUMENT_BYTES = 16
 # Each thread keeps a record for every term, and their vocabularies are merged one by one.
 _MAX_COUNTING_THREADS = 8
+# A pass of the sort writes to a place for each digit, and all of those should stay in cache.
+_MAX_DIGIT_BITS = 11
 
 
 class EncodedCorpus(NamedTuple):
@@ -90,7 +94,8 @@ def learn(corpus: EncodedCorpus, pruning: Pruning) -> tuple[CsrParts, Index, np.
         narrow = block.values.astype(np.min_scalar_type(block.values.max(initial=0)))
         return thread, block._replace(values=narrow)
 
-    blocks = list(map_stream(count, corpus.chunks(), threads))
+    with compiling_the_next_fit(corpus.threads, corpus.dtype):
+        blocks = list(map_stream(count, corpus.chunks(), threads))
     table, numbers, (frequencies, totals) = _merge(counters)
     counters.clear()
 
@@ -106,9 +111,8 @@ def learn(corpus: EncodedCorpus, pruning: Pruning) -> tuple[CsrParts, Index, np.
 
     def finish(_thread: int, item: tuple[int, _Rows]) -> _Rows:
         thread, (counts, terms, indptr) = item
-        return _sorted(
-            _Rows(counts.astype(np.int32), columns_by_thread[thread].take(terms), indptr)
-        )
+        block = _Rows(counts.astype(np.int32), columns_by_thread[thread].take(terms), indptr)
+        return _sorted(block, len(kept))
 
     blocks.reverse()  # each is let go once it is finished
     finished = map_stream(finish, (blocks.pop() for _ in range(len(blocks))), corpus.threads)
@@ -136,9 +140,9 @@ def look_up(corpus: EncodedCorpus, index: Index) -> CsrParts:
     def count(thread: int, chunk: list[bytes]) -> _Rows:
         block = counters[thread].count(corpus.splitter, chunk, add=False)
         if columns is None:
-            return _sorted(block)
+            return _sorted(block, width)
         # An edited vocabulary may give two terms one column.
-        return _summed(_sorted(block._replace(columns=columns.take(block.columns))))
+        return _summed(_sorted(block._replace(columns=columns.take(block.columns)), width))
 
     return _stack(map_stream(count, corpus.chunks(), threads), width, corpus.dtype)
 
@@ -148,18 +152,22 @@ def hash_terms(corpus: EncodedCorpus, width: int, signed: bool) -> CsrParts:
         spans, indptr = corpus.splitter.split(chunk)
         columns, values = np.empty((2, indptr[-1]), np.int32)
         term_kernels.murmur_columns(*spans, width, signed, columns, values)
-        return _summed(_sorted(_Rows(values, columns, indptr)))
+        return _summed(_sorted(_Rows(values, columns, indptr), width))
 
     return _stack(map_stream(count, corpus.chunks(), corpus.threads), width, corpus.dtype)
 
 
-def _sorted(block: _Rows) -> _Rows:
-    """Drop negative columns, and sort each row. One vector sort serves all rows."""
+def _sorted(block: _Rows, width: int) -> _Rows:
+    """Drop negative columns, and sort each row. One radix sort serves all rows."""
     size = len(block.columns)
     keys, rows = np.empty(size, np.int64), np.empty(size, np.int32)
     indptr = np.empty_like(block.indptr)
     keys = keys[: _kernels.key_entries(block.columns, block.indptr, keys, rows, indptr)]
-    keys.sort()
+    bits, spare = max(width - 1, 1).bit_length(), np.empty_like(keys)
+    digit = math.ceil(bits / math.ceil(bits / _MAX_DIGIT_BITS))
+    for shift in range(32, 32 + bits, digit):
+        _kernels.sort_by_digit(keys, shift, np.zeros(1 << digit, np.int64), spare)
+        keys, spare = spare, keys
     values, columns = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
     _kernels.deal_entries(keys, rows, block.values, indptr, columns, values)
     return _Rows(values, columns, indptr)

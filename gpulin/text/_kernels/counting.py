@@ -55,6 +55,20 @@ def key_entries(
 
 
 @kernel
+def sort_by_digit(keys: ndarray, shift: int, places: ndarray, out: ndarray) -> None:
+    """A pass of radix sort. `places` has a zero for each digit, whose number is a power of two."""
+    mask, total = len(places) - 1, 0
+    for index in range(len(keys)):
+        places[_U(keys[index] >> shift & mask)] += 1
+    for digit in range(len(places)):
+        places[digit], total = total, total + places[digit]
+    for index in range(len(keys)):
+        key = keys[index]
+        place = places[_U(key >> shift & mask)]
+        out[_U(place)], places[_U(key >> shift & mask)] = key, place + 1
+
+
+@kernel
 def deal_entries(
     keys: ndarray, rows: ndarray, values: ndarray, places: ndarray, indices: ndarray, data: ndarray
 ) -> None:

@@ -1,0 +1,120 @@
+"""Small jobs that between them call every kernel, with each type that input commonly has."""
+
+import io
+import itertools
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+import gpulin
+from gpulin._arrays import output_backend, read_features, weigh
+
+# Large enough for kernels, and too large for a direct solve.
+_ROWS, _ROW_ENTRIES, _MANY_FEATURES, _FEW_FEATURES = 4096, 32, 8192, 128
+# Classes have a kernel of their own once enough of them share each read of a row.
+_MANY_CLASSES = 8
+
+
+class Job(NamedTuple):
+    name: str
+    values: str = "float32"
+    indices: str = "int32"
+
+    def run(self) -> None:
+        with warnings.catch_warnings(action="ignore"):  # no fit needs to converge
+            (_FOR_EACH_TYPE | _FOR_ALL_TYPES)[self.name](self)
+
+
+def all_jobs() -> list[Job]:
+    """scikit-learn's vectorizers count in int64, and its svmlight reader indexes in it."""
+    types = itertools.product(("float32", "float64", "int64"), ("int32", "int64"))
+    return [Job(name, *each) for each in types for name in _FOR_EACH_TYPE] + [
+        Job(name) for name in _FOR_ALL_TYPES
+    ]
+
+
+def _rows(job: Job, width: int) -> Any:
+    run = width // _ROW_ENTRIES
+    columns = np.random.default_rng(0).integers(run, size=(_ROWS, _ROW_ENTRIES))
+    columns = (columns + run * np.arange(_ROW_ENTRIES)).ravel()
+    indptr = _ROW_ENTRIES * np.arange(_ROWS + 1)
+    X = scipy.sparse.csr_array((np.ones(len(columns), job.values), columns, indptr), (_ROWS, width))
+    X.indices, X.indptr = X.indices.astype(job.indices), X.indptr.astype(job.indices)
+    return X
+
+
+def _use(model: Any, X: Any, classes: int) -> None:
+    model.set_params(device="cpu", n_jobs=1).fit(X, np.arange(_ROWS) % classes).predict(X)
+
+
+def _svm(job: Job, classes: int) -> None:
+    for loss in ("squared_hinge", "hinge"):
+        _use(gpulin.LinearSVC(loss=loss, max_iter=3), _rows(job, _MANY_FEATURES), classes)
+
+
+def _logistic(job: Job, classes: int) -> None:
+    _use(gpulin.LogisticRegression(max_iter=3), _rows(job, _MANY_FEATURES), classes)
+
+
+def _two_classes(job: Job) -> None:
+    _svm(job, 2)
+    _logistic(job, 2)
+
+
+def _l1(job: Job) -> None:
+    for classes in (2, 3):
+        X = _rows(job, _MANY_FEATURES)
+        _use(gpulin.LinearSVC(penalty="l1", max_iter=2), X, classes)
+        _use(gpulin.LogisticRegression(l1_ratio=1, max_iter=2), X, classes)
+
+
+def _products(job: Job) -> None:
+    """Any fit may go on in float64, or by batches of rows where there are many cores."""
+    for width in (_MANY_FEATURES, _FEW_FEATURES):
+        _use(gpulin.RidgeClassifier(max_iter=3), _rows(job, width), 2)
+    X = _rows(job, _MANY_FEATURES)
+    _use(gpulin.MultinomialNB(), X, 2)
+    matrix = output_backend("cpu", 1).matrix(read_features(X).values)
+    for dtype in {matrix.dtype, np.dtype(np.float64)}:
+        weights, scores = np.ones((_MANY_FEATURES + 1, 1), dtype), np.ones((_ROWS, 1), dtype)
+        batches, total = matrix.batches(np.arange(_ROWS), _ROWS), np.empty_like(weights)
+        batches.product(0, weights[:-1], scores)
+        batches.transposed_product(0, scores, total[:-1])
+        matrix.gram_product(weights, 1.0, total, np.empty_like(scores), weigh, scores)
+        matrix.row_squares(weights[:-1])
+        few = matrix.backend.matrix(read_features(_rows(job, _FEW_FEATURES * 8)).values)
+        few.gram(np.ones(_ROWS, dtype), 1.0, 8)
+
+
+def _online(job: Job) -> None:
+    dense = _rows(job, _FEW_FEATURES).toarray()
+    for rows, classes in itertools.product((_rows(job, _MANY_FEATURES), dense), (2, 3)):
+        _use(gpulin.Perceptron(max_iter=1, average=True), rows, classes)
+        for loss in ("hinge", "squared_hinge", "log_loss", "modified_huber"):
+            _use(gpulin.SGDClassifier(loss, max_iter=1, random_state=0), rows, classes)
+
+
+def _text(_job: Job) -> None:
+    documents = [f"the word{row} and word{row // 2} " * 20 for row in range(_ROWS)]
+    for options in ({"stop_words": ["the"]}, {"analyzer": "char_wb"}):
+        gpulin.text.CountVectorizer(**options, n_jobs=1).fit(documents).transform(documents)
+    gpulin.text.HashingVectorizer(n_jobs=1).transform(documents)
+
+
+def _svmlight(_job: Job) -> None:
+    gpulin.io.read_svmlight(io.BytesIO(b"1 1:0.5 2:1\n" * 200_000))
+
+
+_FOR_EACH_TYPE: dict[str, Callable[[Job], None]] = {
+    "binary": _two_classes,
+    "one-against-the-rest": partial(_svm, classes=_MANY_CLASSES),
+    "softmax": partial(_logistic, classes=_MANY_CLASSES),
+    "l1": _l1,
+    "products": _products,
+    "online": _online,
+}
+_FOR_ALL_TYPES: dict[str, Callable[[Job], None]] = {"text": _text, "svmlight": _svmlight}

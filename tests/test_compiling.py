@@ -1,0 +1,100 @@
+"""The wait for the compiler: saying so, sharing the work, and doing it ahead."""
+
+import importlib
+import io
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+from numba.core.dispatcher import Dispatcher
+
+import gpulin
+from gpulin._ahead.jobs import all_jobs
+from gpulin._cli.main import main
+from gpulin._jit import waiting
+from gpulin._jit.compiler import kernel
+from gpulin.text import _next_fit
+from tests.support import ROOT, run_python
+
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and locks on files")
+
+
+def compile_something():
+    names = {"__name__": "gpulin.example"}
+    exec("def same(x): return x", names)  # with no file, it has no cache
+    assert kernel(names["same"])(1) == 1
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_only_a_terminal_is_told_of_the_wait_and_only_once(monkeypatch, is_terminal):
+    stream = io.StringIO()
+    stream.isatty = lambda: is_terminal
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(waiting, "_said", threading.Lock())
+    compile_something()
+    compile_something()
+    lines = stream.getvalue().splitlines()
+    assert ["`gpulin compile`" in line for line in lines] == [True] * is_terminal
+
+
+def test_the_compile_command_reaches_every_kernel(monkeypatch, capsys):
+    jobs = [job for job in all_jobs() if job[1:] == ("float32", "int32")]
+    monkeypatch.setattr("gpulin._cli.compile.all_jobs", lambda: jobs)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # so that the jobs run in this process
+    kernels = set()
+    for path in (ROOT / "gpulin").rglob("*.py"):
+        if "\n@kernel\n" in path.read_text():
+            module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+            kernels |= {x for x in vars(module).values() if isinstance(x, Dispatcher)}
+    assert main(["compile"]) == 0
+    assert "ready" in capsys.readouterr().out
+    assert len(kernels) > 20
+    assert not [x.__name__ for x in kernels if not x.signatures]
+
+
+@posix_only
+def test_processes_compile_each_signature_once_between_them(tmp_path):
+    (tmp_path / "example.py").write_text(
+        "from gpulin._jit.compiler import kernel\n@kernel\ndef double(x):\n    return x + x\n"
+    )
+    code = f"""
+        import os, sys
+        sys.path.insert(0, {str(tmp_path)!r})
+        from example import double
+        for x in (1, 1, 0.25):
+            if not os.fork():
+                double(x)
+                sys.stdout.flush()
+                os._exit(0)
+        assert [os.wait()[1] for _ in range(3)] == [0] * 3
+        print("results", double(1), double(0.25))
+    """
+    printed = run_python(code, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_DEBUG_CACHE="1")
+    assert printed.count("data saved") == 2
+    assert "results 2 0.5" in printed
+
+
+@posix_only
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_a_vectorizer_that_compiles_starts_a_helper_on_a_spare_core(
+    monkeypatch, compiled_text, n_jobs
+):
+    def start(*arguments, **options):
+        helpers.append(popen(*arguments, **options))
+        return helpers[-1]
+
+    def compile_first(text):
+        compile_something()
+        return text
+
+    helpers, popen = [], subprocess.Popen
+    monkeypatch.setattr(subprocess, "Popen", start)
+    monkeypatch.setattr(_next_fit, "_started", threading.Lock())
+    monkeypatch.setattr(_next_fit, "_JOBS", ("binary",))
+    monkeypatch.setattr(_next_fit, "free_host_bytes", lambda: 2**40)
+    options = {"preprocessor": compile_first, "dtype": np.float32, "n_jobs": n_jobs}
+    gpulin.text.CountVectorizer(**options).fit(["one two", "two three"])
+    helpers = [x for x in helpers if "gpulin._ahead" in x.args]
+    assert [x.wait(200) for x in helpers] == [0] * (n_jobs - 1)
