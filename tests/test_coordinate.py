@@ -1,5 +1,7 @@
 """Coordinate descent on its own: Newton's method may not finish a fit for it here."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -7,6 +9,7 @@ import sklearn.svm
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import entr, rel_entr, softmax
+from sklearn.exceptions import ConvergenceWarning
 
 import gpulin
 from gpulin._losses import softmax_dual
@@ -90,6 +93,25 @@ def test_outputs_leave_a_panel_when_they_share_few_rows(fit_alone, monkeypatch):
     model = fit_alone(gpulin.LinearSVC(loss="hinge", C=10, n_jobs=1, device="cpu"), X, y)
     assert left
     assert objective(model, X, y) == pytest.approx(optimum(model, X, y), rel=1e-4)
+
+
+@each_certified
+@pytest.mark.parametrize("classes", [2, 3])
+def test_momentum_saves_passes_on_rows_that_conflict(fit_alone, monkeypatch, make, classes):
+    X, y = words(classes)
+    X, y = scipy.sparse.vstack([X, X[:30]]).tocsr().astype("f"), np.append(y, y[1:31])
+    model = fit_alone(make(C=300, n_jobs=1, device="cpu"), X, y)
+    assert objective(model, X, y) == pytest.approx(optimum(model, X, y), rel=1e-4)
+    monkeypatch.setattr(panel, "_momentum", SimpleNamespace(Momentum=lambda *_: None))
+    with pytest.warns(ConvergenceWarning):
+        fit_alone(model.set_params(max_iter=int(np.max(model.n_iter_) * 1.3)), X, y)
+
+
+@each_certified
+def test_a_larger_c_costs_few_more_passes_on_separable_counts(fit_alone, make):
+    X, y = words(2, counts=True)
+    low, high = (fit_alone(make(C=C, device="cpu"), X, y).n_iter_ for C in (1, 1e4))
+    assert high < 4 * low
 
 
 @each_certified

@@ -65,6 +65,12 @@ def _two_classes(job: Job) -> None:
     _logistic(job, 2)
 
 
+def _momentum(job: Job) -> None:
+    """It starts only after two rounds of slow passes."""
+    for classes in (2, _MANY_CLASSES):
+        _use(gpulin.LinearSVC(C=1e3, tol=1e-5, max_iter=14), _rows(job, _MANY_FEATURES), classes)
+
+
 def _l1(job: Job) -> None:
     for classes in (2, 3):
         X = _rows(job, _MANY_FEATURES)
@@ -113,6 +119,7 @@ _FOR_EACH_TYPE: dict[str, Callable[[Job], None]] = {
     "binary": _two_classes,
     "one-against-the-rest": partial(_svm, classes=_MANY_CLASSES),
     "softmax": partial(_logistic, classes=_MANY_CLASSES),
+    "momentum": _momentum,
     "l1": _l1,
     "products": _products,
     "online": _online,

@@ -1,6 +1,7 @@
 """Which solver takes which problem."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -94,8 +95,10 @@ def _turns(problem: Problem, stopping: Stopping) -> Iterator[tuple[Solver, float
     is_open = math.isfinite(plan.work) and (problem.smooth or not stopping.is_spent(BARRIER_STEPS))
     if is_open and problem.backend.is_host:
         if not _starts_directly(problem, plan.work):
-            first = next(x for takes, x in SOLVERS if takes(problem))
-            yield first, _PATIENCE * plan.steps * plan.work
+            # Over a kink, Newton's method is no match for a coordinate method that was too slow.
+            tried = 1 + (problem.smooth and _is_compiled_csr(problem))
+            for solver in itertools.islice((x for takes, x in SOLVERS if takes(problem)), tried):
+                yield solver, _PATIENCE * plan.steps * plan.work / tried
         yield solve_direct, math.inf
     yield from ((solver, math.inf) for solver in iterative)
     if is_open and not problem.backend.is_host:  # it brings `X` to the host, so it comes last

@@ -20,6 +20,8 @@ Progress: TypeAlias = Callable[[int, float], None]
 
 # A coordinate method's read of a sparse entry, and its update, in the units of `max_work`.
 COST_OF_AN_ENTRY = 40
+# Between 8 and 32, it makes little difference.
+_ROWS_PER_FREQUENT = 24
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,18 @@ class Problem:
         """The curvature that an average row adds along itself, where the penalty's is 1."""
         squares = self.summary.feature_squares[:-1].sum() / self.summary.rows
         return float(self.typical_curvature.mean() * squares)
+
+    def frequent_above(self, square: float) -> float:
+        """A squared norm, at least this one, above which a feature may be scaled down.
+
+        With more features than rows, those must be few. Scaling them all would lead the weights out
+        of the rows' span, and at a large C little pulls them back.
+        """
+        squares, most = self.summary.feature_squares, self.summary.rows // _ROWS_PER_FREQUENT
+        above = squares[squares > square]
+        if len(above) <= most or np.count_nonzero(squares) <= self.summary.rows:
+            return square
+        return float(np.partition(above, -1 - most)[-1 - most])
 
     def take_outputs(self, outputs: np.ndarray) -> "Problem":
         return replace(self, rows=self.rows.map(Shard.take_outputs, outputs))

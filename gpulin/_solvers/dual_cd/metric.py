@@ -20,11 +20,16 @@ _MIN_DAMPED_SHARE = 0.3
 
 
 def _limit(problem: Problem, level: int) -> float:
-    return _CURVATURE_LIMIT * _RELAXATION**level / problem.typical_curvature.mean()
+    limit = problem.frequent_above(_CURVATURE_LIMIT / problem.typical_curvature.mean())
+    return limit * _RELAXATION**level
 
 
-def has_frequent_features(problem: Problem, level: int = 0) -> bool:
-    squares, limit = problem.summary.feature_squares[:-1], _limit(problem, level)
+def has_frequent_features(problem: Problem) -> bool:
+    return _hold_enough(problem, _CURVATURE_LIMIT / problem.typical_curvature.mean())
+
+
+def _hold_enough(problem: Problem, limit: float) -> bool:
+    squares = problem.summary.feature_squares[:-1]
     return bool(np.sum(squares[squares > limit] - limit) >= _MIN_DAMPED_SHARE * squares.sum())
 
 
@@ -36,7 +41,7 @@ class Metric:
         squares = problem.summary.feature_squares
         limit = _limit(problem, level)
         damped = squares > limit
-        damped[:-1] &= has_frequent_features(problem, level)
+        damped[:-1] &= _hold_enough(problem, limit)
         damped[-1] |= problem.free_intercept
         self.damped = np.flatnonzero(damped)
         self.diagonal = np.ones(len(squares), matrix.dtype)

@@ -19,10 +19,15 @@ _ENTRIES_PER_CALL = 60_000_000
 _MAX_IDLE_CALLS = 10
 # Passes in which the moving centres make most of the gap, after which damping is relaxed.
 _MAX_OSCILLATIONS = 6
+# Passes between looks at their rate, and the passes still to go from which momentum pays.
+_PASSES_PER_ROUND, _SLOW_PASSES = 6, 16
+# Entries that take about twice as long to read as Python takes between two calls.
+_MIN_ROUND = 40_000
 # Bytes, on every current CPU.
 _CACHE_LINE = 64
 
 _kernels = LazyModule("gpulin._solvers.dual_cd.kernels")
+_momentum = LazyModule("gpulin._solvers.dual_cd.momentum")
 
 
 class State(NamedTuple):
@@ -81,6 +86,7 @@ class Panel:
             *(np.full(problems, value, float) for value in (np.inf, tol, 1, np.inf, 0)),
         )
         self._split_outputs = np.zeros(problems, bool)
+        self._momentum: Any = None
         self._activate(costs.any(axis=1), ~self._split_outputs)
 
     @property
@@ -116,24 +122,47 @@ class Panel:
         return unfinished and self._idle_calls < _MAX_IDLE_CALLS and not self.is_spent
 
     def run(self) -> None:
-        state, metric, shard = self._state, self._metric, self._problem.shard
+        """For about a tenth of a second, or until it needs adapting."""
+        state = self._state
         cost = 1 + state.weights.shape[1] / 8  # of a pass, over one with a single output
+        until = max(self._entries_left - _ENTRIES_PER_CALL / cost, 0)
+        while True:
+            self._run_round(cost, 1 + int(self._entries_left - until))
+            steady = self._sharing_pays and state.oscillations.max() < _MAX_OSCILLATIONS
+            if not (steady and self._entries_left > until and self.is_running):
+                break
+        self._idle_calls = 0 if self.estimate < self._record else self._idle_calls + 1
+        self._record = min(self._record, self.estimate)
+
+    def _run_round(self, cost: float, max_entries: int) -> None:
+        state, metric, shard = self._state, self._metric, self._problem.shard
+        csr, before = shard.matrix.sequential_arrays, self.estimate
+        if self._momentum:
+            damped = len(metric.damped) > 0 and metric.damped[0] < len(metric.diagonal) - 1
+            self._entries_left -= self._momentum.extrapolate(
+                csr, self._loss[1], shard.bias, metric.diagonal, damped, state
+            )
+            # Short passes run several at a time, so as to outweigh the work between them.
+            max_entries = int(_MIN_ROUND + (4 * state.alpha.size + state.weights.size / 8) / cost)
+        passes_left = (self._stopping.max_iter or 2**62) - self.passes
         self._count, passes, entries, self._sharing_pays = _kernels.run_passes(
-            shard.matrix.sequential_arrays,
+            csr,
             self._loss,
             shard.bias,
             (metric.diagonal, metric.damped, metric.rho, metric.row_norms),
             state,
             count=self._count,
-            max_passes=(self._stopping.max_iter or 2**62) - self.passes,
-            max_entries=min(1 + int(_ENTRIES_PER_CALL / cost), self._entries_left),
+            max_passes=min(passes_left, _PASSES_PER_ROUND),
+            max_entries=max_entries,
             max_oscillations=_MAX_OSCILLATIONS,
             sharing_cost=cost if len(state.gaps) > 1 else 0.0,
         )
         self.passes += passes
         self._entries_left -= entries
-        self._idle_calls = 0 if self.estimate < self._record else self._idle_calls + 1
-        self._record = min(self._record, self.estimate)
+        rate = (self.estimate / before) ** (1 / max(passes, 1))
+        to_go = (state.gaps / state.tolerances).max()
+        if not self._momentum and to_go * rate**_SLOW_PASSES > 1:
+            self._momentum = _momentum.Momentum(state.alpha, len(state.gaps))
 
     def adapt(self) -> list["Panel"]:
         """Relax the damping, or give outputs panels of their own. Returns those new panels."""
@@ -166,6 +195,7 @@ class Panel:
             seed=state.seed + np.uint64(output),
         )
         single._count, single._split_outputs = len(rows), np.zeros(1, bool)
+        single._momentum = self._momentum and _momentum.Momentum(single._state.alpha, 1)
         self._split_outputs[output], state.gaps[output] = True, 0
         return single
 
@@ -176,7 +206,7 @@ class Panel:
         dual_weights[damped] /= old.diagonal[damped, None]
         dual_weights[damped] -= old.rho[:, None] * state.centre
         centre[damped] = state.centre
-        self._level += 1
+        self._level, self._momentum = self._level + 1, None
         state.oscillations[...] = 0
         self.start_from(state.alpha, dual_weights, centre)
         self._activate(state.costs.any(axis=1), ~self._split_outputs)

@@ -4,6 +4,7 @@ Problem: an L2 penalty, and a loss that has a `compiled_dual`.
 Update: row by row in a random order, `alpha` takes the loss's `dual_step`, and the weights move by
 `cost * target * change` times the row, under the metric of `metric.py`. Shrinking drops rows that
 rest at a bound. A thread takes a panel of outputs, which share each read of a row.
+Where passes gain little, `momentum.py` speeds them up.
 Stops: when the certificate agrees with the gap that a pass adds up as it goes.
 Source: Hsieh, Chang, Lin, Keerthi and Sundararajan (ICML 2008).
 """

@@ -69,22 +69,33 @@ class Preconditioner:
     ) -> None:
         self._problem, self._rows, self._penalty = problem, rows, penalty
         self._backend, summary = problem.backend, problem.summary
-        mean_squares = summary.feature_squares[:, None] / summary.rows
+        squares, self._max_rate = summary.feature_squares[:, None], 1e30
+        if (
+            problem.loss.quadratic
+            and problem.penalty.smooth
+            and (least := problem.frequent_above(0))
+        ):
+            squares, self._max_rate = (
+                np.maximum(squares - least, 0),
+                min(summary.rows / least, 1e30),
+            )
+        mean_squares = squares / summary.rows
         self._mean_squares = self._backend.from_host(mean_squares, dtype)
         self._diagonal = self._backend.xp.empty((len(mean_squares), summary.outputs), dtype=dtype)
         self._inverses: list[Array] = []
         self._groups, self._sample_size, self._steps_per_build = plan_gram(problem)
         self._steps_since_built, self._steps_spent = _CHEAP_STEPS, 0.0
+        self._step_work = step_work(problem) + _CALL_COST / 2
 
     @property
     def work(self) -> float:
         """All that builds and steps have cost so far."""
-        return self._steps_spent * (step_work(self._problem) + _CALL_COST / 2)
+        return self._steps_spent * self._step_work
 
-    @property
-    def max_steps(self) -> int:
+    def max_steps(self, max_work: float) -> int:
         """How long conjugate gradients should run before a better preconditioner is due."""
-        return int(min(max(2 * self._steps_per_build, 16), _MAX_STEPS))
+        affordable = 1 + max(max_work - self.work, 0) / self._step_work
+        return int(min(max(2 * self._steps_per_build, 16), _MAX_STEPS, affordable))
 
     def record(self, steps: int) -> None:
         self._steps_since_built += steps
@@ -106,7 +117,7 @@ class Preconditioner:
             if self._problem.penalty.smooth:
                 share, floor = _DIAGONAL_SHARE * share, 1.0
             operands = (self._diagonal, self._mean_squares, total_curvature, share, floor)
-            self._backend.apply(_inverse_diagonal, *operands, out=[self._diagonal])
+            self._backend.apply(_inverse_diagonal, *operands, self._max_rate, out=[self._diagonal])
 
     def _build(self, running: np.ndarray) -> None:
         self._rows.run(LossTerm.find_diagonal)
@@ -149,9 +160,15 @@ class Preconditioner:
 
 
 def _inverse_diagonal(
-    _ops: Ops, _grid: Array, mean_squares: Array, total_curvature: Array, share: Array, floor: Array
+    ops: Ops,
+    _grid: Array,
+    mean_squares: Array,
+    total_curvature: Array,
+    share: Array,
+    floor: Array,
+    max_rate: Array,
 ) -> tuple[Array]:
-    return (1 / (floor + 1e-30 + mean_squares * (share * total_curvature)),)
+    return (1 / (floor + 1e-30 + mean_squares * ops.minimum(share * total_curvature, max_rate)),)
 
 
 def _scaled(_ops: Ops, residual: Array, diagonal: Array) -> tuple[Array, Array]:

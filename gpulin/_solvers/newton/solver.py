@@ -133,7 +133,8 @@ def _iterate(
         forcing = _FORCING
         if loss.quadratic:  # one step could finish, and a restart would lose momentum
             forcing = float(np.clip(0.3 * np.sqrt(np.min(tolerances / gaps)), 1e-4, _FORCING))
-        preconditioner.record(system.solve(gradient, flags, forcing, preconditioner.max_steps))
+        max_steps = preconditioner.max_steps(stopping.max_work)
+        preconditioner.record(system.solve(gradient, flags, forcing, max_steps))
         line_search.step(weights, system.solution, gradient)
         iterations += 1
         stopping.progress(1, float(min(gaps.max(), 1)))
