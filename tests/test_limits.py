@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -121,12 +122,14 @@ def test_the_size_of_ngrams_is_that_of_scikit_learns(analyzer, text):
     assert _long_ngrams._bytes_of(text, analyzer, 5, 60, True) == 100 * len(terms) + 3 * letters
 
 
-def test_one_documents_ngrams_must_fit_to_be_hashed(system):
+def test_each_documents_ngrams_and_the_matrix_must_fit_to_be_hashed(system):
     system({"meminfo": f"MemAvailable: {2**20} kB"})
     vectorizer = gpulin.text.HashingVectorizer(analyzer="char", ngram_range=(1, 5000))
     assert vectorizer.transform(iter(["short"] * 3)).shape[0] == 3
     with pytest.raises(MemoryError, match=r"ngram_range= \(--chars\)"):
         vectorizer.transform(["short", "long" * 5000])
+    with pytest.raises(MemoryError, match="ngram_range"):
+        vectorizer.transform(["long" * 200] * 1000)
 
 
 @linux_only
@@ -184,6 +187,29 @@ def test_unused_features_change_nothing(model):
     found, expected = clone(model), clone(model)
     for _ in range(2):
         assert_spread_out(found.fit(wide, y), expected.fit(scipy.sparse.csr_array(X), y), used)
+
+
+@pytest.mark.parametrize("value", [np.nan, 1e200])
+def test_a_bad_value_is_named_by_the_callers_column(value):
+    X, y = blobs()
+    X[7, 3] = value
+    wide, used = spread_out(X)
+    with pytest.raises(ValueError, match=f"in column {used[3]}\\."):
+        gpulin.LinearSVC().fit(wide, y)
+
+
+def test_rows_of_another_type_are_scored_without_converting_every_weight():
+    X, y = blobs(400, 200, classes=3)
+    wide, used = spread_out(X)
+    model = gpulin.Perceptron(max_iter=1, tol=None).fit(wide.astype(np.float32), y)
+    expected = X @ model.coef_[:, used].T + model.intercept_
+    tracemalloc.start()
+    try:
+        found, peak = model.decision_function(wide), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+    assert peak < 2 * model.coef_.nbytes
 
 
 def test_a_development_set_may_have_features_that_training_lacks():

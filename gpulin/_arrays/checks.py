@@ -12,12 +12,15 @@ def malformed_sparse(cause: str) -> ValueError:
     )
 
 
-def check_feature_squares(squares: np.ndarray, dtype: np.dtype) -> None:
+def check_feature_squares(
+    squares: np.ndarray, dtype: np.dtype, columns: np.ndarray | None = None
+) -> None:
     """Refuse NaN, infinity and huge values, all of which show in the columns' squared norms."""
     if squares.max() <= _LARGEST_SQUARE[dtype]:
         return
-    column = int(np.argmax(squares))
-    if np.isnan(squares[column]):
+    place = int(np.argmax(squares))
+    column = place if columns is None else int(columns[place])
+    if np.isnan(squares[place]):
         raise ValueError(
             f"X contains NaN, in column {column}. Drop those rows, or fill the gaps with "
             "sklearn.impute.SimpleImputer."

@@ -4,10 +4,12 @@ import contextlib
 import math
 import mmap
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from gpulin._arrays.checks import check_feature_squares
 from gpulin._arrays.intake import Features
 from gpulin._arrays.interface import CsrParts
 from gpulin._jit.threads import spans
@@ -47,6 +49,23 @@ def narrowed(features: Features, used: np.ndarray) -> Features:
         places[used] = np.arange(len(used))
         indices = places[values.indices]
     return features._replace(values=values._replace(indices=indices, shape=(rows, len(used))))
+
+
+@contextlib.contextmanager
+def naming_columns(used: np.ndarray, *matrices: Features) -> Iterator[None]:
+    """Have an error about the values of these matrices, once narrowed, name the caller's column."""
+    try:
+        yield
+    except ValueError:
+        for features in matrices:
+            data, indices = narrowed(features, used).values[:2]
+            with np.errstate(over="ignore"):
+                squares = np.bincount(indices, np.square(data, dtype=float), len(used))
+            try:
+                check_feature_squares(squares, features.dtype, used)
+            except ValueError as named:
+                raise named from None
+        raise
 
 
 def widened(array: np.ndarray, used: np.ndarray, width: int) -> np.ndarray:

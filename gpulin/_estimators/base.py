@@ -25,7 +25,7 @@ from gpulin._arrays import (
     together,
 )
 from gpulin._arrays.host.memory import require_address_space
-from gpulin._arrays.unused import narrowed, nonzero_rows, used_features, widened
+from gpulin._arrays.unused import naming_columns, narrowed, nonzero_rows, used_features, widened
 from gpulin._estimators.labels import Labels, label_array, read_labels
 from gpulin._estimators.on_dask import lazy_on_dask, read_chunks, score_chunks
 from gpulin._estimators.training_set import Part, Placement, TrainingSet
@@ -140,8 +140,9 @@ class LinearModel(Stateful, BaseEstimator):
         used = np.unique(np.concatenate(found + (self._known_features() if resume else [])))
         if resume:
             self._narrow(used)
-        part = replace(part, features=narrowed(part.features, used))
-        yield data._replace(parts=LocalRows(part), shape=part.features.shape), used
+        narrow = LocalRows(replace(part, features=narrowed(part.features, used)))
+        with naming_columns(used, part.features, *held_out):
+            yield data._replace(parts=narrow, shape=(rows, len(used))), used
         self._widen(used, width)
 
     def _bytes_of_a_feature(self, in_coef: int) -> int:

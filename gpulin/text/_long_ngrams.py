@@ -14,6 +14,7 @@ _LONG = {"word": 8, "char": 40, "char_wb": 40}
 _BYTES_OF_A_TERM = 100
 # A table that doubles holds its old letters and twice that room at once.
 _COPIES_OF_A_LETTER = 3
+_BYTES_OF_AN_ENTRY = 8
 _CHARACTERS_READ_AHEAD = 1 << 22
 
 
@@ -24,22 +25,27 @@ def within_memory(vectorizer: Any, documents: Iterable[Any], *, learning: bool) 
         return documents
     if not all(isinstance(n, Integral) for n in lengths) or lengths[1] < _LONG[analyzer]:
         return documents
-    return _checked(documents, analyzer, int(lengths[0]), int(lengths[1]), learning)
+    hashed = int(getattr(vectorizer, "n_features", 0))
+    return _checked(documents, analyzer, int(lengths[0]), int(lengths[1]), learning, hashed)
 
 
 def _checked(
-    documents: Iterable[Any], analyzer: str, low: int, high: int, learning: bool
+    documents: Iterable[Any], analyzer: str, low: int, high: int, learning: bool, hashed: int
 ) -> Iterator[Any]:
+    """`hashed` is the number of features, if every term gets one."""
     flag = option("ngram_range", flag="ngrams" if analyzer == "word" else "chars")
     purpose, advice = f"Taking n-grams of lengths up to {high:,}", f"Lower {flag}."
     seen, ahead, characters, needed, free = set[int](), [], 0, 0, None
+    entries = 0
     for document in documents:
         text, is_text = _as_text(document), isinstance(document, str | bytes)
         if learning and hash(text) not in seen:
             seen.add(hash(text))
             needed += _bytes_of(text, analyzer, max(low, _LONG[analyzer]), high, True)
         elif not learning:
-            needed = max(needed, _bytes_of(text, analyzer, low, high, False))
+            own = _bytes_of(text, analyzer, low, high, False)
+            entries += min(own // _BYTES_OF_A_TERM, hashed)
+            needed = max(needed, own + _BYTES_OF_AN_ENTRY * entries)
         if free is None and needed >= MIN_CHECKED_BYTES:
             free = free_host_bytes()
         ahead.append(document)
