@@ -192,7 +192,7 @@ def _shared_curvature(sample: Matrix, pace: Pace) -> float:
     image = xp.empty((features, 1), dtype=dtype)
     centred, centres = put(pace.centred), put(pace.centres[:, None], dtype)
     norm = xp.linalg.vector_norm(vector)
-    for _ in range(_POWER_ITERATIONS):
+    for _ in range(_POWER_ITERATIONS if rows > 1 else 1):
         vector /= norm + 1e-37
         sample.transposed_product(vector, image)
         if len(centred):
