@@ -1,5 +1,6 @@
 """The `backend` fixture, and the choice between a real GPU and the simulator."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -49,6 +50,12 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.stem[5:] in CORE.split() or any(name in item.name for name in CORE_TESTS):
             item.add_marker("core")
+
+
+def pytest_collection_finish():
+    # Or every full collection would walk all the modules and tests.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

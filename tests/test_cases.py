@@ -12,6 +12,7 @@ from sklearn.datasets import load_breast_cancer, load_svmlight_file
 import gpulin
 from tests.support import (
     CERTIFIED,
+    ESTIMATORS,
     assert_same_model,
     blobs,
     each_certified,
@@ -225,18 +226,17 @@ def test_float32_input_is_not_copied(make, order):
     assert peak < 0.3 * X.nbytes
 
 
-@each_estimator
-def test_a_model_from_a_gpu_opens_without_cupy(cuda, make, tmp_path):
+def test_models_from_a_gpu_open_without_cupy(cuda, tmp_path):
     X, labels = blobs(classes=3)
-    model = make(device="cuda").fit(cuda.put(X), labels)
-    expected = host(model.predict(cuda.put(X)))
-    path = tmp_path / "model.pickle"
-    path.write_bytes(pickle.dumps((model, X)))
+    models = [make(device="cuda").fit(cuda.put(X), labels) for make in ESTIMATORS.values()]
+    expected = [host(model.predict(cuda.put(X))).tolist() for model in models]
+    path = tmp_path / "models.pickle"
+    path.write_bytes(pickle.dumps((models, X)))
     assert b"gpulin._" not in path.read_bytes()
     printed = run_python(f"""
         import pickle, sys
         sys.modules["cupy"] = None
-        model, X = pickle.load(open({str(path)!r}, "rb"))
-        print(model.predict(X).tolist())
+        models, X = pickle.load(open({str(path)!r}, "rb"))
+        print([model.predict(X).tolist() for model in models])
     """)
-    assert printed.strip() == str(expected.tolist())
+    assert printed.strip() == str(expected)

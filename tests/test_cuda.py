@@ -73,7 +73,7 @@ def test_device_input_is_never_copied_to_the_host(cuda, counters, make, form):
 def test_the_cost_of_a_minibatch_by_products(
     counters, by_products, make, form, classes, early_stopping
 ):
-    X, _ = problem(form)
+    X, _ = embeddings(1000, 30, 2) if form == "dense" else zipf_text(1000, 60, 30)
     y = np.arange(1000) % classes
     options = {"average": True, "tol": None, "early_stopping": early_stopping, "batch_size": 20}
     short, long = (counted_fit(counters, make(max_iter=n, **options), X, y) for n in (1, 3))

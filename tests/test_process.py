@@ -157,6 +157,7 @@ def test_a_read_only_install_compiles_once(tmp_path):
         (marker.parent / "__pycache__").touch()
     code = f"import sys\nsys.path.insert(0, {str(site)!r}){FIT_ALL}fit_all(2000)"
     variables = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "NUMBA_DEBUG_CACHE": "1"}
+    variables["NUMBA_OPT"] = "0"  # what is cached does not depend on it, and it compiles sooner
     first, second = (run_python(code, NUMBA_CACHE_DIR="", **variables) for _ in range(2))
     assert f"data saved to '{tmp_path / 'cache'}" in first
     assert "data loaded" in second
