@@ -13,8 +13,8 @@ import scipy.sparse
 import gpulin
 from gpulin._arrays import output_backend, read_features, weigh
 
-# Large enough for kernels, and too large for a direct solve.
-_ROWS, _ROW_ENTRIES, _MANY_FEATURES, _FEW_FEATURES = 4096, 32, 8192, 128
+# Large enough for kernels, also in scoring, and too large for a direct solve.
+_ROWS, _ROW_ENTRIES, _MANY_FEATURES, _FEW_FEATURES = 4200, 32, 8192, 128
 # Classes have a kernel of their own once enough of them share each read of a row.
 _MANY_CLASSES = 8
 
