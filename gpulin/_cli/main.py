@@ -1,5 +1,6 @@
 """Run a command, which is the module of its name, with notes and errors as one line each."""
 
+import gc
 import io
 import os
 import sys
@@ -11,6 +12,8 @@ from gpulin._cli.arguments import parse_arguments
 
 def main(arguments: list[str] | None = None) -> int:
     options = parse_arguments(arguments)
+    if arguments is None:  # the process is ours, and what it has imported is never garbage
+        gc.freeze()
     if isinstance(sys.stdout, io.TextIOWrapper):
         encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")

@@ -174,13 +174,19 @@ def _pace(
     spreads[centred.features] = sizes[is_centred]
 
     used = spreads[spreads > 0]
-    rank = len(used) - 1 - min(_DAMPED_FEATURES, len(used) * 3 // 4)
-    level = float(np.partition(used, rank)[rank]) if len(used) else 1.0
+    level = _largest_but(used, min(_DAMPED_FEATURES, len(used) * 3 // 4)) if len(used) else 1.0
     rates = np.append(level / np.maximum(spreads, level), level * has_intercept)
     # A rare feature is not sped up: its small mean square hides values that would overshoot.
     least = _PACE_SLACK * (sizes + rule.alpha) + 1e-30 * level
     rates[common.features] *= np.maximum(level / least, 1)
     return Pace(rates, centred.features, centred.means), float(spreads @ rates[:-1] + rates[-1])
+
+
+def _largest_but(values: np.ndarray, count: int) -> float:
+    """A sample's answer is no larger, which rules out most of a million hashed features."""
+    if len(sample := values[::32]) > 2 * count:
+        values = values[values >= np.partition(sample, -1 - count)[-1 - count]]
+    return float(np.partition(values, -1 - count)[-1 - count])
 
 
 def _shared_curvature(sample: Matrix, pace: Pace) -> float:
