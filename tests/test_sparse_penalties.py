@@ -13,6 +13,9 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 
 import gpulin
+from bench.generated import word_counts
+from gpulin._solvers import dispatch
+from gpulin._solvers.proximal.model import Model
 from tests.support import blobs, each_storage, objective
 
 MODELS = {
@@ -67,6 +70,20 @@ def test_the_gap_covers_the_true_excess(backend, make, seed, C, tol, intercept, 
     best = objective(make(tol=1e-7, **options).fit(X.astype(float).toarray(), y), X, y)
     assert model.optimality_gap_ <= tol
     assert 1 - best / objective(model, X, y) <= model.optimality_gap_ + 1e-7
+
+
+@each_model
+def test_counts_at_a_large_c_need_no_other_solver(compiled, monkeypatch, make):
+    X, y = word_counts(500, 800, 60, 2)
+    taken, take_rows = [], Model._take_rows
+    monkeypatch.setattr(Model, "_take_rows", lambda *x: taken.append(1) or take_rows(*x))
+    monkeypatch.setattr(dispatch, "SOLVERS", dispatch.SOLVERS[:1])
+    model = make(C=100 if make is not MODELS["svm"] else 2, tol=1e-6, device="cpu").fit(X, y)
+    l1, used = getattr(model, "l1_ratio", 1), model.coef_ != 0
+    pull = loss_gradient(model, X.astype(float), y, np.ones(500)) + (1 - l1) * model.coef_
+    np.testing.assert_allclose(pull[used], -l1 * np.sign(model.coef_[used]), atol=0.02)
+    assert np.abs(pull[~used]).max() <= l1 + 0.02
+    assert taken
 
 
 def test_scikit_learn_finds_the_same_weights():

@@ -76,6 +76,7 @@ def _l1(job: Job) -> None:
         X = _rows(job, _MANY_FEATURES)
         _use(gpulin.LinearSVC(penalty="l1", max_iter=2), X, classes)
         _use(gpulin.LogisticRegression(l1_ratio=1, max_iter=2), X, classes)
+    _use(gpulin.LinearSVC(penalty="l1", C=100, max_iter=12), X, 2)  # rows leave its model
 
 
 def _products(job: Job) -> None:

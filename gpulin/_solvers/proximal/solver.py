@@ -3,24 +3,22 @@
 Problem: a smooth loss, and a penalty with an L1 part.
 Update: coordinate descent lowers the penalty plus a quadratic model of the loss, over a working set
 of the weights that are in use or most violate optimality. Backtracking then finds the length.
-The model takes each row's Hessian as diagonal.
+The model takes each row's Hessian as diagonal, and a hard one drops rows with little curvature.
 Stops: when the certificate agrees with a gap estimated from the gradient.
 Source: Yuan, Ho and Lin (JMLR 2012).
 """
 
 import functools
+import itertools
 
 import numpy as np
 
-from gpulin._arrays import Array, NumpyOps, Ops, scalar_function
-from gpulin._jit import LazyModule
+from gpulin._arrays import Array, NumpyOps, Ops
 from gpulin._losses import CertifiedLoss
-from gpulin._penalties import Penalty
 from gpulin._solvers.certificate import DualPoint, certify
 from gpulin._solvers.problem import COST_OF_AN_ENTRY, Problem, Solution, Stopping
+from gpulin._solvers.proximal.model import Model, kernels
 
-# A model is solved until a sweep moves this share of the first, as the next model will differ.
-_FORCING, _MAX_SWEEPS = 0.2, 60
 # A problem that takes more steps has correlated features, and does better under Newton's method.
 _MAX_STEPS = 400
 # The working set may double in a step, and starts this large so that few steps go to growing it.
@@ -33,8 +31,6 @@ _MAX_FAILED_CERTIFICATES = 8
 _MIN_CURVATURE = 1e-10
 # Where a loss is linear, its model would send a score to infinity. It goes no further than this.
 _MAX_REACH = 100.0
-
-_kernels = LazyModule("gpulin._solvers.proximal.kernels")
 
 
 def solve_proximal(
@@ -71,16 +67,19 @@ class _Iterate:
     def __init__(self, problem: Problem, start: np.ndarray) -> None:
         self._problem, self._apply, shard = problem, problem.backend.apply, problem.shard
         self._terms = (shard.device_targets, shard.costs, problem.loss)
-        self._csc = _kernels.to_csc(shard.matrix)
-        self._prox = scalar_function(_prox, 3).address
+        csc = kernels.to_csc(shard.matrix)
+        self._models = [Model(problem, csc, output) for output in range(start.shape[1])]
         self.weights, self._gradient = start.astype(float), np.empty(start.shape)
         self._scores, self.duals, self._scratch, self._curvature = np.zeros(
             (4, *shard.targets.shape)
         )
-        self._losses, self.work = np.empty((1, problem.count)), 0
-        self._seeds = np.arange(start.shape[1], dtype=np.uint64) + np.uint64(problem.seed << 32)
+        self._losses, self._work = np.empty((1, problem.count)), 0
         if start.any():
             shard.scores(self.weights, self._scores)
+
+    @property
+    def work(self) -> float:
+        return self._work + sum(model.work for model in self._models)
 
     def _total(self, terms: np.ndarray) -> np.ndarray:
         return self._problem.by_problem(terms.sum(axis=0)).sum(axis=1)
@@ -113,14 +112,14 @@ class _Iterate:
         return gaps / np.maximum(penalties + losses, 1e-300)
 
     def step(self, running: np.ndarray) -> bool:
-        """Returns whether any problem moved."""
+        """Returns whether another step could help."""
         problem, features = self._problem, self._features
-        old, direction = self.weights[features], np.zeros((len(features), len(self._seeds)))
+        old, direction = self.weights[features], np.zeros((len(features), len(self._models)))
         self._scratch.fill(0)
-        outputs = np.flatnonzero(np.broadcast_to(running, self._seeds.shape)).tolist()
-        reads = problem.backend.map(functools.partial(self._solve_model, old, direction), outputs)
+        outputs = np.flatnonzero(np.broadcast_to(running, len(self._models))).tolist()
+        problem.backend.map(functools.partial(self._solve_model, old, direction), outputs)
         others = problem.summary.entries + 10 * (self._scores.size + self.weights.size)
-        self.work += COST_OF_AN_ENTRY * (sum(reads) + others)
+        self._work += COST_OF_AN_ENTRY * others
 
         penalties = self._penalties(old)
         promised = self._total(self._gradient[features] * direction)
@@ -139,10 +138,14 @@ class _Iterate:
             lengths[0, too_long] = 0
         self.weights[features] = old + lengths * direction
         self._scores += lengths * self._scratch
-        return bool((self.weights[features] != old).any())
+        # Momentum may leave a model higher than it found it, which plain sweeps never do.
+        stuck = np.broadcast_to(running & (lengths[0] < 1e-3), len(self._models))
+        hasty = [x for x in itertools.compress(self._models, stuck) if x.has_momentum]
+        for model in hasty:
+            model.has_momentum = False
+        return bool(hasty) or bool((self.weights[features] != old).any())
 
-    def _solve_model(self, weights: np.ndarray, direction: np.ndarray, output: int) -> int:
-        """Returns the entries read."""
+    def _solve_model(self, weights: np.ndarray, direction: np.ndarray, output: int) -> None:
         problem, own = self._problem, weights[:, output]
         gradient = self._gradient[self._features, output]
         violation = np.where(own != 0, np.inf, np.abs(gradient) - problem.penalty.l1)[:-1]
@@ -151,30 +154,12 @@ class _Iterate:
         if len(chosen) > room:
             chosen = np.sort(chosen[np.argpartition(-violation[chosen], room)[:room]])
         chosen = np.append(chosen, len(own) - 1)
-        updated, moves = own[chosen], np.empty(len(self._scores))
-        entries: int = _kernels.descend_features(
-            *self._csc,
-            prox=self._prox,
-            features=self._features[chosen[:-1]],
-            curvature=self._curvature[:, output].copy(),
-            gradient=gradient[chosen],
-            weights=updated,
-            l1=problem.penalty.l1,
-            bias=problem.shard.bias,
-            free_intercept=problem.free_intercept,
-            forcing=_FORCING,
-            max_sweeps=_MAX_SWEEPS,
-            moves=moves,
-            work=np.empty((2, len(chosen))),
-            order=np.empty_like(chosen),
-            seed=self._seeds[output : output + 1],
+        direction[chosen, output], self._scratch[:, output] = self._models[output].solve(
+            self._features[chosen[:-1]],
+            own[chosen],
+            gradient[chosen],
+            self._curvature[:, output].copy(),
         )
-        direction[chosen, output], self._scratch[:, output] = updated - own[chosen], moves
-        return entries
-
-
-def _prox(ops: Ops, weight: Array, step: Array, l1: Array) -> Array:
-    return Penalty(l1).prox(ops, weight, step)
 
 
 def _expansion(
