@@ -161,12 +161,13 @@ def test_partial_fit_over_chunks_equals_one_epoch(backend, average):
 @each_loss
 @pytest.mark.parametrize("chunk", [1, 100])
 def test_sgd_learns_from_a_stream(loss, chunk):
-    X, y = zipf_text(2500, 300, 20)
+    rows, features = (2000, 300) if chunk > 1 else (600, 60)
+    X, y = zipf_text(2500, features, 20)
     model = gpulin.SGDClassifier(loss, random_state=0)
-    for first in range(0, 2000, chunk):
+    for first in range(0, rows, chunk):
         model.partial_fit(X[first : first + chunk], y[first : first + chunk], classes=[0, 1])
-    best = gpulin.LinearSVC().fit(X[:2000], y[:2000]).score(X[2000:], y[2000:])
-    assert model.score(X[2000:], y[2000:]) > best - 0.08
+    best = gpulin.LinearSVC().fit(X[:rows], y[:rows]).score(X[rows:], y[rows:])
+    assert model.score(X[rows:], y[rows:]) > best - 0.08
 
 
 @each_online

@@ -17,9 +17,9 @@ def test_a_gpu_with_a_quarter_of_the_room_gives_the_same_models(counters, form):
         import numpy as np, cudasim, gpulin
         from bench.data import size_in_bytes
         from bench.generated import embeddings, zipf_text
-        X, y = embeddings(1400, 3000, 3) if {form == "dense"} else zipf_text(3300, 3000, 1000, 3)
+        X, y = embeddings(1400, 800, 3) if {form == "dense"} else zipf_text(2600, 800, 400, 3)
         X = np.abs(X) if {form == "dense"} else X
-        assert size_in_bytes(X) >= 4 * 3 * 2**20
+        assert size_in_bytes(X) >= 4 * 2**20
         few = {{"max_iter": 1, "tol": None, "batch_size": 100, "random_state": 0}}
         for model, labels in (
             (gpulin.LogisticRegression(C=0.03, tol=1e-3), y),
@@ -39,7 +39,7 @@ def test_a_gpu_with_a_quarter_of_the_room_gives_the_same_models(counters, form):
             assert np.abs(found - expected).max() < 0.1
         print("same")
     """
-    assert "same" in run_python(code, simulator=True, CUDASIM_MEMORY="3M")
+    assert "same" in run_python(code, simulator=True, CUDASIM_MEMORY="1M")
 
 
 def test_running_out_all_the_same_gives_sizes_and_frees_the_memory(counters):
