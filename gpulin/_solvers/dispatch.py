@@ -1,7 +1,6 @@
 """Which solver takes which problem."""
 
 import functools
-import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -36,6 +35,8 @@ _TRIVIAL_WORK = 2e7
 _MAX_BARRIER_WORK, _MIN_BARRIER_DIFFICULTY = 1.5e8, 0.05
 # The share of a direct solve's work that an iterative one may spend first.
 _PATIENCE = 0.5
+# Newton's method with a Gram matrix of its own seldom does worse than the direct solve.
+_PATIENCE_WITH_GRAM = 2.0
 
 
 def _is_compiled_csr(problem: Problem) -> bool:
@@ -95,14 +96,21 @@ def _turns(problem: Problem, stopping: Stopping) -> Iterator[tuple[Solver, float
     is_open = math.isfinite(plan.work) and (problem.smooth or not stopping.is_spent(BARRIER_STEPS))
     if is_open and problem.backend.is_host:
         if not _starts_directly(problem, plan.work):
-            # Over a kink, Newton's method is no match for a coordinate method that was too slow.
-            tried = 1 + (problem.smooth and _is_compiled_csr(problem))
-            for solver in itertools.islice((x for takes, x in SOLVERS if takes(problem)), tried):
-                yield solver, _PATIENCE * plan.steps * plan.work / tried
+            yield from _first_tries(problem, plan.steps * plan.work)
         yield solve_direct, math.inf
     yield from ((solver, math.inf) for solver in iterative)
     if is_open and not problem.backend.is_host:  # it brings `X` to the host, so it comes last
         yield solve_direct, math.inf
+
+
+def _first_tries(problem: Problem, work: float) -> Iterator[tuple[Solver, float]]:
+    for solver in (x for takes, x in SOLVERS if takes(problem)):
+        if solver in (solve_dual_cd, solve_batch_dual) and problem.smooth:
+            yield solver, _PATIENCE * work / 2  # Newton's method is next, and often the cure
+            continue
+        is_nearly_direct = problem.smooth and math.isfinite(plan_gram(problem).steps_per_build)
+        yield solver, (_PATIENCE_WITH_GRAM if is_nearly_direct else _PATIENCE) * work
+        return
 
 
 def _starts_directly(problem: Problem, work: float) -> bool:
