@@ -13,6 +13,8 @@ _SECTIONS = {
     "corners": certified.run_corners,
     "sweep": sweep.run,
     "online": estimators.run_online,
+    "cores": estimators.run_cores,
+    "classes": estimators.run_many_classes,
     "scoring": estimators.run_scoring,
     "resources": resources.run,
     "text": text.run,

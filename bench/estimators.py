@@ -1,6 +1,8 @@
 """gpulin's estimators beside scikit-learn's, called in the same way on the same matrix."""
 
 import functools
+import itertools
+import time
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +14,7 @@ from sklearn.metrics import f1_score
 from sklearn.multiclass import OneVsRestClassifier
 
 import gpulin
-from bench import data
+from bench import data, generated
 from bench.entrants import CORES
 from bench.options import Options
 from bench.report import duration, print_table, ratio
@@ -28,6 +30,11 @@ _JOBS: list[tuple[str, str, dict[str, Any]]] = [
     ("20 Newsgroups", "LinearSVC", {}),
     ("Reuters", "LinearSVC", {}),
 ]
+_THREADED = list(
+    itertools.product(
+        ("IMDB bigrams", "20 Newsgroups"), ("LinearSVC", "LogisticRegression", "SGDClassifier")
+    )
+)
 
 
 def _pair(name: str, arguments: dict[str, Any], multilabel: bool = False) -> tuple[Any, Any]:
@@ -80,6 +87,38 @@ def run_online(options: Options) -> None:
                     yield [title, *_compare(models, X, dataset, min(options.repeats, 3))]
 
     print_table("Ten epochs, with test accuracy", ["Fit", *_HEADER], rows())
+
+
+def run_cores(options: Options) -> None:
+    def rows() -> Iterator[list[str]]:
+        for name, estimator in _THREADED:
+            if options.wants(title := f"{name}, `{estimator}`", name):
+                X, y, _, _ = data.load(options.data, name)
+                models = [_pair(estimator, {})[0].set_params(n_jobs=jobs) for jobs in (1, CORES)]
+                one, every = medians(
+                    [functools.partial(x.fit, X, y) for x in models], options.repeats
+                )
+                yield [title, duration(one), duration(every), ratio(one, every)]
+
+    print_table("Cores", ["Fit", "One thread", f"{CORES} threads", "Speed-up"], rows())
+
+
+def run_many_classes(options: Options) -> None:
+    """Each fit is timed once, as none compiles."""
+    if not options.wants("Generated embeddings"):
+        return
+    X, y = generated.embeddings(60_000, 512, 1_000)
+    rows = []
+    for title, model in {
+        "scikit-learn, default": linear_model.LogisticRegression(),
+        "gpulin, default": gpulin.LogisticRegression(device="cpu"),
+        "gpulin, `tol=0.1`": gpulin.LogisticRegression(tol=0.1, device="cpu"),
+    }.items():
+        start = time.perf_counter()
+        model.fit(X[:50_000], y[:50_000])
+        seconds = time.perf_counter() - start
+        rows.append([title, duration(seconds), f"{model.score(X[50_000:], y[50_000:]):.4f}"])
+    print_table("A thousand classes", ["`LogisticRegression`", "Time", "Test accuracy"], rows)
 
 
 def run_scoring(options: Options) -> None:

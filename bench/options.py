@@ -13,6 +13,8 @@ SECTIONS = (
     "corners",
     "sweep",
     "online",
+    "cores",
+    "classes",
     "scoring",
     "resources",
     "text",

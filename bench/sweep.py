@@ -17,10 +17,14 @@ from bench.report import duration, print_table
 from bench.sweep_cases import MODELS, Case, all_cases
 
 MAX_SLOWDOWN = 3
+# Only peers that are this many times faster are looked for.
+_FASTER = 2
 # A peer is as near if it ends within gpulin's default `tol` of gpulin's objective.
 _NEAR = 1e-4
 # Below this, a fit is timed three times and the least counts.
 _SHORT_SECONDS = 0.05
+# Above this, it is timed once.
+_LONG_SECONDS = 6
 
 
 class Outcome(NamedTuple):
@@ -28,7 +32,7 @@ class Outcome(NamedTuple):
     certified: bool
     seconds: float
     slowdown: float
-    """gpulin's time over the fastest peer's, or 1 if none is faster."""
+    """gpulin's time over the fastest peer's, or 0 if none is twice as fast."""
     peer: str
 
 
@@ -53,7 +57,7 @@ def _summary(data: str, outcomes: list[Outcome]) -> list[Any]:
         len(outcomes),
         sum(certified),
         slow,
-        f"{max(slowdowns):.1f}x",
+        f"{max(slowdowns):.1f}x" if any(slowdowns) else f"under {_FASTER}x",
         duration(max(seconds)),
     ]
 
@@ -62,10 +66,11 @@ def measure(case: Case) -> Outcome:
     (X, y, weights), model = case.rows, case.estimator(device="cpu")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        model.fit(X, y)  # it may compile
-        seconds = _least_seconds(functools.partial(model.fit, X, y))
+        seconds = _seconds(fit := functools.partial(model.fit, X, y))
+        if seconds < _LONG_SECONDS:  # it may have compiled
+            seconds = _least_seconds(fit)
     warned = any(issubclass(x.category, ConvergenceWarning | RuntimeWarning) for x in caught)
-    aim, best, winner = case.objective(model) * (1 + _NEAR), seconds, ""
+    aim, best, winner = case.objective(model) * (1 + _NEAR), seconds / _FASTER, ""
     # The hinges' own `class_weight` means something else in scikit-learn.
     given = (X.astype(float), y, weights if case.variant == "class weights" else None)
     for name, make in _peers(case):
@@ -81,7 +86,7 @@ def measure(case: Case) -> Outcome:
             if once > best:
                 break
     certified = model.optimality_gap_ <= model.tol and not warned
-    return Outcome(case, certified, seconds, seconds / best, winner)
+    return Outcome(case, certified, seconds, seconds / best if winner else 0, winner)
 
 
 def _seconds(call: Callable[[], Any]) -> float:
