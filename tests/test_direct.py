@@ -75,3 +75,11 @@ def test_a_fit_that_stalls_on_a_gpu_is_finished_on_the_cpu(cuda, monkeypatch, st
     on_cpu = gpulin.LinearSVC(loss="hinge", tol=1e-8, device="cpu").fit(X, y)
     assert model.optimality_gap_ <= 1e-8
     assert model.objective_ == pytest.approx(on_cpu.objective_, rel=2e-8)
+
+
+def test_softmax_intercepts_cannot_drift_together(monkeypatch):
+    monkeypatch.setattr(dispatch, "SOLVERS", [])
+    case = Case("n-gram counts", "L1 logistic", 1e2, "duplicate rows")
+    model = case.estimator(device="cpu").fit(*case.rows[:2])
+    assert model.optimality_gap_ <= model.tol
+    assert model.n_iter_ < 40

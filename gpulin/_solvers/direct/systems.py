@@ -119,12 +119,11 @@ class RowSystem(_System):
         rises = np.eye(outputs) if self._coupled else np.ones((1, outputs))
         self._answers = np.array([self._duals(np.outer(x, np.ones(rows))) for x in rises])
         sums = self._answers.sum(axis=2)
-        # Raising every coupled intercept changes nothing, so their own system is singular.
-        self._schur = (
-            np.linalg.pinv(sums, 1e-12)
-            if self._coupled
-            else np.diag(np.where(sums[0] > 0, 1 / sums[0], 0))
-        )
+        if self._coupled:  # raising them all changes nothing, so that direction is kept out
+            centring = rises - 1 / outputs
+            self._schur = centring @ np.linalg.pinv(centring @ sums @ centring, 1e-12) @ centring
+        else:
+            self._schur = np.diag(np.where(sums[0] > 0, 1 / sums[0], 0))
 
     def _factorise_output(self, output: int) -> tuple[np.ndarray, np.ndarray]:
         curvature, kernel = self._by_row[output], self._kernel(self._inverses[output])
