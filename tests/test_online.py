@@ -110,6 +110,7 @@ def test_kernels_take_numpys_steps_on_any_threads(
     request.getfixturevalue("compiled")
     monkeypatch.setattr("gpulin._arrays.host.backend.MAX_DENSIFIED_CELLS", 0)
     monkeypatch.setattr("gpulin._solvers.minibatch.compiled._MIN_THREAD_WORK", 1)
+    monkeypatch.setattr("gpulin._solvers.minibatch.compiled._MIN_THREAD_OUTPUTS", 1)
     monkeypatch.setattr("gpulin._solvers.minibatch.compiled.MAX_CALL_WORK", 5000)
     assert_same_model(model.fit(X, Y.squeeze()), expected, atol=1e-10)
     assert (clone(model).fit(X, Y.squeeze()).coef_ == model.coef_).all()

@@ -15,6 +15,8 @@ from gpulin._solvers.minibatch.steps import Period, Stepper
 MAX_CALL_WORK = 200_000_000
 # Entries times outputs in an epoch that repay waking a thread.
 _MIN_THREAD_WORK = 1_000_000
+# Each thread reads all of X, and a sparse row serves this many outputs for the price of one.
+_MIN_THREAD_OUTPUTS = 16
 # To scale a weight's change afterwards scales its rounding error too.
 _MAX_LATE_RATE = 16
 
@@ -26,7 +28,8 @@ class CompiledStepper(Stepper):
         matrix, rates, outputs = self._matrix, self.rates[:-1, 0], self.scores.shape[1]
         self._derivative = scalar_function(self._rule.loss.derivative, 2).address
         self._work = matrix.entries * outputs + 1
-        threads = max(1, min(self._backend.threads, outputs, self._work // _MIN_THREAD_WORK))
+        most = min(outputs // _MIN_THREAD_OUTPUTS, self._work // _MIN_THREAD_WORK)
+        threads = max(1, min(self._backend.threads, most))
         cuts = [outputs * thread // threads for thread in range(threads + 1)]
         self._groups = list(itertools.starmap(slice, itertools.pairwise(cuts)))
         # To look up a rate for every entry doubles the time of an update, and most rates are 1.
