@@ -7,7 +7,7 @@ from unittest import mock
 
 from gpulin._arrays.host.csr import HostCsr
 from gpulin._arrays.host.dense import HostDense
-from gpulin._solvers.dual_cd import kernels
+from gpulin._solvers.dual_cd import kernels, momentum
 
 _READS = ("prepare", "product", "transposed_product", "gram_product", "row_squares")
 
@@ -34,10 +34,18 @@ def count_passes(model: Any, X: Any, y: Any) -> float:
         coordinate_passes.append(result[2] / (X.nnz + 8 * X.shape[0]))
         return result
 
+    extrapolate = momentum.Momentum.extrapolate
+
+    def counted_momentum(*arguments: Any) -> int:
+        entries = extrapolate(*arguments)
+        coordinate_passes.append(entries / X.nnz)
+        return entries
+
     with ExitStack() as patches:
         for kind in (HostCsr, HostDense):
             for name in _READS:
                 patches.enter_context(mock.patch.object(kind, name, counted(getattr(kind, name))))
         patches.enter_context(mock.patch.object(kernels, "run_passes", counted_passes))
+        patches.enter_context(mock.patch.object(momentum.Momentum, "extrapolate", counted_momentum))
         model.fit(X, y)
     return sum(products) + sum(coordinate_passes)

@@ -56,6 +56,7 @@ def _passes(
     vectors: Arrays | None,
     joint: Arrays | None,
     count: int,
+    earlier_passes: int,
     max_passes: int,
     max_entries: int,
     max_oscillations: int,
@@ -76,7 +77,7 @@ def _passes(
         passes, entries = passes + 1, entries + read
         _move_centres(metric, state.weights, state.centre, gaps, tolerances, sums)
         # The dual value costs a read of all weights, so it is renewed only as the passes double.
-        if passes & (passes - 1) == 0:
+        if passes == 1 or (earlier_passes + passes) & (earlier_passes + passes - 1) == 0:
             _estimate_dual_values(
                 loss[0][2],
                 state.targets,

@@ -152,6 +152,7 @@ class Panel:
             (metric.diagonal, metric.damped, metric.rho, metric.row_norms),
             state,
             count=self._count,
+            earlier_passes=self.passes,
             max_passes=min(passes_left, _PASSES_PER_ROUND),
             max_entries=max_entries,
             max_oscillations=_MAX_OSCILLATIONS,
