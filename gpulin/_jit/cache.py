@@ -1,4 +1,4 @@
-"""Numba's disk cache, made safe for processes that fill it side by side, and quicker to read."""
+"""Numba's disk cache, made safe for processes that fill it side by side."""
 
 import contextlib
 import hashlib
@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
 
 # A process that was suspended with a lock must not hold up the others for ever.
 _MAX_WAIT_SECONDS = 60.0
@@ -26,10 +25,8 @@ class SharedCache(FunctionCache):
         self._stem = os.path.join(self.cache_path, f"{function.__module__}.{function.__qualname__}")
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        # Numba would first import all that it can compile, which a cached kernel does not need.
-        rtsys.initialize(target_context)
-        with _locked(self._stem), self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
+        with _locked(self._stem):
+            return super().load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         # Unlocked, two processes may give one file's name to different signatures.
