@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 import scipy.sparse
+from sklearn import linear_model
+from sklearn.datasets import load_breast_cancer
+from sklearn.preprocessing import scale
 
 import gpulin
 from bench.sweep_cases import MODELS, Case, all_cases
@@ -83,3 +86,20 @@ def test_softmax_intercepts_cannot_drift_together(monkeypatch):
     model = case.estimator(device="cpu").fit(*case.rows[:2])
     assert model.optimality_gap_ <= model.tol
     assert model.n_iter_ < 40
+
+
+@pytest.mark.parametrize("tol", [0.1, 1e-4])
+@pytest.mark.parametrize("C", [0.01, 0.1, 1])
+def test_l1_selects_the_optimums_features_at_any_tol(C, tol):
+    X, y = load_breast_cancer(return_X_y=True)
+    X, options = scale(X), {"C": C, "l1_ratio": 1, "fit_intercept": False}
+    truth = linear_model.LogisticRegression(solver="liblinear", tol=1e-9, max_iter=10**4, **options)
+    model = gpulin.LogisticRegression(tol=tol, device="cpu", **options).fit(X, y)
+    assert np.array_equal(model.coef_ != 0, truth.fit(X, y).coef_ != 0)
+
+
+@pytest.mark.parametrize("model", sorted(MODELS.keys() - {"ridge"}))
+def test_a_warm_start_within_tol_takes_no_step(model):
+    case = Case("breast cancer", model, 1.0, "intercept")
+    fitted = case.estimator(warm_start=True, device="cpu").fit(*case.rows[:2])
+    assert np.max(fitted.set_params(tol=1e-3).fit(*case.rows[:2]).n_iter_) == 0

@@ -122,6 +122,16 @@ def test_the_size_of_ngrams_is_that_of_scikit_learns(analyzer, text):
     assert _long_ngrams._bytes_of(text, analyzer, 5, 60, True) == 100 * len(terms) + 3 * letters
 
 
+def test_ngrams_that_repeat_count_once(system, monkeypatch):
+    system({"meminfo": "MemAvailable: 4096 kB"})
+    monkeypatch.setattr(_long_ngrams, "MIN_CHECKED_BYTES", 0)
+    vectorizer, words = gpulin.text.CountVectorizer(ngram_range=(8, 12)), range(100)
+    logs = [f"id{row} " + " ".join(f"w{word}" for word in words) for row in range(100)]
+    assert vectorizer.fit_transform(logs).shape == (100, 455 + 5 * 100)
+    with pytest.raises(MemoryError, match="ngram_range"):
+        vectorizer.fit(" ".join(f"w{row}x{word}" for word in words) for row in range(100))
+
+
 def test_each_documents_ngrams_and_the_matrix_must_fit_to_be_hashed(system):
     system({"meminfo": f"MemAvailable: {2**20} kB"})
     vectorizer = gpulin.text.HashingVectorizer(analyzer="char", ngram_range=(1, 5000))
@@ -245,7 +255,9 @@ def test_a_file_leaves_out_the_zeros_of_a_large_array(tmp_path, monkeypatch):
     assert path.stat().st_size < 10_000
     assert_same_model(gpulin.load(path), model)
     with pytest.raises(ValueError, match="above the limit"):
-        gpulin.load(path, max_bytes=WIDTH)
+        gpulin.load(path, max_bytes=20_000)
+    if sys.platform == "linux":  # the zeros take no memory
+        assert_same_model(gpulin.load(path, max_bytes=model.coef_.nbytes // 2), model)
 
 
 @linux_only

@@ -55,6 +55,16 @@ def test_one_huge_value_does_not_spoil_the_rows_beside_it(backend, store):
     assert model.fit(store(spoilt), y).score(X, y) > 0.93
 
 
+@pytest.mark.parametrize(("size", "wild"), [(32, 70), (32, 5), (1, 40)])
+def test_a_huge_row_early_in_a_stream(size, wild):
+    X, y = table(640 if size > 1 else 300, 0.1, years=False)
+    spoilt, model = X.copy(), gpulin.SGDClassifier(random_state=0)
+    spoilt[wild] = 1e4
+    for first in range(0, len(y), size):
+        model.partial_fit(spoilt[first : first + size], y[first : first + size], [0, 1])
+    assert model.score(X, y) > 0.88
+
+
 def test_a_rare_feature_of_huge_values_is_still_learnt():
     X, y = table(2000, 0.1, years=False)
     is_rare = np.arange(2000) % 150 == 0

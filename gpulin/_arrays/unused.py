@@ -75,6 +75,13 @@ def widened(array: np.ndarray, used: np.ndarray, width: int) -> np.ndarray:
     return wide
 
 
+def touched_bytes(used: np.ndarray, width: int, itemsize: int) -> int:
+    """The memory that a `widened` vector takes."""
+    if sys.platform != "linux":
+        return width * itemsize
+    return mmap.PAGESIZE * len(np.unique(used // (mmap.PAGESIZE // itemsize)))
+
+
 def nonzero_rows(array: np.ndarray) -> np.ndarray:
     """In blocks, because even a flag for each row may be too many."""
     blocks = spans(len(array), _BLOCK_ROWS)

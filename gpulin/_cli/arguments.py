@@ -71,6 +71,7 @@ def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
     inspect = command("inspect", "describe a saved model")
     for each in (predict, evaluate, inspect):
         each.add_argument("path", metavar="MODEL")
+    for each in (train, predict, evaluate, inspect):
         each.add_argument(
             "--max-model-bytes", type=_count, default=MAX_BYTES, metavar="N", help="%(default)s"
         )

@@ -1,5 +1,8 @@
 """`gpulin compile`."""
 
+import functools
+import os
+import threading
 import time
 from argparse import Namespace
 
@@ -24,12 +27,29 @@ def run(_options: Namespace) -> None:
     processes = min(thread_count(None), len(jobs), (free_host_bytes() or 0) // _BYTES_OF_A_PROCESS)
     processes = max(processes, 1) if _jit.can_share_cache() else 1
     parallel = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1)
-    done = parallel(joblib.delayed(_run_job)(job) for job in jobs)
+    done = parallel(joblib.delayed(_run_job)(job, os.getpid()) for job in jobs)
     for _ in tqdm(done, "Compiling", len(jobs), disable=None, leave=False):
         pass
     print(f"The kernels are ready under {folder}, in {time.perf_counter() - start:.0f} s")
 
 
-def _run_job(job: Job) -> None:
+@functools.cache
+def _end_with(parent: int) -> None:
+    """A worker whose parent was killed would wait for more jobs for ever."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        with saving:
+            os._exit(1)
+
+    from gpulin._jit.cache import saving
+
+    if os.getppid() == parent:
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def _run_job(job: Job, parent: int) -> None:
+    _end_with(parent)
     silence()
     job.run()

@@ -127,7 +127,7 @@ def _train_streaming(options: Namespace) -> tuple[ModelRecord, int]:
     refuse_options(options, ("C", "cv", "min_count", "min_precision"), "to streaming")
     if options.start:
         refuse_options(options, ("model", *FEATURE_OPTIONS), "with --from, whose model decides")
-        start = load_trained(options.start)
+        start = load_trained(options.start, options.max_model_bytes)
         if not hasattr(start.final, "partial_fit"):
             raise ValueError(f"{options.start} cannot be updated. Train it with --stream.")
         start.final.set_params(device=options.device)

@@ -11,7 +11,8 @@ import numpy as np
 import scipy.sparse
 
 from gpulin._arrays import read_features, to_numpy
-from gpulin._arrays.unused import widened
+from gpulin._arrays.host.memory import require_address_space
+from gpulin._arrays.unused import touched_bytes, widened
 from gpulin._storage import classes
 from gpulin._storage.container import Archive, Malformed
 
@@ -181,7 +182,8 @@ class Decoder:
         if min(shape) < 0 or positions.shape != values.shape or positions.min(initial=0) < 0:
             raise Malformed("its sparse array does not fit its shape")
         size = math.prod(map(operator.index, shape))
-        self._archive.charge(size * values.itemsize)
+        self._archive.charge(touched_bytes(positions, size, values.itemsize))
+        require_address_space(size * values.itemsize, "The model", "Open it on a larger machine.")
         return widened(values, positions, size).reshape(shape, order=order)
 
     def _bits(self, encoded: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,7 +32,7 @@ class Progress:
 
 
 def resume(state: Path, job: Any, settings: Any) -> tuple[ModelRecord, Progress]:
-    model = load(state)
+    model = load(state, max_bytes=sys.maxsize)  # the run could hold it, so it can again
     progress = Progress(**vars(model).pop("progress_"))
     if progress.job != job or progress.settings not in (None, settings):
         raise ValueError(

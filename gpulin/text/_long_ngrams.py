@@ -8,7 +8,7 @@ from gpulin._arrays.host.memory import MIN_CHECKED_BYTES, free_host_bytes, requi
 from gpulin._validation import option
 from gpulin.text._corpus import TOKEN_LISTS
 
-# From this many words or characters, an n-gram seldom occurs twice.
+# From this many words or characters, an n-gram occurs twice only in repeated text.
 _LONG = {"word": 8, "char": 40, "char_wb": 40}
 # Besides its letters, for a term's span, hash, slot, counts and sort key.
 _BYTES_OF_A_TERM = 100
@@ -16,6 +16,8 @@ _BYTES_OF_A_TERM = 100
 _COPIES_OF_A_LETTER = 3
 _BYTES_OF_AN_ENTRY = 8
 _CHARACTERS_READ_AHEAD = 1 << 22
+# One n-gram in this many is remembered.
+_SAMPLING = 16
 
 
 def within_memory(vectorizer: Any, documents: Iterable[Any], *, learning: bool) -> Iterable[Any]:
@@ -36,16 +38,16 @@ def _checked(
     flag = option("ngram_range", flag="ngrams" if analyzer == "word" else "chars")
     purpose, advice = f"Taking n-grams of lengths up to {high:,}", f"Lower {flag}."
     seen, ahead, characters, needed, free = set[int](), [], 0, 0, None
-    entries = 0
+    total = 0.0
     for document in documents:
         text, is_text = _as_text(document), isinstance(document, str | bytes)
-        if learning and hash(text) not in seen:
-            seen.add(hash(text))
-            needed += _bytes_of(text, analyzer, max(low, _LONG[analyzer]), high, True)
-        elif not learning:
-            own = _bytes_of(text, analyzer, low, high, False)
-            entries += min(own // _BYTES_OF_A_TERM, hashed)
-            needed = max(needed, own + _BYTES_OF_AN_ENTRY * entries)
+        own = _bytes_of(text, analyzer, low, high, False)
+        if learning:
+            terms = _bytes_of(text, analyzer, max(low, _LONG[analyzer]), high, True)
+            total += terms * _new_share(text, analyzer, seen) if terms else 0
+        else:
+            total += _BYTES_OF_AN_ENTRY * min(own // _BYTES_OF_A_TERM, hashed)
+        needed = max(needed, int(own + total))
         if free is None and needed >= MIN_CHECKED_BYTES:
             free = free_host_bytes()
         ahead.append(document)
@@ -57,6 +59,16 @@ def _checked(
             ahead, characters = [], 0
     require_room(needed, free, purpose, advice)
     yield from ahead
+
+
+def _new_share(text: str | bytes, analyzer: str, seen: set[int]) -> float:
+    """Of its shortest long n-grams, by a sample of their hashes. Logs and templates repeat most."""
+    length = _LONG[analyzer]
+    units = tuple(text.split()) if analyzer == "word" else text
+    count, before = max(len(units) - length + 1, 1), len(seen)
+    hashes = (hash(units[start : start + length]) for start in range(count))
+    seen.update(x for x in hashes if not x % _SAMPLING)
+    return _SAMPLING * (len(seen) - before) / count
 
 
 def _as_text(document: Any) -> str | bytes:

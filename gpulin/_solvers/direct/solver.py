@@ -21,6 +21,8 @@ from gpulin._solvers.problem import Problem, Solution, Status, Stopping
 
 # Hard problems take about thirty steps.
 _MAX_STEPS = 100
+# Under L1, a few more steps head for this gap, at which a zero is plain.
+_MAX_POLISHING_STEPS, _POLISHED = 4, 1e-8
 # Where Newton's method takes more steps than this on the squared hinge, a barrier ends sooner.
 _MAX_STEPS_WITHOUT_BARRIER = 12
 # How much of the way to a bound a step may go.
@@ -36,29 +38,48 @@ _MAX_DOUBLINGS = 2
 def solve_direct(
     problem: Problem, start: np.ndarray, duals: Array | None, stopping: Stopping
 ) -> Solution:
-    if duals is not None and not problem.loss.smooth:  # a barrier has no use for a warm start
-        point = problem.rows.map(DualPoint, problem.loss, duals)
-        objectives, gaps, _ = certify(problem, problem.backend.from_host(start), point)
-        if (gaps <= stopping.tol).all():
-            return Solution(start, objectives, gaps, 0, Status.CONVERGED, duals)
-    state, tol, dtype = _Iterate(problem, start), stopping.tol, problem.summary.dtype
+    if duals is not None and not problem.smooth:  # a barrier has no use for a warm start
+        given = _certified(problem, start, duals, stopping, 0)
+        if given.status is Status.CONVERGED:
+            return given
+    state = _Iterate(problem, start)
+    if problem.penalty.smooth:
+        return _descend(problem, state, stopping, _MAX_STEPS)
+    # Only near its end does the barrier show which weights are zero.
+    rough = _descend(problem, state, stopping._replace(tol=min(stopping.tol, 1e-4)), _MAX_STEPS)
+    if rough.status is Status.CONVERGED and rough.iterations and stopping.tol > _POLISHED:
+        later = stopping.after(rough.iterations)._replace(tol=_POLISHED)
+        fine = _descend(problem, state, later, _MAX_POLISHING_STEPS)
+        iterations = rough.iterations + fine.iterations
+        rough = replace(fine if fine.gap <= stopping.tol else rough, iterations=iterations)
+    return replace(rough, status=stopping.status(rough.gaps, rough.iterations))
+
+
+def _certified(
+    problem: Problem, weights: np.ndarray, duals: Array, stopping: Stopping, iterations: int
+) -> Solution:
+    point = problem.rows.map(DualPoint, problem.loss, duals)
+    objectives, gaps, _ = certify(problem, problem.backend.from_host(weights), point)
+    return Solution(weights, objectives, gaps, iterations, stopping.status(gaps, iterations), duals)
+
+
+def _descend(problem: Problem, state: "_Iterate", stopping: Stopping, max_steps: int) -> Solution:
+    tol, dtype = stopping.tol, problem.summary.dtype
     tolerances, iterations, failures = np.full((problem.count, 1), 0.9 * tol), 0, 0
     best: Solution | None = None
     while True:
         gaps = state.estimate_gaps()
         running = ~(gaps <= tolerances)
-        ended = iterations >= _MAX_STEPS or stopping.is_spent(iterations)
+        ended = iterations >= max_steps or stopping.is_spent(iterations)
         ended |= not np.isfinite(gaps).all()
         if ended or not running.any():
-            weights, duals = state.solution(dtype)
-            point = problem.rows.map(DualPoint, problem.loss, duals)
-            objectives, certified, _ = certify(problem, problem.backend.from_host(weights), point)
-            status = stopping.status(certified, iterations)
-            if best is None or certified.max() <= best.gap:
-                best = Solution(weights, objectives, certified, iterations, status, duals)
-            running, failures = certified[:, None] > tol, failures + 1
+            found = _certified(problem, *state.solution(dtype), stopping, iterations)
+            best = found if best is None or found.gap <= best.gap else best
+            running, failures = found.gaps[:, None] > tol, failures + 1
+            # Polishing only picks the zeros, so it need not outdo the weights' rounding.
+            ended |= max_steps < _MAX_STEPS
             if ended or not running.any() or failures == _MAX_FAILED_CERTIFICATES:
-                return replace(best, iterations=iterations, status=status)
+                return replace(best, iterations=iterations, status=found.status)
             tolerances[running] = 0.1 * np.minimum(tolerances, gaps)[running]
             dtype = np.dtype(float) if failures > 1 else dtype
         if iterations == _MAX_STEPS_WITHOUT_BARRIER and not stopping.is_spent(BARRIER_STEPS):

@@ -25,6 +25,8 @@ _MIN_MEASURED_ROWS = 2048
 _SAMPLE_ROWS, _POWER_ITERATIONS = 512, 3
 # An outlier's squared length is this many times that of all but this share of the rows.
 OUTLIER_LENGTH, _OUTLIER_SHARE = 25, 0.01
+# Among fewer rows, the long one may be the usual one.
+_MIN_ROWS_FOR_OUTLIERS = 4
 # Fewer values than this say too little of a feature's mean and spread.
 _MIN_VALUES = 16
 # Centring costs time, so it starts only if the mean row is further from zero than from a usual row,
@@ -138,7 +140,7 @@ def _set_outliers_apart(
     """The other rows, the outliers' sums of squares by feature, and a factor to cut those down."""
     backend = matrix.backend
     lengths = row_lengths(matrix, pace)[backend.from_host(rows), 0]
-    rank = len(rows) - 1 - int(_OUTLIER_SHARE * seen)
+    rank = len(rows) - 1 - max(int(_OUTLIER_SHARE * seen), seen >= _MIN_ROWS_FOR_OUTLIERS)
     if rank >= 0:
         usual = max(usual, float(backend.xp.sort(lengths)[rank]))
     longest = OUTLIER_LENGTH * usual
