@@ -230,3 +230,22 @@ def test_a_progress_bar_shows_only_when_asked(make, capsys):
     assert capsys.readouterr() == ("", "")
     model = make(verbose=1).fit(*blobs())
     assert f"{type(model).__name__}: " in capsys.readouterr().err
+
+
+def test_any_thread_holds_blas_to_one_thread_and_any_other_frees_it():
+    code = """
+        import threadpoolctl
+        from concurrent.futures import ThreadPoolExecutor
+        import gpulin._arrays
+        from gpulin._jit.threads import serial_blas
+        blas = threadpoolctl.ThreadpoolController().select(user_api="blas")
+        counts = lambda: {x["num_threads"] for x in blas.info()}
+        call = lambda away, *x: pool.submit(*x).result() if away else x[0](*x[1:])
+        before, pool = counts(), ThreadPoolExecutor(1)
+        for enter, leave in [(0, 0), (1, 0), (0, 1), (1, 1)]:
+            call(enter, (held := serial_blas()).__enter__)
+            print(counts() == {1})
+            call(leave, held.__exit__, None, None, None)
+            print(counts() == before)
+    """
+    assert run_python(code).split() == ["True"] * 8

@@ -130,6 +130,12 @@ def _blas() -> threadpoolctl.ThreadpoolController:
     return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
+def _let_other_threads_set_limits() -> None:
+    """From threadpoolctl 3.8, the thread that sets one owns OpenBLAS until it ends a `with`."""
+    with _blas().select(user_api=[]).limit():
+        pass
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread while any call is in here: its idle threads spin against ours."""
@@ -137,6 +143,7 @@ def serial_blas() -> Iterator[None]:
     with shared.lock:
         if not shared.blas_users:
             shared.blas_limit = _blas().limit(limits=1)
+            _let_other_threads_set_limits()
         shared.blas_users += 1
     try:
         yield
@@ -145,3 +152,4 @@ def serial_blas() -> Iterator[None]:
             shared.blas_users -= 1
             if not shared.blas_users:
                 shared.blas_limit.restore_original_limits()
+                _let_other_threads_set_limits()
