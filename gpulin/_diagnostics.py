@@ -16,6 +16,7 @@ from gpulin._losses.logistic import Logistic
 from gpulin._penalties import Penalty
 from gpulin._solvers import LocalRows, Problem, Shard, Stopping
 from gpulin._solvers.batch_dual.solver import solve_batch_dual
+from gpulin._solvers.dispatch import without_host_fallback
 from gpulin.text import TfidfVectorizer
 
 # Float32 sums in another order differ by far less, and a wrong kernel by far more.
@@ -66,6 +67,9 @@ def _checks() -> Iterator[tuple[str, float, Callable[[str], list[Any]]]]:
     )
     sgd.set_params(n_iter_no_change=1, tol=1.0)
     yield "large minibatches", _ROUNDING, bind(_weights, sgd, large, np.tile(labels, 9))
+    far = np.tile(dense, (9, 1)) + np.float32(3)
+    yield "centred minibatches", _ROUNDING, bind(_weights, sgd, far, np.tile(labels, 9))
+    yield "class weights", _TOL, bind(_balanced_objective, dense, labels)
     for name, model, y in (
         ("hinge", LinearSVC(loss="hinge", tol=_TOL), labels),
         ("softmax", LogisticRegression(tol=_TOL), labels),
@@ -116,10 +120,19 @@ def _weights(model: Any, X: Any, y: np.ndarray, device: str) -> list[np.ndarray]
     return [model.coef_, getattr(model, "predict_proba", model.decision_function)(X)]
 
 
+def _balanced_objective(X: np.ndarray, y: np.ndarray, device: str) -> list[float]:
+    """Labels that are on a GPU are counted there."""
+    backend = output_backend(device, 1)
+    with backend.active():
+        X, y = backend.from_host(X), backend.from_host(y)
+    return _objective(LinearSVC(class_weight="balanced", tol=_TOL), X, y, device)
+
+
 def _objective(model: Any, X: Any, y: np.ndarray, device: str) -> list[float]:
     """A warm start follows the first fit, since it has kernels of its own."""
-    model = clone(model).set_params(device=device, warm_start=True).fit(X, y)
-    return [model.objective_, model.set_params(C=2 * model.C).fit(X, y).objective_]
+    with without_host_fallback():
+        model = clone(model).set_params(device=device, warm_start=True).fit(X, y)
+        return [model.objective_, model.set_params(C=2 * model.C).fit(X, y).objective_]
 
 
 def _dual_ascent(X: Any, labels: np.ndarray, device: str) -> list[float]:

@@ -9,9 +9,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import scipy.sparse
+from sklearn.exceptions import ConvergenceWarning
 
 import gpulin
 from bench.generated import zipf_text
+from gpulin import _diagnostics
 from gpulin._arrays import output_backend, read_features
 from gpulin._cli.main import main
 from tests.support import ROOT, assert_same_model, blobs, objective, run_python
@@ -386,7 +388,8 @@ def test_the_check_runs_every_kernel(counters, capsys):
     assert printed.endswith("All checks passed.\n")
     sources = (x for x in (ROOT / "gpulin").rglob("*.py") if "proximal" not in x.parts)
     written = re.findall(
-        r'(?:"gpulin|void gpulin|apply\(\s*)_(\w+)', "".join(x.read_text() for x in sources)
+        r'(?:"gpulin|void gpulin|(?<!host\.)apply\(\s*)_(\w+)',
+        "".join(x.read_text() for x in sources),
     )
     assert len(set(written)) > 40
     assert {name for name in written if not counts.kernels[f"gpulin_{name}"]} == set()
@@ -402,6 +405,13 @@ def test_the_check_names_a_wrong_kernel(cuda, monkeypatch, capsys):
     printed = capsys.readouterr()
     assert re.findall(r"FAILED +(.*?)  ", printed.out) == ["dense epoch in one launch"]
     assert "bug report" in printed.err
+
+
+def test_the_cpu_cannot_finish_a_check_for_the_gpu(cuda, monkeypatch):
+    monkeypatch.setattr("gpulin._solvers.newton.line_search.LineSearch.step", lambda *_: None)
+    checks = [x for x in _diagnostics._checks() if x[0] == "Newton's method, softmax"]
+    with pytest.warns(ConvergenceWarning):
+        checks[0][2]("cuda")
 
 
 def test_the_check_without_a_gpu():

@@ -18,7 +18,7 @@ from tests.support import each_certified, objective
         ("IMDB tf-idf", gpulin.Perceptron(average=True, batch_size=256), 0.86, 1),
         ("IMDB counts", gpulin.SGDClassifier(random_state=0), 0.85, 1),
         ("20 Newsgroups", gpulin.LinearSVC(), 0.838, 0.844),
-        ("Reuters", gpulin.LinearSVC(), 0.857, 0.867),
+        ("Reuters", gpulin.LinearSVC(device="cpu"), 0.857, 0.867),
         ("Fashion-MNIST", gpulin.SGDClassifier(random_state=0), 0.82, 1),
     ],
     ids=str,

@@ -3,6 +3,8 @@
 import functools
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -86,6 +88,19 @@ SOLVERS: list[tuple[Callable[[Problem], bool], Solver]] = [
 ]
 
 
+_falls_back = ContextVar("falls_back", default=True)
+
+
+@contextmanager
+def without_host_fallback() -> Iterator[None]:
+    """For a check of a GPU, whose faults the CPU would otherwise make up for."""
+    token = _falls_back.set(False)
+    try:
+        yield
+    finally:
+        _falls_back.reset(token)
+
+
 def _turns(problem: Problem, stopping: Stopping) -> Iterator[tuple[Solver, float]]:
     """Solvers, each with the most work that it may do.
 
@@ -99,7 +114,7 @@ def _turns(problem: Problem, stopping: Stopping) -> Iterator[tuple[Solver, float
             yield from _first_tries(problem, plan.steps * plan.work)
         yield solve_direct, math.inf
     yield from ((solver, math.inf) for solver in iterative)
-    if is_open and not problem.backend.is_host:  # it brings `X` to the host, so it comes last
+    if is_open and not problem.backend.is_host and _falls_back.get():  # it brings `X` to the host
         yield solve_direct, math.inf
 
 
