@@ -22,7 +22,7 @@ QUICK += [
     Case("n-gram counts", "L1 squared hinge", 1.0, "no intercept"),
     Case("word counts", "L1 logistic", 1e2, "class weights"),
     Case("tf-idf", "logistic", 1e2, "duplicate rows"),
-    Case("digits", "L1 logistic", 1e4, "intercept"),
+    Case("digits", "L1 logistic", 1e4, "duplicate rows"),
     Case("embeddings", "elastic net", 1e-2, "duplicate columns"),
 ]
 

@@ -19,8 +19,8 @@ from gpulin._solvers.direct.barrier import Barrier
 from gpulin._solvers.direct.plan import BARRIER_STEPS, open_system
 from gpulin._solvers.problem import Problem, Solution, Status, Stopping
 
-# Hard problems take about thirty steps.
-_MAX_STEPS = 100
+# Most hard problems take about thirty steps, and the worst under a hundred.
+_MAX_STEPS = 200
 # Under L1, a few more steps head for this gap, at which a zero is plain.
 _MAX_POLISHING_STEPS, _POLISHED = 4, 1e-8
 # Where Newton's method takes more steps than this on the squared hinge, a barrier ends sooner.
@@ -31,6 +31,8 @@ _REACH = 0.995
 _MAX_FAILED_CERTIFICATES = 7
 # A step shorter than 2**-40 is lost in rounding.
 _MAX_HALVINGS = 40
+# A step that is cut to less than this share gets damping, which halves after each that is not.
+_SHORT = 0.6
 # Further than this, a step outruns the rows that its model knew about.
 _MAX_DOUBLINGS = 2
 
@@ -108,7 +110,7 @@ class _Iterate:
         self._on_rows: Barrier | None = None
         self._on_weights: Barrier | None = None
         self._level = np.ones((problem.count, 1))
-        self._is_factorised = False
+        self._is_factorised, self._damping = False, np.zeros((problem.count, 1))
         if self._loss.smooth:
             self._expansion = self._expand(self._scores)
         else:
@@ -176,6 +178,8 @@ class _Iterate:
         if self._on_weights:
             by_feature[:, self._covered] += self._on_weights.linearise()
         by_row = self._costs * self._on_rows.linearise() if self._on_rows else self._expansion[2]
+        if not self._on_rows:
+            by_row = by_row + self._damping * self._costs
         self._by_row = by_row
         if not (self._loss.quadratic and self._is_factorised and not barriers):
             constant = self._loss.quadratic and not barriers
@@ -197,7 +201,10 @@ class _Iterate:
                 barrier.shorten(np.minimum(3 * lengths, 1))
             step, changes, lengths = self._direction(self._level * share, running)
         if not self._on_rows:
-            self._backtrack(changes, self._total(by_feature * step * step), lengths)
+            curvature, allowed = self._total(by_feature * step * step), lengths.copy()
+            self._backtrack(changes, curvature, lengths)
+            if barriers and not self._loss.quadratic:
+                self._adapt_damping(changes, curvature, lengths < _SHORT * allowed)
             if not (barriers or self._loss.quadratic):
                 self._extend(step, changes, lengths)
         self._weights += lengths * step
@@ -247,6 +254,12 @@ class _Iterate:
             lengths[too_long] *= 0.5
         lengths[too_long] = 0
         self._expansion = self._expand(self._scores + lengths * changes)
+
+    def _adapt_damping(self, changes: np.ndarray, curvature: np.ndarray, cut: np.ndarray) -> None:
+        """Levenberg's remedy, for steps that run into rows whose loss looked flat."""
+        curvature = curvature + self._total(changes * self._system.weigh(changes))
+        along = curvature / (self._total(self._costs * changes * changes) + 1e-300)
+        self._damping = np.where(cut, self._damping + along, self._damping / 2)
 
     def _extend(self, step: np.ndarray, changes: np.ndarray, lengths: np.ndarray) -> None:
         """Where a loss flattens out, as on separable rows, Newton's step falls well short."""
