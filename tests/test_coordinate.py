@@ -15,7 +15,7 @@ import gpulin
 from gpulin._losses import softmax_dual
 from gpulin._solvers import dispatch
 from gpulin._solvers.dual_cd import panel
-from tests.support import each_certified, objective
+from tests.support import CERTIFIED, each_certified, objective
 
 
 def words(classes, rows=300, features=2100, counts=False, seed=0):
@@ -100,7 +100,8 @@ def test_outputs_leave_a_panel_when_they_share_few_rows(fit_alone, monkeypatch):
 def test_momentum_saves_passes_on_rows_that_conflict(fit_alone, monkeypatch, make, classes):
     X, y = words(classes)
     X, y = scipy.sparse.vstack([X, X[:30]]).tocsr().astype("f"), np.append(y, y[1:31])
-    model = fit_alone(make(C=300, n_jobs=1, device="cpu"), X, y)
+    C = 3000 if make is CERTIFIED["hinge"] else 300  # shrinking copes with less
+    model = fit_alone(make(C=C, n_jobs=1, device="cpu"), X, y)
     assert objective(model, X, y) == pytest.approx(optimum(model, X, y), rel=1e-4)
     monkeypatch.setattr(panel, "_momentum", SimpleNamespace(Momentum=lambda *_: None))
     with pytest.warns(ConvergenceWarning):

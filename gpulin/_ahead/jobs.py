@@ -68,7 +68,7 @@ def _two_classes(job: Job) -> None:
 def _momentum(job: Job) -> None:
     """It starts only after two rounds of slow passes."""
     for classes in (2, _MANY_CLASSES):
-        _use(gpulin.LinearSVC(C=1e3, tol=1e-5, max_iter=14), _rows(job, _MANY_FEATURES), classes)
+        _use(gpulin.LinearSVC(C=1e3, tol=2e-6, max_iter=20), _rows(job, _MANY_FEATURES), classes)
 
 
 def _l1(job: Job) -> None:

@@ -21,7 +21,7 @@ Progress: TypeAlias = Callable[[int, float], None]
 # A coordinate method's read of a sparse entry, and its update, in the units of `max_work`.
 COST_OF_AN_ENTRY = 40
 # Between 8 and 32, it makes little difference.
-_ROWS_PER_FREQUENT = 24
+_ROWS_PER_FREQUENT = 12
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,9 @@ _MAX_IDLE_CALLS = 10
 # Passes in which the moving centres make most of the gap, after which damping is relaxed.
 _MAX_OSCILLATIONS = 6
 # Passes between looks at their rate, and the passes still to go from which momentum pays.
-_PASSES_PER_ROUND, _SLOW_PASSES = 6, 16
+_PASSES_PER_ROUND, _SLOW_PASSES = 6, 32
+# Momentum keeps rows from resting, so under the hinge, shrinking first gets this many reads of `X`.
+_READS_BEFORE_MOMENTUM = 24
 # Entries that take about twice as long to read as Python takes between two calls.
 _MIN_ROUND = 40_000
 # Bytes, on every current CPU.
@@ -87,6 +89,8 @@ class Panel:
         )
         self._split_outputs = np.zeros(problems, bool)
         self._momentum: Any = None
+        size = problem.summary.entries + 8 * problem.summary.rows
+        self._momentum_from = budget - size * (0 if problem.loss.smooth else _READS_BEFORE_MOMENTUM)
         self._activate(costs.any(axis=1), ~self._split_outputs)
 
     @property
@@ -162,7 +166,8 @@ class Panel:
         self._entries_left -= entries
         rate = (self.estimate / before) ** (1 / max(passes, 1))
         to_go = (state.gaps / state.tolerances).max()
-        if not self._momentum and to_go * rate**_SLOW_PASSES > 1:
+        is_due = not self._momentum and self._entries_left <= self._momentum_from
+        if is_due and to_go * rate**_SLOW_PASSES > 1:
             self._momentum = _momentum.Momentum(state.alpha, len(state.gaps))
 
     def adapt(self) -> list["Panel"]:
