@@ -1,5 +1,7 @@
 """An estimator's state: a fit replaces it in one step, and a pickle holds no private name."""
 
+import functools
+import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,11 +29,21 @@ class Stateful:
         yield draft
         self.__dict__ = draft.__dict__
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An argument that is newer than the pickle takes its default."""
+        super().__setstate__(_defaults(type(self)) | state)  # type: ignore[misc]
+
     def __reduce_ex__(self, protocol: Any) -> Any:
         """By the class's public name, which outlives any move of a private module."""
         if is_public(type(self)):
             return _blank, (type(self).__name__,), self.__getstate__()
         return super().__reduce_ex__(protocol)
+
+
+@functools.cache
+def _defaults(kind: type) -> dict[str, Any]:
+    arguments = inspect.signature(kind).parameters.items() if is_public(kind) else ()
+    return {name: x.default for name, x in arguments if x.default is not x.empty}
 
 
 def _public_class(name: str) -> type | None:

@@ -27,8 +27,9 @@ def _is_number(value: Any, kind: type = Real) -> bool:
     return isinstance(value, kind) and not isinstance(value, bool) and math.isfinite(value)  # type: ignore[arg-type]
 
 
-def one_of(*choices: str | int) -> Rule:
-    expected = ", ".join(map(json.dumps, choices))
+def one_of(*choices: str | int, aliases: tuple[str, ...] = ()) -> Rule:
+    """A message leaves out the `aliases`, which are other libraries' spellings."""
+    expected, choices = ", ".join(map(json.dumps, choices)), choices + aliases
     return Rule(expected, lambda value: isinstance(value, str | Real) and value in choices)
 
 
@@ -44,6 +45,7 @@ NONE = Rule("None", lambda value: value is None)
 FLAG = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
 POSITIVE = Rule("a finite number above 0", lambda value: _is_number(value) and value > 0)
 NON_NEGATIVE = Rule("a finite number from 0 up", lambda value: _is_number(value) and value >= 0)
+INFINITY = Rule("infinity", lambda value: isinstance(value, Real) and value == math.inf)
 FRACTION = Rule("a number between 0 and 1", lambda value: _is_number(value) and 0 < value < 1)
 SHARE = Rule("a number from 0 to 1", lambda value: _is_number(value) and 0 <= value <= 1)
 NUMBER = Rule("a finite number", _is_number)

@@ -14,6 +14,7 @@ from gpulin._arrays.intake import (
     is_dask,
     is_mapped,
     read_features,
+    to_csr,
     to_host_matrix,
     to_numpy,
     unwrapped,

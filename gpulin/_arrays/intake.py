@@ -155,6 +155,11 @@ def to_numpy(values: Any) -> np.ndarray:
     return values.toarray() if scipy.sparse.issparse(values) else np.asarray(values)
 
 
+def to_csr(values: Any) -> Any:
+    """A host array as the class of sparse matrix that scikit-learn's models hold."""
+    return scipy.sparse.csr_matrix(values)
+
+
 def _is_instance(value: Any, module: str, name: str) -> bool:
     kind = getattr(sys.modules.get(module), name, None)
     return kind is not None and isinstance(value, kind)

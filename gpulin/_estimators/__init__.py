@@ -1,20 +1,27 @@
 """scikit-learn's interface: check the input once, encode labels, call a solver, warn."""
 
+from gpulin._estimators.lasso import ElasticNet, Lasso
 from gpulin._estimators.logistic import LogisticRegression
+from gpulin._estimators.logistic_cv import LogisticRegressionCV
 from gpulin._estimators.naive_bayes import BernoulliNB, MultinomialNB
 from gpulin._estimators.nbsvm import NBSVM
 from gpulin._estimators.perceptron import Perceptron
 from gpulin._estimators.ridge import Ridge, RidgeClassifier
+from gpulin._estimators.ridge_cv import RidgeClassifierCV, RidgeCV
 from gpulin._estimators.sgd import SGDClassifier
 from gpulin._estimators.svm import LinearSVC
+from gpulin._estimators.svm_cv import LinearSVCCV
+from gpulin._estimators.svr import LinearSVR
 from gpulin._estimators.threshold import ThresholdClassifier
-from gpulin._estimators.tuned import LinearSVCCV, LogisticRegressionCV, RidgeCV
 
 __all__ = [
     "NBSVM",
     "BernoulliNB",
+    "ElasticNet",
+    "Lasso",
     "LinearSVC",
     "LinearSVCCV",
+    "LinearSVR",
     "LogisticRegression",
     "LogisticRegressionCV",
     "MultinomialNB",
@@ -22,6 +29,7 @@ __all__ = [
     "Ridge",
     "RidgeCV",
     "RidgeClassifier",
+    "RidgeClassifierCV",
     "SGDClassifier",
     "ThresholdClassifier",
 ]

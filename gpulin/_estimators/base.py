@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -21,6 +21,7 @@ from gpulin._arrays import (
     parse_device,
     read_features,
     score_rows,
+    to_csr,
     to_numpy,
     together,
 )
@@ -67,6 +68,35 @@ class LinearModel(Stateful, BaseEstimator):
     def _check_arguments(self) -> None:
         rules.check_parameters(self, self._rules)
         parse_device(self.device)
+
+    @contextmanager
+    def _draft(self) -> Iterator[Self]:
+        with super()._draft() as draft:
+            yield draft.densify() if hasattr(getattr(draft, "coef_", None), "nnz") else draft
+
+    def sparsify(self) -> Self:
+        """Make `coef_` a SciPy CSR matrix. That shrinks a model of mostly zeros, and slows it."""
+        self._require_fitted()
+        self.coef_ = to_csr(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Make `coef_` an array again, after `sparsify`."""
+        self._require_fitted()
+        self.coef_ = self._as_coef(self._coef_table())
+        return self
+
+    def _coef_table(self) -> np.ndarray:
+        """`coef_` as an array (k, d), in whatever form it is kept."""
+        coef: Any = self.coef_
+        return coef.toarray("F") if hasattr(coef, "nnz") else np.atleast_2d(coef)
+
+    def _as_coef(self, table: np.ndarray) -> np.ndarray:
+        return table
+
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "coef_"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def _read(self, X: Any, *, reset: bool) -> Features:
         named = hasattr(X, "columns") or hasattr(self, "feature_names_in_")
@@ -172,7 +202,7 @@ class LinearModel(Stateful, BaseEstimator):
         return self._current_weights(bias)
 
     def _current_weights(self, bias: float) -> np.ndarray:
-        coef = np.atleast_2d(self.coef_)
+        coef = self._coef_table()
         weights = np.zeros((coef.shape[1] + 1, len(coef)), coef.dtype)
         weights[:-1] = coef.T
         if bias:
@@ -187,16 +217,13 @@ class LinearModel(Stateful, BaseEstimator):
         self._multilabel = labels.multilabel
 
     def _read_new(self, X: Any) -> Features:
-        if not hasattr(self, "coef_"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        self._require_fitted()
         return self._read(X, reset=False)
 
     def _scores(self, X: Any, *decide: Callable[[Array], Array]) -> tuple[Array, Features]:
         """(n, k) scores, or what `decide` makes of them, on the device where `X` lives."""
         features = self._read_new(X)
-        return self._product(
-            features, np.atleast_2d(self.coef_).T, self.intercept_, *decide
-        ), features
+        return self._product(features, self._coef_table().T, self.intercept_, *decide), features
 
     def _product(self, features: Features, weights: np.ndarray, *scoring: Any) -> Array:
         return score_rows(features, self, self.device, self.n_jobs, weights, *scoring)

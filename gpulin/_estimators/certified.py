@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -13,7 +14,30 @@ from gpulin._estimators.progress import progress_bar
 from gpulin._estimators.training_set import TrainingSet
 from gpulin._losses import CertifiedLoss
 from gpulin._penalties import Penalty
-from gpulin._solvers import LocalRows, Problem, Rows, Shard, Solution, Status, Stopping, solve
+from gpulin._solvers import (
+    LocalRows,
+    Problem,
+    Rows,
+    Shard,
+    Solution,
+    Status,
+    Stopping,
+    solve,
+    solve_unpenalised,
+)
+
+# What `tol=0` asks for. Rounding hides any smaller gap.
+_FINEST_TOL = 1e-12
+
+
+class Units(NamedTuple):
+    """A solver's targets are scaled, and the parts of its penalty add up to 1."""
+
+    penalty: Penalty
+    cost: float
+    """The factor on the loss's weight that leaves the optimum where it is."""
+    size: float
+    """The stated penalty over the solver's."""
 
 
 class CertifiedModel(LinearModel):
@@ -22,36 +46,53 @@ class CertifiedModel(LinearModel):
     _rules: ClassVar[dict[str, rules.Rule]] = {
         **LinearModel._rules,
         "C": rules.POSITIVE,
-        "tol": rules.POSITIVE,
+        "tol": rules.NON_NEGATIVE,
         "max_iter": rules.NONE | rules.COUNT,
+        "intercept_scaling": rules.POSITIVE,
+        "positive": rules.FLAG,
+        "dual": rules.FLAG | rules.one_of("auto"),
+        "copy_X": rules.FLAG,
     }
     _arrays_in_fit = (12, 10)
-    _penalises_intercept: ClassVar[bool] = False
     _trains_on_dask: ClassVar[bool] = True
     _less_fit: ClassVar[str] = "lower C"
 
     C: float
     tol: float
     max_iter: int | None
+    intercept_scaling: float = 1.0
+    positive: bool = False
     random_state: Any = None
     _duals: Any = None
 
     def _loss(self, targets: Any) -> CertifiedLoss:
         raise NotImplementedError
 
-    def _strength(self) -> float:
+    def _strength(self) -> Any:
         """The value of the argument that sets the balance of loss and penalty."""
         return float(self.C)
 
-    def _cost(self, strength: float) -> float:
-        """The loss's weight in a `Problem`."""
-        return strength
+    def _balance(self, data: TrainingSet) -> tuple[float, Any]:
+        """The stated objective's factors on the loss's sum and on the penalty, which may be 0."""
+        return (self._strength(), 1.0) if np.isfinite(self._strength()) else (1.0, 0.0)
 
-    def _l1_ratio(self) -> float:
-        return 0.0
+    def _penalty_parts(self, targets: Any) -> tuple[float, float]:
+        """The factors on `sum(|w|)` and on `|w|**2 / 2`."""
+        return 0.0, 1.0
+
+    def _units(self, targets: Any) -> Units:
+        (l1, l2), scale = self._penalty_parts(targets), getattr(targets, "scale", 1.0)
+        total, degree = l1 + l2 * scale, self._loss(targets).degree
+        penalty = Penalty(l1 / total, bool(self.positive))
+        return Units(penalty, scale ** (degree - 1) / total, scale * total)
+
+    @property
+    def _penalises_intercept(self) -> bool:
+        return False
 
     def _bias(self) -> float:
-        return float(self.fit_intercept)
+        scaling = self.intercept_scaling if self._penalises_intercept else 1.0
+        return float(scaling) if self.fit_intercept else 0.0
 
     def _review(self, problem: Problem, solution: Solution, targets: Any) -> None:
         """Warn if the optimum itself is a poor model."""
@@ -75,7 +116,8 @@ class CertifiedModel(LinearModel):
         with self._draft() as draft:
             data = draft._read_training_set(X, y, sample_weight, on_dask=self._trains_on_dask)
             data.require_classes(self.class_weight, 2)
-            blocks = isinstance(data.parts, LocalRows) and self._loss(data.targets).coupled
+            loss = self._loss(data.targets)
+            blocks = isinstance(data.parts, LocalRows) and loss.coupled and loss.smooth
             with (
                 draft._on_used_features(data) as (data, _),
                 draft._on_device(data, in_blocks=blocks) as data,
@@ -88,14 +130,16 @@ class CertifiedModel(LinearModel):
     def _stopping(self, fits: int = 1) -> Iterator[Stopping]:
         total = self.max_iter and self.max_iter * fits
         with progress_bar(self.verbose, type(self).__name__, "gap", total) as progress:
-            yield Stopping(float(self.tol), self.max_iter, progress)
+            yield Stopping(float(self.tol) or _FINEST_TOL, self.max_iter, progress)
 
     def _problem(self, shards: Rows[Shard], targets: Any) -> Problem:
         free = bool(self.fit_intercept and not self._penalises_intercept)
-        return Problem(shards, self._loss(targets), Penalty(self._l1_ratio()), free, self._seed())
+        penalty = self._units(targets).penalty
+        return Problem(shards, self._loss(targets), penalty, free, self._seed())
 
     def _shards(self, data: TrainingSet) -> Rows[Shard]:
-        cost = self._cost(self._strength())
+        of_loss, of_penalty = self._balance(data)
+        cost = self._units(data.targets).cost * of_loss / of_penalty if np.any(of_penalty) else 1.0
         return data.shards(self.class_weight, self._bias(), cost)
 
     def _train(self, data: TrainingSet, stopping: Stopping) -> None:
@@ -104,15 +148,22 @@ class CertifiedModel(LinearModel):
         # Under `warm_start` the sizes of the duals are kept too: weights say little about them.
         keeps_duals = self.warm_start and problem.is_local
         if keeps_duals and np.shape(self._duals) == problem.shard.targets.shape:
-            duals = -problem.shard.device_targets * problem.backend.from_host(self._duals)
-        solution, self._duals = solve(problem, start, duals, stopping), None
+            signs = problem.loss.signs(problem.shard.device_targets)
+            duals = -signs * problem.backend.from_host(self._duals)
+        (of_loss, of_penalty), units = self._balance(data), self._units(data.targets)
+        solver = solve if np.any(of_penalty) else solve_unpenalised
+        solution, self._duals = solver(problem, start, duals, stopping), None
         if keeps_duals and solution.duals is not None:
-            self._duals = np.abs(problem.backend.to_host(solution.duals))
+            signs = problem.loss.signs(problem.shard.device_targets)
+            self._duals = problem.backend.to_host(-signs * solution.duals)
         self._report(solution)
-        if solution.status is Status.CONVERGED:
+        if solution.status is Status.CONVERGED and solver is solve:
             self._review(problem, solution, data.targets)
         self._store(solution.weights, self._bias(), data.targets)
-        self._store_result(solution, data.targets)
+        with np.errstate(over="ignore"):
+            objectives = solution.objectives * units.size
+            objectives *= of_penalty if solver is solve else of_loss * units.cost
+        self._store_result(replace(solution, objectives=objectives), data.targets)
 
     def _seed(self) -> int:
         if self.random_state is None:
@@ -121,19 +172,29 @@ class CertifiedModel(LinearModel):
 
     def _report(self, solution: Solution, where: str = "") -> None:
         name = type(self).__name__ + where
-        if not np.isfinite(solution.gap):
+        if np.isinf(solution.gap) or not np.isfinite(solution.objective):
             raise ValueError(
                 f"{name} overflowed. Rescale X with sklearn.preprocessing.MaxAbsScaler, or "
                 f"{self._less_fit}, or lower the weights."
             )
         if solution.status is Status.CONVERGED:
             return
+        if solution.status is Status.UNBOUNDED:
+            rules.warn(
+                f"{name} has no penalty, and some classes are separable, so no finite weights are "
+                "best and its probabilities are too sure. Use a penalty, with a finite C.",
+                ConvergenceWarning,
+            )
+            return
         if solution.status is Status.STALLED:
             cause, remedy = "stopped making progress", "Raise tol"
         else:
             cause, remedy = f"stopped after {solution.iterations} iterations", "Raise max_iter"
+        distance = f"at a relative duality gap of {solution.gap:.2g}, above"
+        if np.isnan(solution.gap):
+            distance = "before its loss had levelled off to within"
         rules.warn(
-            f"{name} {cause} at a relative duality gap of {solution.gap:.2g}, above "
-            f"tol={self.tol:g}. {remedy}, {self._less_fit}, or scale the features.",
+            f"{name} {cause} {distance} tol={self.tol:g}. {remedy}, {self._less_fit}, or scale the "
+            "features.",
             ConvergenceWarning,
         )

@@ -35,7 +35,7 @@ class FoldScorer:
         if callable(scoring):
             self._scorer = scoring
         elif isinstance(targets, Labels):
-            self._metric = classification_metric(scoring, targets, hasattr(model, "predict_proba"))
+            self._metric = classification_metric(scoring, targets, model._loss(targets))
         else:
             self._metric = regression_metric(scoring)
         if self._metric is None and self._scorer is None:

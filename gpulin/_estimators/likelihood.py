@@ -39,6 +39,11 @@ class HasLikelihood(CertifiedModel):
         )
         with backend.active():
             problem = self._problem(self._shards(data), targets)
-            degrees = degrees_of_freedom(problem, self._current_weights(self._bias()))
+            weights = self._current_weights(self._bias())
+            if np.any(self._balance(data)[1]):
+                degrees = degrees_of_freedom(problem, weights)
+            else:  # every weight is free, but softmax's only up to a shift of them all
+                free = np.count_nonzero(weights.any(axis=1))
+                degrees = float(free * (targets.outputs - problem.loss.coupled)), False
             total = self._log_likelihood(targets, scores, truth, counts)
         return float(total), *degrees, float(counts.sum())

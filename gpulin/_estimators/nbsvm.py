@@ -33,7 +33,7 @@ class NBSVM(LinearSVC):
     loss : "squared_hinge" or "hinge", default="squared_hinge"
         The hinge is `max(0, 1 - y * score)` for `y` of -1 or +1, and the squared hinge its square.
     tol : float, default=1e-4
-        The relative duality gap at which to stop, above 0.
+        The relative duality gap at which to stop. 0 means 1e-12.
     max_iter : int or None, default=None
         A limit on Newton steps and passes over the rows together. None lets the solver
         choose.

@@ -46,10 +46,10 @@ def read_chunks(model: Any, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
         labels = np.concatenate(chunks.total(_some_labels))
         whole: Any = read_labels(labels, len(labels))
     else:
-        found = chunks.total(_some_targets, bool(model.fit_intercept))
+        found = chunks.total(_some_targets, model._centres_targets)
         whole = copy.copy(found[0])
         whole.offsets = np.median([each.offsets for each in found], axis=0)
-        whole.scale = (
+        whole.scale = model._unit(
             max(x.scale + float(np.abs(x.offsets - whole.offsets).max()) for x in found) or 1.0
         )
     return TrainingSet(chunks.map(_read_part, whole), whole, shape)

@@ -3,47 +3,40 @@
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from gpulin import _validation as rules
-from gpulin._arrays import Array, Features, Place, is_dask
+from gpulin._arrays import to_numpy
 from gpulin._estimators.base import LinearClassifier
-from gpulin._estimators.likelihood import HasLikelihood
-from gpulin._estimators.on_dask import lazy_on_dask, score_chunks
-from gpulin._estimators.targets import Targets, target_array
-from gpulin._losses import CertifiedLoss
-from gpulin._losses.squared import SquaredError
+from gpulin._estimators.least_squares import LeastSquares, LeastSquaresRegressor
+from gpulin._estimators.training_set import TrainingSet
 from gpulin._solvers import Solution
-from gpulin.metrics._regression import r2_score
+
+_SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 
 
-class _LeastSquares(HasLikelihood):
-    _rules: ClassVar[dict[str, rules.Rule]] = {**HasLikelihood._rules, "alpha": rules.POSITIVE}
-    _less_fit = "raise alpha"
+class _RidgeObjective(LeastSquares):
+    _rules: ClassVar[dict[str, rules.Rule]] = {
+        **LeastSquares._rules,
+        "alpha": rules.NON_NEGATIVE | rules.non_negative_list("one for each output"),
+        "solver": rules.one_of(*_SOLVERS),
+    }
 
-    alpha: float
-
-    def _loss(self, targets: Any) -> CertifiedLoss:
-        return SquaredError()
-
-    def _strength(self) -> float:
-        return float(self.alpha)
-
-    def _cost(self, strength: float) -> float:
-        return 1 / strength
-
-    def _log_likelihood(self, targets: Any, scores: Any, truth: Any, counts: np.ndarray) -> float:
-        """Under Gaussian noise, of the variance that fits best."""
-        variances = counts @ (scores - truth) ** 2 / counts.sum()
-        return -0.5 * counts.sum() * np.sum(np.log(2 * np.pi * variances) + 1)
+    def _balance(self, data: TrainingSet) -> tuple[float, Any]:
+        alpha, outputs = to_numpy(self._strength()).astype(float), data.targets.outputs
+        if alpha.size == 1:
+            return 2.0, 2 * alpha.item()
+        if alpha.size != outputs:
+            raise ValueError(f"alpha has {alpha.size} values for {outputs} outputs.")
+        if alpha.any() and not alpha.all():
+            raise ValueError("alpha is 0 for only some outputs. Fit those in a model of their own.")
+        return 2.0, 2 * alpha
 
     def _store_result(self, solution: Solution, targets: Any) -> None:
         super()._store_result(solution, targets)
         self.n_iter_ = np.array([solution.iterations])
-        self.objective_ *= 2 * self._strength()
 
 
-class Ridge(RegressorMixin, _LeastSquares):
+class Ridge(_RidgeObjective, LeastSquaresRegressor):
     """Least squares with an L2 penalty, trained to a certified duality gap.
 
     It minimises `sum(weight * (y - X @ w - b)**2) + alpha * |w|**2`. `y` may have a column for each
@@ -51,15 +44,24 @@ class Ridge(RegressorMixin, _LeastSquares):
 
     Parameters
     ----------
-    alpha : float, default=1.0
-        The weight of the penalty, above 0. A larger value regularises more.
+    alpha : float, or array of shape (n_outputs,), default=1.0
+        The weight of the penalty. A larger value regularises more, and 0 is no penalty.
     tol : float, default=1e-4
-        The relative duality gap at which to stop, above 0.
+        The relative duality gap at which to stop. 0 means 1e-12.
     max_iter : int or None, default=None
         A limit on Newton steps and passes over the rows together. None lets the solver
         choose.
     fit_intercept : bool, default=True
         Learn an intercept. False holds it at zero.
+    positive : bool, default=False
+        Allow no negative weight. The intercept may still be one.
+    solver : str, default="auto"
+        One of scikit-learn's. It makes no difference: the solver is chosen from the data.
+    copy_X : bool, default=True
+        It makes no difference: `X` is never written to.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the order in which the solver for `positive` visits the features. None is a fixed
+        order too.
     verbose : bool or int, default=0
         Show a progress bar, if true or above 0.
     n_jobs : int or None, default=None
@@ -85,7 +87,7 @@ class Ridge(RegressorMixin, _LeastSquares):
         The objective at the fitted weights, summed over outputs that are trained independently.
     optimality_gap_ : float
         The relative duality gap, of the worst output if they are independent. It is a proven bound
-        on the share of the objective that lies above the optimum.
+        on the share of the objective that lies above the optimum. With no penalty it is NaN.
 
     Examples
     --------
@@ -97,62 +99,23 @@ class Ridge(RegressorMixin, _LeastSquares):
 
     def __init__(
         self,
-        alpha: float = 1.0,
+        alpha: Any = 1.0,
         *,
         tol: float = 1e-4,
         max_iter: int | None = None,
         fit_intercept: bool = True,
+        positive: bool = False,
+        solver: str = "auto",
+        copy_X: bool = True,
+        random_state: Any = None,
         verbose: int = 0,
         n_jobs: int | None = None,
         device: str = "auto",
     ) -> None:
         rules.store_arguments(locals())
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
 
-    def _read_targets(self, y: Any, rows: int) -> Targets:
-        return Targets(y, rows, centre=bool(self.fit_intercept))
-
-    def _targets_as_fitted(self, y: Any, rows: int) -> tuple[Targets, np.ndarray]:
-        targets = self._read_targets(y, rows)
-        return targets, targets.values.reshape(rows, -1)
-
-    def _store(self, weights: np.ndarray, bias: float, targets: Targets) -> None:
-        coef = weights[:-1].T * targets.scale
-        intercept = weights[-1].astype(float) * bias * targets.scale + targets.offsets
-        self.coef_ = coef[0] if targets.outputs == 1 else coef
-        self.intercept_ = float(intercept[0]) if targets.values.ndim == 1 else intercept
-
-    def _store_result(self, solution: Solution, targets: Targets) -> None:
-        super()._store_result(solution, targets)
-        self.objective_ *= targets.scale * targets.scale
-
-    def _scores(self, X: Any, *_decide: Any) -> tuple[Array, Features]:
-        # In float32, a large intercept would round away all that the features say.
-        features, weights = self._read_new(X), np.atleast_2d(self.coef_).T
-        scores = self._product(features, weights, np.zeros(weights.shape[1]))
-        with features.device():
-            intercept = Place(scores).put(np.atleast_1d(self.intercept_))
-            return scores.astype(np.float64, copy=False) + intercept, features
-
-    @lazy_on_dask
-    def predict(self, X: Any) -> Any:
-        """Return float64 predictions: (n,) for one target, or else (n, n_targets)."""
-        scores, features = self._scores(X)
-        return features.in_callers_library(scores[:, 0] if scores.shape[1] == 1 else scores)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return the coefficient of determination, averaged over targets."""
-        if is_dask(X):
-            return score_chunks(self, X, y, sample_weight)
-        predicted = self.predict(X)
-        return r2_score(target_array(y, len(predicted)), predicted, sample_weight=sample_weight)
-
-
-class RidgeClassifier(_LeastSquares, LinearClassifier):
+class RidgeClassifier(_RidgeObjective, LinearClassifier):
     """Ridge regression on targets of -1 and +1, as a classifier.
 
     It minimises `sum(weight * (target - score)**2) + alpha * |w|**2` for each output, to a
@@ -161,10 +124,10 @@ class RidgeClassifier(_LeastSquares, LinearClassifier):
 
     Parameters
     ----------
-    alpha : float, default=1.0
-        The weight of the penalty, above 0. A larger value regularises more.
+    alpha : float, or array of shape (n_outputs,), default=1.0
+        The weight of the penalty. A larger value regularises more, and 0 is no penalty.
     tol : float, default=1e-4
-        The relative duality gap at which to stop, above 0.
+        The relative duality gap at which to stop. 0 means 1e-12.
     max_iter : int or None, default=None
         A limit on Newton steps and passes over the rows together. None lets the solver
         choose.
@@ -173,6 +136,15 @@ class RidgeClassifier(_LeastSquares, LinearClassifier):
     class_weight : "balanced", dict, list of dicts or None, default=None
         Multiplies each row's weight by that of its class. "balanced" gives all classes the same
         total. Multilabel data takes "balanced", or one `{0: weight, 1: weight}` for each label.
+    positive : bool, default=False
+        Allow no negative weight. The intercept may still be one.
+    solver : str, default="auto"
+        One of scikit-learn's. It makes no difference: the solver is chosen from the data.
+    copy_X : bool, default=True
+        It makes no difference: `X` is never written to.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the order in which the solver for `positive` visits the features. None is a fixed
+        order too.
     verbose : bool or int, default=0
         Show a progress bar, if true or above 0.
     n_jobs : int or None, default=None
@@ -201,7 +173,7 @@ class RidgeClassifier(_LeastSquares, LinearClassifier):
         The objective at the fitted weights, summed over outputs that are trained independently.
     optimality_gap_ : float
         The relative duality gap, of the worst output if they are independent. It is a proven bound
-        on the share of the objective that lies above the optimum.
+        on the share of the objective that lies above the optimum. With no penalty it is NaN.
 
     Examples
     --------
@@ -213,12 +185,16 @@ class RidgeClassifier(_LeastSquares, LinearClassifier):
 
     def __init__(
         self,
-        alpha: float = 1.0,
+        alpha: Any = 1.0,
         *,
         tol: float = 1e-4,
         max_iter: int | None = None,
         fit_intercept: bool = True,
         class_weight: Any = None,
+        positive: bool = False,
+        solver: str = "auto",
+        copy_X: bool = True,
+        random_state: Any = None,
         verbose: int = 0,
         n_jobs: int | None = None,
         device: str = "auto",

@@ -7,7 +7,8 @@ import numpy as np
 
 from gpulin import metrics
 from gpulin._estimators.labels import Labels
-from gpulin._estimators.probabilities import log_loss_for, log_probabilities
+from gpulin._estimators.probabilities import log_probabilities
+from gpulin._losses import Loss
 from gpulin.metrics._regression import r2_score
 
 Metric = Callable[..., float]
@@ -32,9 +33,7 @@ def regression_metric(name: str | None) -> Metric | None:
     return r2_score if name in (None, "r2") else None
 
 
-def classification_metric(
-    name: str | None, labels: Labels, has_probabilities: bool
-) -> Metric | None:
+def classification_metric(name: str | None, labels: Labels, loss: Loss) -> Metric | None:
     """None for a name that only scikit-learn knows."""
     classes, every = labels.classes.tolist(), np.arange(len(labels.classes))
     # As in scikit-learn, a class named 1 is the positive one.
@@ -59,11 +58,10 @@ def classification_metric(
             raise ValueError(f'scoring="{name}" needs two classes. Use "{name}_macro" or "_micro".')
         return of(_BY_PREDICTION[stem], predict, average=average or "binary", pos_label=positive)
     if name == "neg_log_loss":
-        if not has_probabilities:
+        if not loss.log_probability:
             raise ValueError(
                 'scoring="neg_log_loss" needs probabilities: use LogisticRegressionCV.'
             )
-        loss = log_loss_for(labels.outputs, False)
         return (
             _label_likelihood
             if labels.multilabel

@@ -1,13 +1,15 @@
 """Cross-validation over a path of C or alpha, in which folds are outputs over one copy of `X`."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Iterator
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from gpulin import _validation as rules
 from gpulin._arrays import to_host_matrix, to_numpy
@@ -19,7 +21,7 @@ from gpulin._estimators.folds import Fold, cut_folds, development_set, warn_of_m
 from gpulin._estimators.labels import Labels
 from gpulin._estimators.training_set import Part, TrainingSet
 from gpulin._estimators.weights import class_factors, row_weights
-from gpulin._solvers import LocalRows, Problem, Shard, Solution, Stopping, solve
+from gpulin._solvers import LocalRows, Problem, Shard, Solution, Stopping, solve, solve_unpenalised
 
 DEFAULT_GRID = (0.01, 0.1, 1.0, 10.0, 100.0)
 # On a CPU, larger groups of folds are no faster.
@@ -28,15 +30,73 @@ _DASK_SCORINGS = {True: (None, "accuracy"), False: (None, "r2", "neg_mean_square
 _SCORING = rules.Rule("a name or a callable", lambda x: isinstance(x, str) or callable(x))
 
 
+class Given(NamedTuple):
+    """The arguments of `fit`, as they came."""
+
+    X: Any
+    y: Any
+    sample_weight: Any
+    groups: Any
+
+
+class Trials:
+    """What each fold gave at each value, under one form of the penalty."""
+
+    def __init__(self, folds: int, values: int, keeps_weights: bool) -> None:
+        self.scores = np.empty((2, folds, values))
+        """On the training rows, and on those held out."""
+        self.weights: list[list[np.ndarray]] = [[np.empty(0)] * values for _ in range(folds)]
+        self._keeps_weights = keeps_weights
+
+    def record(self, folds: slice, value: int, scores: Any, weights: np.ndarray) -> None:
+        """The folds' outputs lie side by side in `weights`."""
+        self.scores[:, folds, value] = scores
+        if self._keeps_weights:
+            own = self.weights[folds]
+            for by_value, block in zip(own, np.split(weights, len(own), axis=1), strict=True):
+                by_value[value] = block.copy()
+
+
 class Search(CertifiedModel):
     """A mixin that goes before the model whose strength it chooses."""
 
     _parameter: ClassVar[str] = "C"
+    _value_rule: ClassVar[rules.Rule] = rules.POSITIVE
     cv: Any
     scoring: Any
 
-    def _strength(self) -> float:
+    @property
+    def _scoring(self) -> Any:
+        return None if self.scoring == "warn" else self.scoring  # scikit-learn's default
+
+    def _strength(self) -> Any:
         return getattr(self, f"{self._parameter}_")
+
+    def _cost(self, value: float) -> float:
+        """The weight of the loss where the penalty's is 1."""
+        return value if self._parameter == "C" else 1 / value if value else np.inf
+
+    def _penalty_forms(self) -> Iterator[None]:
+        """Take on, in turn, each form of the penalty that is to be tried."""
+        yield
+
+    @property
+    def _keeps_fold_weights(self) -> bool:
+        return False
+
+    def _finish(
+        self, data: TrainingSet, grid: np.ndarray, found: list[Trials], stopping: Stopping
+    ) -> None:
+        self._choose(grid, found[0].scores)
+        self._train(data, stopping)
+
+    def get_metadata_routing(self) -> Any:
+        """Return scikit-learn's metadata request. It includes `groups` if `cv` needs them."""
+        request = copy.deepcopy(super().get_metadata_routing())
+        is_open = request.fit.requests.get("groups") is None
+        if is_open and get_routing_for_object(self.cv).consumes("split", ["groups"]):
+            request.fit.add_request(param="groups", alias=True)
+        return request
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Score every value on every fold, and train on all of `X` with the best.
@@ -46,36 +106,33 @@ class Search(CertifiedModel):
         with self._draft() as draft:
             rules.check_parameters(self, {"scoring": rules.NONE | _SCORING})
             grid = self._grid()
-            draft.__dict__.pop("coef_", None)  # or a development set would be held to its width
+            # A development set would be held to the old width, and some attributes may not return.
+            for name in [x for x in vars(draft) if x.endswith("_") and not x.startswith("_")]:
+                delattr(draft, name)
             # Folds are cut and scored on the host.
             y, sample_weight = to_host_matrix(y), to_host_matrix(sample_weight)
             data = draft._read_training_set(X, y, sample_weight, on_dask=groups is None)
             data.require_classes(self.class_weight, 2)
-            if isinstance(data.parts, LocalRows):
-                draft._search_in_process(
-                    data, data.parts.state, grid, X, y, sample_weight is not None, groups
-                )
-            else:
-                draft._search_on_dask(data.map(Part.with_host_targets), grid)
+            draft._search(data, grid, Given(X, y, sample_weight, groups))
         return self
 
+    def _search(self, data: TrainingSet, grid: np.ndarray, given: Given) -> None:
+        if isinstance(data.parts, LocalRows):
+            self._search_in_process(data, data.parts.state, grid, given)
+        else:
+            self._search_on_dask(data.map(Part.with_host_targets), grid)
+
     def _search_in_process(
-        self,
-        data: TrainingSet,
-        part: Part,
-        grid: np.ndarray,
-        X: Any,
-        y: Any,
-        weighted: bool,
-        groups: Any,
+        self, data: TrainingSet, part: Part, grid: np.ndarray, given: Given
     ) -> None:
-        scorer, extras = FoldScorer(self, data.targets, self.scoring), []
+        X, y, sample_weight, groups = given
+        scorer, extras = FoldScorer(self, data.targets, self._scoring), []
         if development := development_set(self.cv, groups):
             extras.append(self._read(development[0], reset=False))
             folds = [Fold(np.arange(data.shape[0]), np.arange(extras[0].shape[0]))]
         else:
             folds = self._folds(X, part, groups)
-        fits, scores = len(grid) * len(folds), np.empty((2, len(folds), len(grid)))
+        fits, found = len(grid) * len(folds), []
         with (
             self._on_used_features(data, *extras) as (data, scorer.used_features),
             self._on_device(data, fits=fits) as data,
@@ -84,47 +141,53 @@ class Search(CertifiedModel):
             data = data.map(Part.uploaded)
             part = data.parts.total(Part.uploaded)
             assert part.matrix
-            train = held_out = scorer.read(X, y, part.samples if weighted else None, part.matrix)
+            weights = None if sample_weight is None else part.samples
+            train = held_out = scorer.read(X, y, weights, part.matrix)
             if development:
                 used = scorer.used_features
                 extra = extras[0] if used is None else narrowed(extras[0], used)
                 held_out = scorer.read(*development, None, part.backend.matrix(extra.values))
-            for group, value, solution in self._paths(part, folds, grid, stopping):
-                self._report(solution, f" at {self._parameter}={grid[value]:g}")
-                scores[:, group, value] = scorer.score(
-                    solution.weights, folds[group], train, held_out
-                )
-            self._choose(grid, scores)
-            self._train(data, stopping)
+            for _ in self._penalty_forms():
+                found.append(Trials(len(folds), len(grid), self._keeps_fold_weights))
+                for group, value, solution in self._paths(part, folds, grid, stopping):
+                    self._report(solution, f" at {self._parameter}={grid[value]:g}")
+                    scores = scorer.score(solution.weights, folds[group], train, held_out)
+                    found[-1].record(group, value, scores, solution.weights)
+            self._finish(data, grid, found, stopping)
 
     def _search_on_dask(self, data: TrainingSet, grid: np.ndarray) -> None:
         """One fold after another, scored from sums over chunks."""
-        targets, count = data.targets, self.cv
+        targets, count = data.targets, 5 if self.cv is None else self.cv
         if not (rules.COUNT.accepts(count) and count > 1):
             raise ValueError(f"With a Dask array, cv must be a number of folds, not {count!r:.60}.")
-        if self.scoring not in (known := _DASK_SCORINGS[isinstance(targets, Labels)]):
+        if self._scoring not in (known := _DASK_SCORINGS[isinstance(targets, Labels)]):
             raise ValueError(f"With a Dask array, scoring must be one of {known}.")
-        fits, scores = len(grid) * count, np.empty((2, count, len(grid)))
+        fits, found = len(grid) * count, []
         with self._on_device(data, fits=fits) as data, self._stopping(fits) as stopping:
-            data, fitted = data.map(Part.uploaded), clone(self)
-            for fold in range(count):
-                train = data.map(on_dask.without_fold, fold, count)
-                train.require_classes(None, 1)
-                if isinstance(targets, Labels):
-                    warn_of_missing_classes(
-                        targets, [train.weigh_classes(None)[1]], f"In fold {fold}"
-                    )
-                path = _Path(
-                    self._problem(train.shards(self.class_weight, self._bias()), targets), stopping
-                )
-                for value in self._strongest_first(grid):
-                    solution = path.advance(self._cost(grid[value]))
-                    self._report(solution, f" at {self._parameter}={grid[value]:g}")
-                    fitted._store(solution.weights, self._bias(), targets)
-                    sums = data.parts.total(on_dask.fold_sums, fitted, fold, count)
-                    scores[:, fold, value] = [on_dask.mean_score(x, self.scoring) for x in sums]
-            self._choose(grid, scores)
-            self._train(data, stopping)
+            data = data.map(Part.uploaded)
+            for _ in self._penalty_forms():
+                found.append(Trials(count, len(grid), self._keeps_fold_weights))
+                for fold in range(count):
+                    self._try_dask_fold(data, grid, fold, found[-1], stopping)
+            self._finish(data, grid, found, stopping)
+
+    def _try_dask_fold(
+        self, data: TrainingSet, grid: np.ndarray, fold: int, trials: Trials, stopping: Stopping
+    ) -> None:
+        targets, count, fitted = data.targets, len(trials.weights), clone(self)
+        train = data.map(on_dask.without_fold, fold, count)
+        train.require_classes(None, 1)
+        if isinstance(targets, Labels):
+            warn_of_missing_classes(targets, [train.weigh_classes(None)[1]], f"In fold {fold}")
+        shards = train.shards(self.class_weight, self._bias())
+        path = _Path(self._problem(shards, targets), stopping)
+        for value in self._strongest_first(grid):
+            solution = path.advance(self._cost(grid[value]) * self._units(targets).cost)
+            self._report(solution, f" at {self._parameter}={grid[value]:g}")
+            fitted._store(solution.weights, self._bias(), targets)
+            sums = data.parts.total(on_dask.fold_sums, fitted, fold, count)
+            scores = [[on_dask.mean_score(x, self._scoring)] for x in sums]
+            trials.record(slice(fold, fold + 1), value, scores, solution.weights)
 
     def _grid(self) -> np.ndarray:
         name = f"{self._parameter}s"
@@ -139,8 +202,9 @@ class Search(CertifiedModel):
             grid = np.array([np.nan])
         if not grid.size:
             raise ValueError(f"{name} is empty. List the values of {self._parameter} to try.")
-        if grid.ndim > 1 or not (np.isfinite(grid) & (grid > 0)).all():
-            raise ValueError(f"{name} must list finite numbers above 0, not {given!r}.")
+        rule = self._value_rule
+        if grid.ndim > 1 or not all(map(rule.accepts, grid.tolist())):
+            raise ValueError(f"Each of {name} must be {rule.expected}, but they are {given!r}.")
         return grid
 
     def _strongest_first(self, grid: np.ndarray) -> list[int]:
@@ -177,7 +241,8 @@ class Search(CertifiedModel):
             running = groups[first : first + wave]
             paths = [_Path(self._fold_problem(part, folds[group]), stopping) for group in running]
             for value in self._strongest_first(grid):
-                advance = functools.partial(_Path.advance, cost=self._cost(grid[value]))
+                cost = self._cost(grid[value]) * self._units(part.targets).cost
+                advance = functools.partial(_Path.advance, cost=cost)
                 for group, solution in zip(running, backend.map(advance, paths), strict=True):
                     yield group, value, solution
 
@@ -232,6 +297,8 @@ class _Path:
         self._duals: Any = None
 
     def advance(self, cost: float) -> Solution:
+        if np.isinf(cost):
+            return solve_unpenalised(self._problem, self._start, None, self._stopping)
         problem = dataclasses.replace(
             self._problem, rows=self._problem.rows.map(Shard.scale_costs, cost)
         )

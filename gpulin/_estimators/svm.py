@@ -9,6 +9,7 @@ from gpulin._estimators.certified import CertifiedModel
 from gpulin._estimators.intercept_penalty import harm_of_intercept_penalty
 from gpulin._estimators.labels import Labels
 from gpulin._losses import CertifiedLoss
+from gpulin._losses.crammer_singer import CrammerSinger
 from gpulin._losses.hinge import Hinge, SquaredHinge
 from gpulin._solvers import Problem, Solution
 
@@ -32,7 +33,7 @@ class LinearSVC(CertifiedModel, LinearClassifier):
     C : float, default=1.0
         The weight of the loss, above 0. A smaller value regularises more.
     tol : float, default=1e-4
-        The relative duality gap at which to stop, above 0.
+        The relative duality gap at which to stop. 0 means 1e-12.
     max_iter : int or None, default=None
         A limit on Newton steps and passes over the rows together. None lets the solver
         choose.
@@ -49,6 +50,11 @@ class LinearSVC(CertifiedModel, LinearClassifier):
         total. Multilabel data takes "balanced", or one `{0: weight, 1: weight}` for each label.
     warm_start : bool, default=False
         Have `fit` start from the fitted model, whose features and classes must be the same.
+    dual : "auto" or bool, default="auto"
+        It makes no difference: the solver is chosen from the data.
+    multi_class : "ovr" or "crammer_singer", default="ovr"
+        "crammer_singer" trains all classes together, on the largest hinge of a row's class against
+        any other. It takes the place of `loss` and `penalty`, and its penalty is "l2".
     verbose : bool or int, default=0
         Show a progress bar, if true or above 0.
     n_jobs : int or None, default=None
@@ -94,9 +100,10 @@ class LinearSVC(CertifiedModel, LinearClassifier):
         **CertifiedModel._rules,
         "penalty": rules.one_of("l2", "l1"),
         "loss": rules.one_of(*_LOSSES),
-        "intercept_scaling": rules.POSITIVE,
+        "multi_class": rules.one_of("ovr", "crammer_singer"),
     }
     _penalises_intercept = True
+    multi_class = "ovr"
 
     def __init__(
         self,
@@ -111,6 +118,8 @@ class LinearSVC(CertifiedModel, LinearClassifier):
         random_state: Any = None,
         class_weight: Any = None,
         warm_start: bool = False,
+        dual: str | bool = "auto",
+        multi_class: str = "ovr",
         verbose: int = 0,
         n_jobs: int | None = None,
         device: str = "auto",
@@ -118,19 +127,24 @@ class LinearSVC(CertifiedModel, LinearClassifier):
         rules.store_arguments(locals())
 
     def _loss(self, labels: Labels) -> CertifiedLoss:
-        return _LOSSES[self.loss]
+        if self.multi_class == "ovr":
+            return _LOSSES[self.loss]
+        if labels.multilabel:
+            raise ValueError('multi_class="crammer_singer" needs one class a row. Use "ovr".')
+        return CrammerSinger() if labels.outputs > 1 else Hinge()
 
-    def _l1_ratio(self) -> float:
+    def _penalty_parts(self, labels: Labels) -> tuple[float, float]:
+        if self.multi_class != "ovr":
+            # Two classes have one output, whose weights they share as `w / 2` and `-w / 2`.
+            return 0.0, 1.0 if labels.outputs > 1 else 0.5
         if self.penalty == "l1" and self.loss == "hinge":
             raise ValueError('penalty="l1" needs loss="squared_hinge".')
-        return float(self.penalty == "l1")
-
-    def _bias(self) -> float:
-        return float(self.intercept_scaling) if self.fit_intercept else 0.0
+        return (1.0, 0.0) if self.penalty == "l1" else (0.0, 1.0)
 
     def _review(self, problem: Problem, solution: Solution, labels: Labels) -> None:
         multiclass = labels.outputs > 1 and not labels.multilabel
-        harm = self.fit_intercept and harm_of_intercept_penalty(problem, solution, multiclass)
+        is_checked = self.fit_intercept and not problem.loss.coupled
+        harm = is_checked and harm_of_intercept_penalty(problem, solution, multiclass)
         if not harm:
             return
         names, which = getattr(self, "feature_names_in_", None), ""

@@ -16,6 +16,7 @@ from gpulin._arrays import (
     Matrix,
     choose_backend,
     device_name,
+    namespace,
     output_backend,
     to_numpy,
     together,
@@ -125,11 +126,13 @@ class Part:
             self if self.matrix else replace(self, matrix=self.backend.matrix(self.features.values))
         )
 
-    def shard(self, factors: np.ndarray | None, bias: float, cost: float) -> Shard:
+    def shard(self, factors: np.ndarray | None, bias: float, cost: Any) -> Shard:
         matrix = self.uploaded().matrix
+        cost = namespace(self.samples).asarray(cost) if np.ndim(cost) else cost
         costs = cost * row_weights(self.targets, self.samples, factors)
+        targets = self.targets.compact() if costs.shape[1] == 1 else self.targets.encoded()
         assert matrix
-        return Shard(matrix, self.targets.compact(), costs, bias)
+        return Shard(matrix, targets, costs, bias)
 
 
 class TrainingSet(NamedTuple):
@@ -162,6 +165,7 @@ class TrainingSet(NamedTuple):
                 "above zero. Check sample_weight and class_weight."
             )
 
-    def shards(self, class_weight: Any, bias: float, cost: float = 1.0) -> Rows[Shard]:
+    def shards(self, class_weight: Any, bias: float, cost: Any = 1.0) -> Rows[Shard]:
+        """`cost` is a number, or one for each output."""
         factors = None if class_weight is None else self.weigh_classes(class_weight)[0]
         return self.parts.map(Part.shard, factors, bias, cost)

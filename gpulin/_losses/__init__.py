@@ -2,3 +2,4 @@
 
 from gpulin._losses.base import CertifiedLoss, Loss
 from gpulin._losses.margin import MarginLoss
+from gpulin._losses.residual import ResidualLoss

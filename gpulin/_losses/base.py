@@ -24,6 +24,8 @@ class Loss(ABC):
     """The largest size of a derivative, and so of a dual variable."""
     step_curvature = 1.0
     """The curvature that a gradient step has to allow for."""
+    degree = 1
+    """A regression's loss grows by this power of the unit in which its targets are measured."""
     log_probability: Callable[[Ops, Array], Array] | None = None
     """From scores, the logarithm of each output's probability, before any normalising."""
 
@@ -53,7 +55,7 @@ class CertifiedLoss(Loss):
     quadratic = False
     """Whether the Hessian is the same everywhere."""
     dual_curvature: float | None = None
-    """For a hinge, whose dual value is `alpha - dual_curvature * alpha**2 / 2`."""
+    """For a sum of `hinges`, each the largest `alpha * t - dual_curvature * alpha**2 / 2`."""
     typical_curvature = 1.0
     """Roughly, the mean second derivative at an optimum."""
 
@@ -89,6 +91,14 @@ class CertifiedLoss(Loss):
 
     def derivative(self, ops: Ops, scores: Array, targets: Array) -> Array:
         return self.derivatives(ops, scores, targets)[0]
+
+    def signs(self, targets: Array) -> Array:
+        """A dual method's variable is `alpha = -signs * dual`."""
+        return targets
+
+    def hinges(self, targets: np.ndarray) -> list[tuple[Array, Array]]:
+        """Each one's `sign` and `offset`, where its argument is `t = offset - sign * score`."""
+        return [(targets, 1.0)]
 
     def compiled_dual(self) -> tuple[int, ...] | None:
         """Addresses of `dual_step`, `dual_gap` and `dual_value`, if any (see `margin.py`)."""

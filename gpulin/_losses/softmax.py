@@ -4,20 +4,19 @@ import numpy as np
 
 from gpulin._arrays import Array, Backend, Ops
 from gpulin._losses import softmax_dual
-from gpulin._losses.base import CertifiedLoss
 from gpulin._losses.logistic import MAX_EXPONENT, x_log_complement, x_log_x
+from gpulin._losses.simplex import SimplexLoss
 
 
-class Softmax(CertifiedLoss):
+class Softmax(SimplexLoss):
     """`log(sum(exp(scores))) - scores[label]`.
 
     Everything is computed from the wrong classes' probabilities, which stay accurate when the
-    right one rounds to 1.
+    right one rounds to 1. The curvature is the probabilities.
     """
 
-    coupled = True
-    dual_bound = 1.0
     typical_curvature = 0.25
+    _dual = softmax_dual
 
     def value(self, ops: Ops, scores: Array, targets: Array) -> Array:
         return _Exponentials(ops, scores, targets).value()
@@ -33,24 +32,10 @@ class Softmax(CertifiedLoss):
         exponentials = _Exponentials(ops, scores, targets)
         return exponentials.value(), *exponentials.derivatives()
 
-    @staticmethod
-    def hessian_product(ops: Ops, change: Array, curvature: Array) -> Array:
-        """The Hessian is `diag(p) - outer(p, p)`, and the curvature is the probabilities `p`."""
-        weighted = curvature * change
-        return weighted - curvature * (
-            ops.row_sum(weighted) / ops.maximum(ops.row_sum(curvature), 1e-37)
-        )
-
     def hessian_diagonal(self, ops: Ops, weighted_curvature: Array, costs: Array) -> Array:
         return weighted_curvature * ops.abs(
             1 - weighted_curvature * (1 / ops.maximum(costs, 1e-37))
         )
-
-    def feasible(self, ops: Ops, duals: Array, targets: Array) -> Array:
-        right = ops.maximum(targets, 0)
-        wrong = ops.maximum(duals, 0) * (1 - right)
-        total = ops.row_sum(wrong)
-        return (wrong - total * right) * (1 / ops.maximum(total, 1))
 
     def conjugate(self, ops: Ops, duals: Array, targets: Array) -> Array:
         wrong = ops.maximum(duals, 0)
@@ -59,12 +44,6 @@ class Softmax(CertifiedLoss):
 
     def log_probability(self, ops: Ops, scores: Array) -> Array:
         return scores
-
-    def compiled_dual(self) -> tuple[int, ...]:
-        from gpulin._jit.compiler import callback
-
-        functions = (softmax_dual.dual_step, softmax_dual.dual_gap, softmax_dual.dual_value)
-        return tuple(callback(function).address for function in functions)
 
     def imbalance_shape(self, outputs: int) -> tuple[int, int]:
         return outputs, outputs

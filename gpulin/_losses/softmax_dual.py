@@ -1,7 +1,8 @@
 """One row of softmax's dual problem, in the Python that Numba compiles.
 
 These are `MarginLoss`'s three dual functions, for a vector of `alpha`: a wrong class's is its
-probability, and the right class's is the sum of those.
+probability, and the right class's is the sum of those. A step may instead leave a row at rest, and
+return how far its margins could move before that changed.
 """
 
 import math
@@ -37,7 +38,7 @@ def dual_step(
     length = curvature / (curvature + norm * distance + 1e-300)
     for output in range(int(classes)):
         updated[output] = alpha[output] + length * (margins[output] - alpha[output])
-    return length
+    return 0.0
 
 
 def dual_gap(classes: float, alpha: Array, best: Array, targets: Array) -> float:

@@ -1,14 +1,13 @@
 """The loss of ridge regression."""
 
-import numpy as np
-
 from gpulin._arrays import Array, Ops
-from gpulin._losses.base import CertifiedLoss
+from gpulin._losses.residual import ResidualLoss
 
 
-class SquaredError(CertifiedLoss):
+class SquaredError(ResidualLoss):
     """`(score - target) ** 2 / 2`. Targets may be any numbers."""
 
+    degree = 2
     quadratic = True
 
     def value(self, ops: Ops, scores: Array, targets: Array) -> Array:
@@ -25,6 +24,3 @@ class SquaredError(CertifiedLoss):
 
     def conjugate(self, ops: Ops, duals: Array, targets: Array) -> Array:
         return duals * (targets + 0.5 * duals)
-
-    def constant_score(self, targets: np.ndarray, rows: int) -> np.ndarray:
-        return targets

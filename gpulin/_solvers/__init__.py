@@ -9,3 +9,4 @@ from gpulin._solvers.problem import Problem, Progress, Solution, Status, Stoppin
 from gpulin._solvers.rows import LocalRows, Rows, StateLost, add_up
 from gpulin._solvers.shard import Shard
 from gpulin._solvers.targets import OneHot
+from gpulin._solvers.unpenalised import solve_unpenalised

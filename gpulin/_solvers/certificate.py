@@ -68,7 +68,7 @@ def certify(problem: Problem, weights: Array, duals: Rows[DualPoint]) -> Certifi
     gradient, sums = xp.empty(weights.shape), xp.empty((4, problem.count))
     if not penalty.l2:
         duals.run(DualPoint.gradient, out=[gradient])
-        peaks = problem.by_problem(xp.max(xp.abs(gradient) * problem.penalised, axis=0))
+        peaks = problem.by_problem(xp.max(penalty.pull(xp, gradient) * problem.penalised, axis=0))
         duals.run(DualPoint.divide, xp.clip(peaks.max(axis=1) / penalty.l1, 1, None))
     gradient[...] = weights
     duals.run(DualPoint.loss_and_conjugate, gradient, out=[sums[:2]])
@@ -80,6 +80,9 @@ def certify(problem: Problem, weights: Array, duals: Rows[DualPoint]) -> Certifi
 
     losses, conjugates, penalties, dual_penalties = backend.to_host(sums)
     primal, dual = penalties + losses, -dual_penalties - conjugates
+    if penalty.positive:
+        least = problem.by_problem(xp.min(weights * problem.penalised, axis=0)).min(axis=1)
+        primal[backend.to_host(least) < 0] = np.inf
     # Zero is a lower bound too, and rounding may put the dual a hair above the primal.
     gaps = np.maximum(primal - np.maximum(dual, 0), 0) / np.maximum(primal, 1e-300)
     return Certificate(primal, np.where(np.isfinite(gaps), gaps, np.inf), gradient)

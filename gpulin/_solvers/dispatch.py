@@ -39,6 +39,9 @@ _MAX_BARRIER_WORK, _MIN_BARRIER_DIFFICULTY = 1.5e8, 0.05
 _PATIENCE = 0.5
 # Newton's method with a Gram matrix of its own seldom does worse than the direct solve.
 _PATIENCE_WITH_GRAM = 2.0
+# A Newton step does far more than a pass, so under `max_iter` passes leave this share, up to this
+# many. Below this limit it is plain that a rough model is wanted.
+_SHARE_FOR_STEPS, _ENOUGH_STEPS, _MIN_SHARED_LIMIT = 0.65, 100, 20
 
 
 def _is_compiled_csr(problem: Problem) -> bool:
@@ -139,6 +142,8 @@ def solve(problem: Problem, start: np.ndarray, duals: Array | None, stopping: St
     """Solve until every gap is certified within `tol`. `max_iter` covers all solvers together."""
     if duals is not None:  # the loss may have changed since
         duals = feasible_copy(problem.shard, problem.loss, duals)
+    if problem.penalty.positive:
+        start = np.vstack([np.maximum(start[:-1], 0), start[-1:]])
     if not problem.free_intercept:
         return _solve_with_retry(problem, start, duals, stopping)
 
@@ -171,13 +176,25 @@ def _solve_with_retry(
     return replace(better, iterations=warm.iterations + cold.iterations)
 
 
+def _steps_to_leave(limit: int | None) -> int:
+    if limit is None or limit < _MIN_SHARED_LIMIT:
+        return 0
+    return int(min(_SHARE_FOR_STEPS * limit, _ENOUGH_STEPS))
+
+
 def _solve_in_turn(
     problem: Problem, start: np.ndarray, duals: Array | None, stopping: Stopping
 ) -> Solution:
     best, spent = None, 0
     for solver, max_work in _turns(problem, stopping):
-        attempt = solver(problem, start, duals, stopping.after(spent)._replace(max_work=max_work))
+        own = stopping.after(spent)._replace(max_work=max_work)
+        left = own.max_iter
+        if solver in (solve_dual_cd, solve_batch_dual):
+            own = own.after(_steps_to_leave(left))
+        attempt = solver(problem, start, duals, own)
         spent += attempt.iterations
+        if attempt.status is Status.OUT_OF_ITERATIONS and own.max_iter != left:
+            attempt = replace(attempt, status=Status.STALLED)
         best = attempt if best is None or attempt.gap <= best.gap else best
         if attempt.status is not Status.STALLED:
             break

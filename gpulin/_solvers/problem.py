@@ -128,6 +128,8 @@ class Status(enum.Enum):
     CONVERGED = enum.auto()
     OUT_OF_ITERATIONS = enum.auto()
     STALLED = enum.auto()
+    UNBOUNDED = enum.auto()
+    """With no penalty, the loss goes on falling as the weights grow."""
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def warm_start(problem: Problem, start: np.ndarray, duals: Array | None) -> tupl
         backend.apply(_conjugates, duals, scale, targets, costs, loss, sums=sums)
     values = -backend.to_host(conjugates[:, 0]) - 0.5 * np.outer(_SCALES**2, backend.to_host(norms))
     scales = backend.from_host(_SCALES[values.argmax(axis=0)])
-    return scales * xp.abs(duals), -scales * gradient
+    return -scales * loss.signs(targets) * duals, -scales * gradient
 
 
 def _implied_duals(ops: Ops, scores: Array, targets: Array, loss: CertifiedLoss) -> tuple[Array]:

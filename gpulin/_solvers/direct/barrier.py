@@ -6,8 +6,6 @@ has a slack and a multiplier, and their products are driven to zero together.
 Arrays are (k, m), for k outputs, or have such a layer for each bound.
 """
 
-import math
-
 import numpy as np
 
 
@@ -20,10 +18,10 @@ class Barrier:
         multipliers: np.ndarray | float,
         costs: np.ndarray | float,
     ) -> None:
-        finite = [bound for bound in bounds if math.isfinite(bound)]
+        finite = np.isfinite(bounds)
         self.x, self._curvature, self._costs = x, curvature, costs
-        self._signs = np.array([-1.0, 1.0])[: len(finite), None, None]
-        self._slacks = self._signs * (np.array(finite)[:, None, None] - x)
+        self._signs = np.array([-1.0, 1.0])[finite, None, None]
+        self._slacks = self._signs * (np.array(bounds)[finite, None, None] - x)
         self._multipliers = np.ones_like(self._slacks) * multipliers
         # The first point is on the central path, as each product keeps its first proportion.
         self._proportions = self._slacks * self._multipliers

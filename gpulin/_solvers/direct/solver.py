@@ -17,6 +17,7 @@ from gpulin._arrays import Array, NumpyOps
 from gpulin._solvers.certificate import DualPoint, certify
 from gpulin._solvers.direct.barrier import Barrier
 from gpulin._solvers.direct.plan import BARRIER_STEPS, open_system
+from gpulin._solvers.direct.row_barrier import RowBarrier, SimplexBarrier
 from gpulin._solvers.problem import Problem, Solution, Status, Stopping
 
 # Most hard problems take about thirty steps, and the worst under a hundred.
@@ -107,7 +108,7 @@ class _Iterate:
         self._weights = start[self._used].T.astype(float, order="C")
         self._scores = self._system.scores(self._weights)
         self._covered = slice(len(self._used) - problem.free_intercept)
-        self._on_rows: Barrier | None = None
+        self._on_rows: RowBarrier | None = None
         self._on_weights: Barrier | None = None
         self._level = np.ones((problem.count, 1))
         self._is_factorised, self._damping = False, np.zeros((problem.count, 1))
@@ -128,27 +129,31 @@ class _Iterate:
         return self._total(self._costs * value.T), duals.T, self._costs * curvature.T
 
     def add_row_barrier(self) -> None:
-        curvature, bound = self._loss.dual_curvature, self._loss.dual_bound
-        if curvature is not None and not self._on_rows:
-            alpha = np.full(self._targets.shape, 0.5)
-            self._on_rows = Barrier(alpha, (0, bound), curvature, 1.0, self._costs)
+        if self._loss.dual_curvature is not None and not self._on_rows:
+            kind = SimplexBarrier if self._loss.coupled else RowBarrier
+            self._on_rows = kind(self._loss, self._targets, self._costs)
 
     def _add_weight_barrier(self) -> None:
         """It starts from no weights, as one that is near its bounds would take short steps."""
         self._weights[...] = self._scores[...] = 0
         self._expansion = self._expand(self._scores)
         self.add_row_barrier()
-        l1, zeros = self._penalty.l1, np.zeros_like(self._weights[:, self._covered])
+        (lower, l1), slacks = self._penalty.bounds, np.zeros_like(self._weights[:, self._covered])
+        slacks += l1
+        if np.isinf(lower):  # a subgradient may have to match the gradient, whatever its size
+            squares = self._problem.summary.feature_squares[self._used][self._covered]
+            residuals = self._costs * self._expansion[1]
+            slacks += np.sqrt(squares * np.mean(residuals**2, axis=1, keepdims=True)) + 1e-100
         # Its gap is then about the whole loss, which is as far as the objective could fall.
-        multipliers = self._expansion[0] * self._problem.count / (l1 * max(zeros.size, 1))
-        self._on_weights = Barrier(zeros, (-l1, l1), 0.0, multipliers + 1e-100, 1.0)
+        multipliers = self._expansion[0] * self._problem.count / (slacks * max(slacks.size, 1))
+        self._on_weights = Barrier(l1 - slacks, (lower, l1), 0.0, multipliers + 1e-100, 1.0)
 
     def estimate_gaps(self) -> np.ndarray:
         """Renew the gradient, and estimate the gaps that the certificate would give."""
         loss, penalty, costs = self._loss, self._penalty, self._costs
         if self._on_rows:
-            self._duals = -self._targets * self._on_rows.x
-            losses = self._total(costs * loss.value(NumpyOps, self._scores, self._targets))
+            self._duals = self._on_rows.duals
+            losses = self._total(costs * loss.value(NumpyOps, self._scores.T, self._targets.T).T)
             conjugates = loss.conjugate(NumpyOps, self._duals, self._targets)
             gaps = losses + self._total(costs * (conjugates - self._duals * self._scores))
         else:
@@ -157,10 +162,13 @@ class _Iterate:
         weights, gradient = self._weights[:, self._covered], self._gradient[:, self._covered]
         penalties = self._total(penalty.value(NumpyOps, weights))
         alignment = self._total(gradient * weights)
+        if penalty.positive:  # the barrier lets weights come up to zero from below
+            alignment += 2 * self._total(np.maximum(gradient, 0) * np.maximum(-weights, 0))
         if penalty.l2:
             gaps += penalties + alignment + self._total(penalty.conjugate(NumpyOps, gradient))
         else:
-            peaks = np.abs(gradient).reshape(len(losses), -1).max(axis=1, keepdims=True, initial=1)
+            pulls = penalty.pull(NumpyOps, gradient)
+            peaks = pulls.reshape(len(losses), -1).max(axis=1, keepdims=True, initial=1)
             gaps += penalties + alignment / peaks + (1 - 1 / peaks) ** 2 * losses
         if self._problem.free_intercept and not self._on_rows:
             gaps += self._total(self._gradient[:, -1] ** 2 / (curvature.sum(axis=1) + 1e-300))
@@ -177,7 +185,7 @@ class _Iterate:
         by_feature[:, self._covered] = self._penalty.l2
         if self._on_weights:
             by_feature[:, self._covered] += self._on_weights.linearise()
-        by_row = self._costs * self._on_rows.linearise() if self._on_rows else self._expansion[2]
+        by_row = self._costs * self._on_rows.curvature() if self._on_rows else self._expansion[2]
         if not self._on_rows:
             by_row = by_row + self._damping * self._costs
         self._by_row = by_row
@@ -227,16 +235,15 @@ class _Iterate:
             drift = on_weights.aim(weights, level)
             by_feature[:, covered] -= on_weights.x + drift
         if on_rows:
-            row_drift = on_rows.aim(1 - self._targets * self._scores, level)
-            by_row = -self._costs * self._targets * row_drift
+            by_row = self._costs * on_rows.drift(self._scores, level)
         step, changes, dual_changes = self._system.solve(by_feature, by_row)
 
         falls = np.zeros(len(step))
         if on_weights:
             falls = on_weights.set_step(drift + on_weights.rates * step[:, covered])
         if on_rows:
-            moves = -self._targets * dual_changes / np.maximum(self._costs, 1e-300)
-            falls = np.maximum(falls, on_rows.set_step(moves))
+            dual_changes /= np.maximum(self._costs, 1e-300)
+            falls = np.maximum(falls, on_rows.follow(changes, dual_changes))
         falls = falls.reshape(len(running), -1).max(axis=1, keepdims=True)
         return step, changes, running / np.maximum(falls / _REACH, 1)
 
@@ -287,7 +294,8 @@ class _Iterate:
             squares = summary.feature_squares[self._used][self._covered]
             curvature = squares * self._by_row.mean(axis=1, keepdims=True) + self._penalty.l2
             covered = found[:, self._covered]
-            covered[np.abs(covered) * curvature <= self._on_weights.least_slack] = 0
+            sizes = self._penalty.pull(NumpyOps, -covered)
+            covered[sizes * curvature <= self._on_weights.least_slack] = 0
         if self._loss.coupled and self._problem.free_intercept:  # any shift of them all is as good
             found[:, -1] -= found[:, -1].mean()
         weights = np.zeros((summary.features + 1, summary.outputs), dtype)

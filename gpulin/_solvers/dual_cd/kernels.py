@@ -25,8 +25,8 @@ _RUN, _LONG_RUN = 4, 16
 _INTERCEPT, _ROW_GAP, _CENTRE_GAP, _DUAL_VALUE, _LARGEST_MOVE, _USES = range(6)
 
 Arrays = tuple[ndarray, ...]
-DualLoss = tuple[tuple[int, int, int], float]
-"""Its `compiled_dual` and its `dual_bound`."""
+DualLoss = tuple[tuple[int, int, int], float, float]
+"""Its `compiled_dual`, its `dual_bound`, and a regression's `epsilon`."""
 
 
 def run_passes(
@@ -81,6 +81,7 @@ def _passes(
             _estimate_dual_values(
                 loss[0][2],
                 state.targets,
+                state.offsets,
                 state.costs,
                 state.alpha,
                 state.weights,
@@ -140,12 +141,12 @@ def _one_pass(
 ) -> tuple[int, int]:
     """Returns the rows kept, and the entries read.
 
-    A problem no longer wants a row that rests at a bound, with a margin well away from 1.
+    A problem no longer wants a row that rests at a bound, with a margin well away from a kink.
     """
-    (data, indices, indptr), ((step, row_gap, _), bound) = csr, loss
+    (data, indices, indptr), ((step, row_gap, _), bound, epsilon) = csr, loss
     diagonal, damped, _, row_norms = metric
     targets, costs, alpha, weights = state.targets, state.costs, state.alpha, state.weights
-    active, active_for = state.active, state.active_for
+    active, active_for, offsets = state.active, state.active_for, state.offsets
     threshold, scaling = state.threshold, state.scaling
     gaps, tolerances, real = state.gaps, state.tolerances, weights.dtype.type
     any_damped = len(damped) > 0 and damped[0] < len(weights) - 1
@@ -164,6 +165,7 @@ def _one_pass(
         prefetch(targets, far * width)
         prefetch(costs, far * width if own_costs else far)
         prefetch(row_norms, far)
+        prefetch(offsets, far * width if len(offsets) else 0)
         near = np.uint64(active[position + 3 if position + 3 < count else position])
         for entry in range(np.int64(indptr[near]), np.int64(indptr[near + np.uint64(1)]), 16):
             prefetch(data, entry)
@@ -184,13 +186,20 @@ def _one_pass(
                 row_targets[output], before[output] = targets[row, output], alpha[row, output]
                 offset = bias * sums[_INTERCEPT, output]
                 margins[output] = row_targets[output] * (scores[output] + offset)
-            call_address(step, (width, before, margins, row_targets, cost * row_norms[row], after))
-            # The step has left the scores' own alpha in `margins`.
+            norm = cost * row_norms[row]
+            leeway = call_address(step, (width, before, margins, row_targets, norm, after))
+            if leeway > 0:
+                active[kept] = row
+                kept += leeway <= threshold[0]
+                continue
+            # The step has left in `margins` what the gap needs.
             gap = call_address(row_gap, (width, before, margins, row_targets))
             sums[_ROW_GAP, 0] += cost * gap
             for output in range(width):
                 move = row_targets[output] * cost * (after[output] - before[output])
                 alpha[row, output], moves[output] = after[output], move
+                size = abs(after[output] - before[output]) * (norm + 0.5)
+                sums[_LARGEST_MOVE, 0] = max(sums[_LARGEST_MOVE, 0], size)
                 sums[_INTERCEPT, output] += move * intercept_rate
         else:
             for output in range(width):
@@ -201,8 +210,12 @@ def _one_pass(
                         continue
                 target, old, norm = targets[row, output], alpha[row, output], cost * row_norms[row]
                 margin = target * (score + bias * sums[_INTERCEPT, output])
+                leeway = abs(1 - margin)
+                if len(offsets):
+                    margin += offsets[row, output]
+                    leeway = abs(abs(margin) - epsilon)
                 updated = call_address(step, (old, margin, norm))
-                if updated == old and old in (0.0, bound) and abs(1 - margin) > threshold[output]:
+                if updated == old and abs(old) in (0.0, bound) and leeway > threshold[output]:
                     continue
                 wanting |= 1 << output
                 sums[_USES, output] += 1
@@ -268,6 +281,7 @@ def _move_centres(
 def _estimate_dual_values(
     dual_value: int,
     targets: ndarray,
+    offsets: ndarray,
     costs: ndarray,
     alpha: ndarray,
     weights: ndarray,
@@ -289,4 +303,6 @@ def _estimate_dual_values(
         for output in range(len(out)):
             if alpha[row, output]:
                 term = call_address(dual_value, (alpha[row, output], targets[row, output], 0.0))
+                if len(offsets):
+                    term -= alpha[row, output] * offsets[row, output]
                 out[output] += costs[row, output if costs.shape[1] > 1 else 0] * term

@@ -71,7 +71,8 @@ def _move(
         label, others, moved, move = 0, 0.0, False, 0.0
         for output in range(width):
             old = alpha[row, output]
-            changes[row, output] = min(max(changes[row, output], -old), bound - old)
+            low, high = (-bound, 0.0) if old < 0 else (0.0, bound if old > 0 else 0.0)
+            changes[row, output] = min(max(changes[row, output], low - old), high - old)
             moved |= changes[row, output] != 0
             if targets[row, output] > 0:
                 label = output
@@ -82,7 +83,7 @@ def _move(
             moved &= alpha[row, label] + others < bound
         for output in range(width):
             change = changes[row, output] * moved
-            alpha[row, output] = min(alpha[row, output] + change, bound)
+            alpha[row, output] = max(min(alpha[row, output] + change, bound), -bound)
             move = targets[row, output] * costs[row, output * (costs.shape[1] > 1)] * change
             changes[row, output] = 0
             changes[0, output] += move

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpulin._arrays import NumpyOps
 from gpulin._jit import LazyModule
+from gpulin._losses import ResidualLoss
 from gpulin._solvers.dual_cd.metric import Metric
 from gpulin._solvers.problem import Problem, Stopping
 
@@ -37,6 +38,9 @@ class State(NamedTuple):
 
     # With a column for each output. Weights are padded to a width that suits vector code.
     targets: np.ndarray
+    """The loss's `signs`."""
+    offsets: np.ndarray
+    """Added to the margins: minus a regression's targets. A classifier's has no rows."""
     costs: np.ndarray
     alpha: np.ndarray
     weights: np.ndarray
@@ -50,12 +54,12 @@ class State(NamedTuple):
     tolerances: np.ndarray
     scaling: np.ndarray
     threshold: np.ndarray
-    """How far from 1 the margin of a resting row must be, for the row to be dropped."""
+    """How far from a kink the margin of a resting row must be, for the row to be dropped."""
     oscillations: np.ndarray
     """Grows with each pass in which the damped features make most of the gap."""
 
 
-_BY_OUTPUT = ("targets", "alpha", "weights", "centre")
+_BY_OUTPUT = ("targets", "offsets", "alpha", "weights", "centre")
 _BY_PROBLEM = ("gaps", "tolerances", "scaling", "threshold", "oscillations")
 
 
@@ -69,15 +73,21 @@ class Panel:
         budget: int,
     ) -> None:
         self._problem, self._metrics, self._stopping = problem, metrics, stopping
-        self.outputs, self.passes, shard, tol = outputs, 0, problem.shard, stopping.tol
+        self.outputs, shard, loss, tol = outputs, problem.shard, problem.loss, stopping.tol
+        self._sweeps = self._entries_read = 0
+        self._size = problem.summary.entries + 8 * problem.summary.rows
         self._level, self._entries_left, self._sharing_pays = 0, budget, True
-        self._loss = (problem.loss.compiled_dual(), problem.loss.dual_bound)
-        targets = np.ascontiguousarray(shard.device_targets[:, outputs])
+        self._targets = targets = np.ascontiguousarray(shard.device_targets[:, outputs])
+        offsets, epsilon = np.zeros((0, targets.shape[1])), 0.0
+        if isinstance(loss, ResidualLoss):
+            offsets, epsilon = np.negative(targets, dtype=float), float(loss.epsilon)
+        self._loss = (loss.compiled_dual(), loss.dual_bound, epsilon)
         costs = shard.costs[:, outputs] if shard.costs.shape[1] > 1 else shard.costs
         (rows, width), metric = targets.shape, self._metric
         problems = 1 if problem.loss.coupled else width
         self._state = State(
-            targets,
+            loss.signs(targets),
+            offsets,
             np.ascontiguousarray(costs),
             np.zeros((rows, width)),
             _padded_zeros(len(metric.diagonal), width, metric.dtype),
@@ -89,8 +99,7 @@ class Panel:
         )
         self._split_outputs = np.zeros(problems, bool)
         self._momentum: Any = None
-        size = problem.summary.entries + 8 * problem.summary.rows
-        self._momentum_from = budget - size * (0 if problem.loss.smooth else _READS_BEFORE_MOMENTUM)
+        self._momentum_from = budget - self._size * (0 if loss.smooth else _READS_BEFORE_MOMENTUM)
         self._activate(costs.any(axis=1), ~self._split_outputs)
 
     @property
@@ -100,6 +109,17 @@ class Panel:
     @property
     def _weights(self) -> np.ndarray:
         return self._state.weights[:, : self._state.alpha.shape[1]]
+
+    @property
+    def passes(self) -> int:
+        """In whole reads of `X`, since one over the rows that shrinking has left may be tiny."""
+        return min(-(-self._entries_read // self._size), self._stopping.max_iter or 2**62)
+
+    @property
+    def _entries_allowed(self) -> int:
+        limit = self._stopping.max_iter
+        allowed = 2**62 if limit is None else limit * self._size - self._entries_read
+        return min(allowed, self._entries_left)
 
     @property
     def estimate(self) -> float:
@@ -113,12 +133,12 @@ class Panel:
         self._record, self._idle_calls = np.inf, 0
         # Under the true hinge, each margin a hair below 1 costs C times that hair. Scaling the
         # weights up a little clears them all, and gives up at most a third of the tolerance.
-        if not self._problem.loss.smooth:
+        if not (self._problem.loss.smooth or len(state.offsets)):
             state.scaling[...] = 1 + np.minimum(state.tolerances, 1e-3) / 6
 
     @property
     def is_spent(self) -> bool:
-        return self._stopping.is_spent(self.passes) or self._entries_left <= 0
+        return self._entries_allowed <= 0
 
     @property
     def is_running(self) -> bool:
@@ -148,7 +168,6 @@ class Panel:
             )
             # Short passes run several at a time, so as to outweigh the work between them.
             max_entries = int(_MIN_ROUND + (4 * state.alpha.size + state.weights.size / 8) / cost)
-        passes_left = (self._stopping.max_iter or 2**62) - self.passes
         self._count, passes, entries, self._sharing_pays = _kernels.run_passes(
             csr,
             self._loss,
@@ -156,13 +175,14 @@ class Panel:
             (metric.diagonal, metric.damped, metric.rho, metric.row_norms),
             state,
             count=self._count,
-            earlier_passes=self.passes,
-            max_passes=min(passes_left, _PASSES_PER_ROUND),
-            max_entries=max_entries,
+            earlier_passes=self._sweeps,
+            max_passes=_PASSES_PER_ROUND,
+            max_entries=max(min(max_entries, self._entries_allowed), 1),
             max_oscillations=_MAX_OSCILLATIONS,
             sharing_cost=cost if len(state.gaps) > 1 else 0.0,
         )
-        self.passes += passes
+        self._sweeps += passes
+        self._entries_read += entries
         self._entries_left -= entries
         rate = (self.estimate / before) ** (1 / max(passes, 1))
         to_go = (state.gaps / state.tolerances).max()
@@ -200,6 +220,7 @@ class Panel:
             active_for=state.active_for,
             seed=state.seed + np.uint64(output),
         )
+        single._targets = self._targets[:, own]
         single._count, single._split_outputs = len(rows), np.zeros(1, bool)
         single._momentum = self._momentum and _momentum.Momentum(single._state.alpha, 1)
         self._split_outputs[output], state.gaps[output] = True, 0
@@ -235,10 +256,11 @@ class Panel:
     def resume(self, scores: np.ndarray, gradient: np.ndarray, gaps: np.ndarray) -> None:
         """After a failed certificate, undo rounding drift and take back wrongly dropped rows."""
         state, short, tol = self._state, self.short_problems(gaps), self._stopping.tol
-        # A row rests if its alpha would still be the best after a small move towards the margin.
-        nearer = scores[:, self.outputs] + np.where(state.alpha > 0, 0.1, -0.1) * state.targets
-        best = np.abs(self._problem.loss.derivative(NumpyOps, nearer, state.targets))
-        resting = state.alpha == best
+        # A row rests if its alpha would still be the best after a small move either way.
+        resting, duals = np.ones(state.alpha.shape, bool), -state.targets * state.alpha
+        for move in (0.1, -0.1):
+            moved = scores[:, self.outputs] + move * state.targets
+            resting &= duals == self._problem.loss.derivative(NumpyOps, moved, self._targets)
         tolerances = np.clip(state.gaps, 0.2 * state.tolerances, state.tolerances)
         tolerances *= np.maximum(0.8 * tol / gaps[self.outputs], 0.5)
         state.tolerances[short] = tolerances[short]

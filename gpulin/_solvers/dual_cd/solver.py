@@ -83,7 +83,7 @@ def _cut(problem: Problem) -> list[slice]:
 def _budget(problem: Problem) -> int:
     """Entries to read before Newton's method, which is at its best on few features, takes over."""
     summary = problem.summary
-    # A coupled loss drops no rows, so its late passes are as dear as its first.
-    wide_reads = 300 if problem.loss.coupled else 2000
+    # Softmax drops no rows, so its late passes are as dear as its first.
+    wide_reads = 300 if problem.loss.coupled and problem.loss.smooth else 2000
     reads = wide_reads if summary.features >= MAX_GRAM_WIDTH else 30 + summary.features // 8
     return reads * (1 if problem.loss.smooth else 4) * (summary.entries + 8 * summary.rows)

@@ -21,8 +21,8 @@ _BYTES_OF_A_CELL = 80
 
 
 def _is_large(problem: Problem) -> bool:
-    cells = problem.summary.rows * problem.summary.outputs
-    return problem.loss.coupled and not problem.backend.is_host and cells >= _MIN_CELLS
+    loss, cells = problem.loss, problem.summary.rows * problem.summary.outputs
+    return loss.coupled and loss.smooth and not problem.backend.is_host and cells >= _MIN_CELLS
 
 
 def _block(problem: Problem, block: int, count: int) -> slice:

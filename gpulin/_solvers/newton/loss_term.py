@@ -21,9 +21,8 @@ class LossTerm:
         self._costs = shard.device_costs.astype(dtype, copy=False)
         self._scores = xp.zeros(shape, dtype=dtype)  # those of zero weights
         # A GPU works the curvature out faster than it reads it, which for softmax saves much room.
-        self._curvature: Array = (
-            xp.empty_like(self._scores) if self.backend.is_host or not loss.coupled else None
-        )
+        is_lean = loss.coupled and loss.smooth and not self.backend.is_host
+        self._curvature: Array = None if is_lean else xp.empty_like(self._scores)
         self._smoothing: tuple[Array, ...] = ()
         if not loss.smooth:
             self._smoothing = (xp.zeros_like(self._scores), xp.ones((1, shape[1]), dtype=dtype))

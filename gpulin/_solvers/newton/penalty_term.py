@@ -66,7 +66,7 @@ class SmoothedPenaltyTerm(PenaltyTerm):
     def add_gradient(self, weights: Array, gradient: Array, sums: Array) -> None:
         xp, penalty = self._backend.xp, self._problem.penalty
         if self._multipliers is None:
-            self._multipliers = xp.clip(-gradient, -penalty.l1, penalty.l1)
+            self._multipliers = penalty.clipped(xp, -gradient)
         out = [gradient, self._subgradient, self.curvature]
         self._backend.apply(
             _smoothed, weights, gradient, *self._smoothing, out=out, sums=self._sums
@@ -118,8 +118,8 @@ def _derivatives(
     """The smoothed norm's derivative; the whole penalty's first and second; and where `w` is 0."""
     rate, l1, l2 = scales * sigma, penalty.l1, penalised * penalty.l2
     unclipped = multipliers + rate * weights
-    subgradient = penalised * ops.minimum(ops.maximum(unclipped, -l1), l1)
-    at_zero = (ops.abs(unclipped) < l1) & (penalised > 0)
+    subgradient = penalised * penalty.clipped(ops, unclipped)
+    at_zero = ((unclipped if penalty.positive else ops.abs(unclipped)) < l1) & (penalised > 0)
     return subgradient, subgradient + l2 * weights, rate * at_zero + l2, at_zero
 
 
@@ -127,7 +127,7 @@ def _smoothed(ops: Ops, weights: Array, gradient: Array, *smoothing: Array) -> t
     _, scales, _, penalised, penalty = smoothing
     subgradient, derivative, curvature, _ = _derivatives(ops, weights, *smoothing)
     gradient, size = gradient + derivative, penalised * ops.abs(weights)
-    gap = penalty.l1 * size - subgradient * weights
+    gap = ops.abs(penalty.l1 * size - subgradient * (size if penalty.positive else weights))
     sums = (penalty.value(ops, size), gap, size, 0.5 * gradient * gradient)
     return gradient, subgradient, curvature + _DAMPING * scales, *sums
 

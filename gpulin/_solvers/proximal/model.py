@@ -1,5 +1,7 @@
 """One output's step: the penalty plus a quadratic model of the loss, over a working set."""
 
+import functools
+
 import numpy as np
 
 from gpulin._arrays import Array, Ops, scalar_function
@@ -20,7 +22,7 @@ kernels = LazyModule("gpulin._solvers.proximal.kernels")
 class Model:
     def __init__(self, problem: Problem, csc: tuple[np.ndarray, ...], output: int) -> None:
         self._problem, self._whole = problem, csc
-        self._prox = scalar_function(_prox, 3).address
+        self._prox = scalar_function(functools.partial(_prox, problem.penalty.positive), 3).address
         self._seed = np.array([(problem.seed << 32) + output], np.uint64)
         self._sweeps, self.work, self.has_momentum = 0, 0.0, True
 
@@ -76,5 +78,5 @@ class Model:
         return taken
 
 
-def _prox(ops: Ops, weight: Array, step: Array, l1: Array) -> Array:
-    return Penalty(l1).prox(ops, weight, step)
+def _prox(positive: bool, ops: Ops, weight: Array, step: Array, l1: Array) -> Array:
+    return Penalty(l1, positive).prox(ops, weight, step)

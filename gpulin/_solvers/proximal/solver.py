@@ -94,7 +94,7 @@ class _Iterate:
         out = [self.duals, self._scratch, self._curvature]
         self._apply(_expansion, self._scores, *self._terms, out=out, sums=self._losses)
         problem.shard.transposed_product(self._scratch, self._gradient)
-        relevant = (self.weights != 0) | (np.abs(self._gradient) > penalty.l1)
+        relevant = (self.weights != 0) | (penalty.pull(NumpyOps, self._gradient) > penalty.l1)
         relevant[-1] = True
         features = self._features = np.flatnonzero(relevant.any(axis=1))
         weights, gradient = self.weights[features], self._gradient[features]
@@ -105,7 +105,8 @@ class _Iterate:
         if penalty.l2:
             gaps = penalties + alignment + self._total(penalty.conjugate(NumpyOps, covered))
         else:
-            scale = 1 / problem.by_problem(np.abs(covered).max(axis=0, initial=1)).max(axis=1)
+            pulls = penalty.pull(NumpyOps, covered)
+            scale = 1 / problem.by_problem(pulls.max(axis=0, initial=1)).max(axis=1)
             gaps = penalties + scale * alignment + (1 - scale) ** 2 * losses
         if problem.free_intercept:
             gaps += self._total(gradient[-1:] ** 2 / (self._curvature.sum(axis=0) + 1e-300))
@@ -148,7 +149,8 @@ class _Iterate:
     def _solve_model(self, weights: np.ndarray, direction: np.ndarray, output: int) -> None:
         problem, own = self._problem, weights[:, output]
         gradient = self._gradient[self._features, output]
-        violation = np.where(own != 0, np.inf, np.abs(gradient) - problem.penalty.l1)[:-1]
+        pulls = problem.penalty.pull(NumpyOps, gradient)
+        violation = np.where(own != 0, np.inf, pulls - problem.penalty.l1)[:-1]
         chosen = np.flatnonzero(violation > 0)
         room = 2 * np.count_nonzero(own) + _MIN_WORKING_SET
         if len(chosen) > room:

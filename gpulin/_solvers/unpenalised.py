@@ -1,0 +1,71 @@
+"""The loss alone, as the limit of a ridge penalty that fades.
+
+Such a problem has no duality gap, and may have no optimum or many. Each stage is certified, and
+the limit is the optimum with the smallest weights.
+Stops: when the penalty is too weak for any feature to feel, and the loss has stopped falling; or
+when next to none of the loss is left.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpulin._arrays import Array, NumpyOps, Ops
+from gpulin._losses import CertifiedLoss, ResidualLoss
+from gpulin._solvers.dispatch import solve
+from gpulin._solvers.problem import Problem, Solution, Status, Stopping
+from gpulin._solvers.shard import Shard
+
+# From one stage to the next, and the first stage's difficulty.
+_GROWTH = 100.0
+# The loss's curvature along the faintest feature must be this many times the penalty's.
+_FAINTEST = 1e4
+# Enough for features whose scales lie 10**10 apart.
+_MAX_STAGES = 14
+# Weights whose norm grows by this factor in a last stage are on their way to infinity.
+_RUNAWAY = 1.05
+
+
+def solve_unpenalised(
+    problem: Problem, start: np.ndarray, duals: Array | None, stopping: Stopping
+) -> Solution:
+    """Its objectives are the losses, and its gaps are NaN."""
+    problem = replace(problem, penalty=replace(problem.penalty, l1=0.0))
+    squares, tol = problem.summary.feature_squares[:-1], stopping.tol
+    faintest = squares[squares > 0].min(initial=np.inf) * problem.typical_curvature.min()
+    regresses, cost = isinstance(problem.loss, ResidualLoss), _GROWTH / (problem.difficulty or 1)
+    losses = problem.rows.total(_losses, np.zeros_like(start), problem.loss, problem.count)
+    negligible, norms, spent = losses * tol ** (1 + regresses), np.zeros(problem.count), 0
+    for stage in range(_MAX_STAGES):
+        scaled = replace(problem, rows=problem.rows.map(Shard.scale_costs, cost))
+        found = solve(scaled, start, None, stopping.after(spent))
+        spent, status = spent + found.iterations, found.status
+        latest = problem.rows.total(_losses, found.weights, problem.loss, problem.count)
+        if stage and status is not Status.CONVERGED and not latest.sum() <= losses.sum():
+            break
+        start, gains, losses, before = found.weights, losses - latest, latest, norms
+        penalties = problem.penalty.value(NumpyOps, start[:-1].astype(float))
+        norms = np.sqrt(problem.by_problem(penalties.sum(axis=0)).sum(axis=1))
+        is_level = (gains <= tol * losses) & (cost * faintest >= _FAINTEST)
+        if stage and (is_level | (losses <= negligible)).all():
+            runs_away = not regresses and (norms > _RUNAWAY * before).any()
+            status = Status.UNBOUNDED if runs_away else Status.CONVERGED
+            break
+        if status is not Status.CONVERGED:
+            break
+        status, cost = Status.STALLED, cost * _GROWTH
+    return Solution(start, losses, np.full(problem.count, np.nan), spent, status)
+
+
+def _losses(shard: Shard, weights: np.ndarray, loss: CertifiedLoss, count: int) -> np.ndarray:
+    backend = shard.backend
+    scores, sums = backend.xp.empty(shard.targets.shape), backend.xp.empty((1, count))
+    shard.scores(backend.from_host(weights, float), scores)
+    backend.apply(_weighted, scores, shard.device_targets, shard.device_costs, loss, sums=sums)
+    return backend.to_host(sums)[0]
+
+
+def _weighted(
+    ops: Ops, scores: Array, targets: Array, costs: Array, loss: CertifiedLoss
+) -> tuple[Array]:
+    return (costs * loss.value(ops, scores, targets),)
