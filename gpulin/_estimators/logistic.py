@@ -105,10 +105,9 @@ class LogisticRegression(HasLikelihood, Probabilistic):
         "solver": rules.one_of(*_SOLVERS),
         "multi_class": rules.one_of("auto", "ovr", "multinomial", aliases=("deprecated", "warn")),
     }
-    penalty: str | None
     l1_ratio: float | None
-    solver: str
-    multi_class: str
+    penalty: str | None = "auto"
+    solver, multi_class = "lbfgs", "auto"
 
     def __init__(
         self,
