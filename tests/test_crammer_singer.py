@@ -8,6 +8,9 @@ from sklearn import svm
 import gpulin
 from tests.support import blobs
 
+# It says so after 1,000 passes, and goes on.
+pytestmark = pytest.mark.filterwarnings("ignore:Liblinear failed")
+
 
 def objective(model, X, y, weights):
     table = np.column_stack([model.coef_, model.intercept_])
@@ -32,7 +35,6 @@ def test_on_every_device(backend):
     check(X, y, backend.put(scipy.sparse.csr_array(X)), device=backend.device)
 
 
-@pytest.mark.filterwarnings("ignore:Liblinear failed")
 @pytest.mark.parametrize("classes", [2, 3, 12])
 @pytest.mark.parametrize(("rows", "features", "C"), [(70, 5, 0.5), (30, 60, 10.0)])
 @pytest.mark.parametrize("solvers", [None, "iterative", "compiled"])

@@ -33,6 +33,8 @@ def fitted(kind):
     X = pandas.DataFrame(np.abs(X), columns=list("abcde"))
     if kind is gpulin.ThresholdClassifier:
         return kind(gpulin.LinearSVC()).fit(X, y)
+    if kind is gpulin.RidgeClassifierCV:
+        return kind(cv=3).fit(X, y)
     if kind is gpulin.text.DictVectorizer:
         return kind().fit(X.to_dict("records"))
     if "analyzer" in inspect.signature(kind).parameters:

@@ -54,7 +54,7 @@ def check_net(l1_ratio, positive, X, y, weights, given, **options):
     assert (model.coef_ == 0).any() and (model.coef_ < 0).any() != positive
 
 
-@pytest.mark.parametrize(("loss", "epsilon"), zip(SVR_LOSSES, (0.9, 0.0), strict=True))
+@pytest.mark.parametrize(("loss", "epsilon"), [(SVR_LOSSES[0], 0.9), (SVR_LOSSES[1], 0.0)])
 def test_svr_on_every_device(backend, loss, epsilon):
     X, y, weights = rows()
     given = backend.put(scipy.sparse.csr_array(X))

@@ -135,5 +135,5 @@ def test_criteria_take_pipelines_searches_and_weights():
     model = make_pipeline(StandardScaler(), gpulin.LogisticRegressionCV([0.1, 1])).fit(X, y)
     doubled = information_criteria(model, np.tile(X, (2, 1)), np.tile(y, 2))
     assert information_criteria(model, X, y, sample_weight=2) == pytest.approx(doubled)
-    with pytest.raises(ValueError, match="logistic or ridge"):
+    with pytest.raises(ValueError, match="logistic or least-squares"):
         information_criteria(gpulin.LinearSVC().fit(X, y), X, y)

@@ -159,10 +159,15 @@ def test_a_scripts_max_iter_gives_no_worse_a_model(name, options, data, max_iter
 
 
 @pytest.mark.parametrize("legacy", [True, False])
-@pytest.mark.parametrize(("classes", "refit"), [(2, True), (3, False)])
+@pytest.mark.parametrize(("classes", "refit"), [(2, True), (3, True), (2, False)])
 def test_the_logistic_search_over_ratios(legacy, classes, refit):
     X, y = blobs(90, 4, classes, spread=0.6)
-    shared = {"Cs": [0.1, 0.3, 3], "l1_ratios": [0.1, 0.9], "cv": 3, "scoring": "neg_log_loss"}
+    shared = {
+        "Cs": [0.1, 0.3, 3],
+        "l1_ratios": np.array([0.1, 0.9]),
+        "cv": 3,
+        "scoring": "neg_log_loss",
+    }
     shared |= {"solver": "saga", "max_iter": 5000, "refit": refit, "use_legacy_attributes": legacy}
     model = gpulin.LogisticRegressionCV(tol=1e-9, **shared).fit(X, y)
     peer = peer_fit(linear_model.LogisticRegressionCV(tol=1e-7, **shared), X, y)
@@ -226,6 +231,7 @@ def test_sparsify_and_densify(name, tmp_path):
 def test_inside_scikit_learns_wrappers(name):
     pandas = pytest.importorskip("pandas")
     X, y = blobs(90, classes=3, spread=3)
+    X[:, :3] = np.eye(3)[y]
     X = pandas.DataFrame(np.abs(X), columns=list("abcde"))
     model = getattr(gpulin, name)(**{"alpha": 0.01} if name in ("Lasso", "ElasticNet") else {})
     assert clone(model).fit(X, y).feature_names_in_.tolist() == list("abcde")

@@ -1,4 +1,4 @@
-"""What `information_criteria` asks of a logistic or ridge model."""
+"""What `information_criteria` asks of a logistic or least-squares model."""
 
 from typing import Any
 

@@ -57,6 +57,11 @@ class Problem:
     def smooth(self) -> bool:
         return self.loss.smooth and self.penalty.smooth
 
+    @property
+    def quadratic(self) -> bool:
+        """Whether the Hessian is the same everywhere."""
+        return self.loss.quadratic and self.penalty.smooth
+
     @functools.cached_property
     def summary(self) -> Summary:
         return self.rows.total(Shard.summary)

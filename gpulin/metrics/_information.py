@@ -18,7 +18,7 @@ class InformationCriteria(NamedTuple):
 def information_criteria(
     model: Any, X: Any, y: Any, *, sample_weight: Any = None
 ) -> InformationCriteria:
-    """AIC and BIC of a fitted logistic or ridge model on its training data. Lower is better.
+    """AIC and BIC of a logistic or least-squares model on its training data. Lower is better.
 
     A weight under an L2 penalty counts for less than one degree of freedom. The count is exact up
     to about 2,000 weights in a problem, unless that would be slow; otherwise `estimated` is true. A
@@ -28,7 +28,7 @@ def information_criteria(
     Parameters
     ----------
     model : fitted estimator
-        One of gpulin's logistic or ridge models, or a pipeline that ends in one.
+        One of gpulin's logistic or least-squares models, or a pipeline that ends in one.
     X : matrix, or a pipeline's input
         The rows that it was trained on.
     y : array
@@ -53,8 +53,8 @@ def information_criteria(
         model, X = model[-1], model[:-1].transform(X) if len(model) > 1 else X
     if not hasattr(model, "_likelihood"):
         raise ValueError(
-            "information_criteria needs one of gpulin's logistic or ridge models, which have a "
-            f"likelihood, not {type(model).__name__}."
+            "information_criteria needs one of gpulin's logistic or least-squares models, which "
+            f"have a likelihood, not {type(model).__name__}."
         )
     likelihood, degrees, estimated, rows = model._likelihood(X, y, sample_weight)
     aic, bic = (price * degrees - 2 * likelihood for price in (2, math.log(rows)))

@@ -24,8 +24,7 @@ def validation_curve(model: Any, *, ax: Any = None) -> Any:
     Parameters
     ----------
     model : fitted search
-        `LinearSVCCV`, `LogisticRegressionCV` or `RidgeCV`, or a pipeline or `ThresholdClassifier`
-        that ends in one.
+        One of the `CV` estimators, or a pipeline or `ThresholdClassifier` that ends in one.
     ax : Matplotlib axes or None, default=None
         Where to draw, which is also returned. None makes a new figure.
 
@@ -43,10 +42,11 @@ def validation_curve(model: Any, *, ax: Any = None) -> Any:
         search = search[-1] if isinstance(search, Pipeline) else search.estimator_
     if not hasattr(search, "validation_scores_"):
         raise ValueError(
-            "validation_curve needs a fitted LinearSVCCV, LogisticRegressionCV or RidgeCV."
+            "validation_curve needs a fitted LinearSVCCV, LogisticRegressionCV, RidgeCV or "
+            "RidgeClassifierCV, with folds and not leave-one-out."
         )
     name = "C" if hasattr(search, "Cs_") else "alpha"
-    grid, best = getattr(search, f"{name}s_"), getattr(search, f"{name}_")
+    grid, best = getattr(search, f"{name}s_"), np.ravel(getattr(search, f"{name}_"))[0]
     order, folds = np.argsort(grid), ~np.isnan(search.validation_scores_).any(axis=1)
     display = ValidationCurveDisplay(
         param_name=name,

@@ -54,7 +54,7 @@ def plan_direct(problem: Problem) -> Plan:
     def factor(size: int) -> float:
         return size * size * (size / 5 + _COST_OF_A_CELL)
 
-    factors = 1 if loss.quadratic and len(summary.total_costs) == 1 else outputs
+    factors = 1 if problem.quadratic and len(summary.total_costs) == 1 else outputs
     size, a_gram = width, gram(width, rows)
     if _is_in_place(problem):
         size, a_gram = summary.features + 1, summary.gram_work + _COST_OF_A_CELL * summary.entries

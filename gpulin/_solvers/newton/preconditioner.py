@@ -54,7 +54,7 @@ def plan_gram(problem: Problem) -> GramPlan:
     # On a GPU one Gram matrix serves all outputs, so that launches don't grow with them.
     # That would not do under L1, where each output has other weights in use.
     separate = (is_host or not problem.penalty.smooth) and outputs * width**2 <= _MAX_GRAM_ELEMENTS
-    alike = problem.loss.quadratic and len(summary.total_costs) == 1
+    alike = problem.quadratic and len(summary.total_costs) == 1
     groups = outputs if separate and not alike else 1
     step = step_work(problem)
     cheap_rows = int(_CHEAP_STEPS * step / (groups * row_cost + 1))
@@ -70,11 +70,7 @@ class Preconditioner:
         self._problem, self._rows, self._penalty = problem, rows, penalty
         self._backend, summary = problem.backend, problem.summary
         squares, self._max_rate = summary.feature_squares[:, None], 1e30
-        if (
-            problem.loss.quadratic
-            and problem.penalty.smooth
-            and (least := problem.frequent_above(0))
-        ):
+        if problem.quadratic and (least := problem.frequent_above(0)):
             squares, self._max_rate = (
                 np.maximum(squares - least, 0),
                 min(summary.rows / least, 1e30),
@@ -105,7 +101,7 @@ class Preconditioner:
         outputs = np.broadcast_to(running, self._diagonal.shape[1])
         # An output that was at rest for every build so far may have been woken by the certificate.
         lacking = any(x is None and flag for x, flag in zip(self._inverses, outputs, strict=False))
-        if self._inverses and self._problem.loss.quadratic and not lacking:
+        if self._inverses and self._problem.quadratic and not lacking:
             return  # the Hessian never changes
         if lacking or self._steps_since_built + 1 >= self._steps_per_build:
             self._build(outputs)

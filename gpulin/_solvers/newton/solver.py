@@ -119,6 +119,8 @@ def _iterate(
         chosen = running & (gradient_gap <= smoothing_gap)
         just_updated = not smooth and chosen.any() and not just_updated
         if just_updated:
+            if (sigma[chosen] < _MAX_SIGMA[dtype]).any():
+                watch.note_progress()
             sigma = np.where(chosen, np.minimum(sigma * _SIGMA_GROWTH, _MAX_SIGMA[dtype]), sigma)
             update = (placed(chosen), placed(sigma))
             penalty.update_multipliers(*update)
@@ -131,7 +133,7 @@ def _iterate(
             rows.run(LossTerm.freeze, flags)
         preconditioner.update(sums[3:4], running)
         forcing = _FORCING
-        if loss.quadratic:  # one step could finish, and a restart would lose momentum
+        if problem.quadratic:  # one step could finish, and a restart would lose momentum
             forcing = float(np.clip(0.3 * np.sqrt(np.min(tolerances / gaps)), 1e-4, _FORCING))
         max_steps = preconditioner.max_steps(stopping.max_work)
         preconditioner.record(system.solve(gradient, flags, forcing, max_steps))
@@ -162,6 +164,9 @@ class _StallWatch:
         self._resolution = 8 * float(np.finfo(dtype).eps)
         # The objective may rise for some steps after the multipliers move.
         self._patience, self._idle = 8 if smooth else 20, 0
+
+    def note_progress(self) -> None:
+        self._idle = 0
 
     def has_stalled(self, objectives: np.ndarray, gaps: np.ndarray, running: np.ndarray) -> bool:
         lower = objectives < self._objectives * (1 - self._resolution)
