@@ -4,7 +4,18 @@ import re
 from pathlib import Path
 
 import gpulin
-from bench import certified, entrants, estimators, files, resources, scaling, selection, sweep, text
+from bench import (
+    certified,
+    entrants,
+    estimators,
+    files,
+    models,
+    resources,
+    scaling,
+    selection,
+    sweep,
+    text,
+)
 from bench.options import parse_options
 
 _SECTIONS = {
@@ -19,6 +30,8 @@ _SECTIONS = {
     "resources": resources.run,
     "text": text.run,
     "selection": selection.run,
+    "models": models.run,
+    "accel": lambda options: importlib.import_module("bench.accel").run(options),
     "files": files.run,
     "scaling": scaling.run,
 }

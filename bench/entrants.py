@@ -11,6 +11,8 @@ from typing import Any
 import joblib
 import numpy as np
 
+from bench.objectives import EPSILON, L1_RATIOS, SVR_LOSSES
+
 CORES = joblib.cpu_count()
 PEERS = {
     "scikit-learn": "sklearn",
@@ -53,6 +55,18 @@ def peers(loss: str, X: Any, y: np.ndarray, gpu: bool = False) -> list[Entrant]:
 
 
 def _all_peers(loss: str, X: Any, y: np.ndarray, gpu: bool) -> Iterator[Entrant]:
+    if loss in L1_RATIOS:
+        for dtype in ("float32", "float64"):
+            yield from (Entrant(library, "", dtype) for library in ("skglm", "scikit-learn"))
+        if loss == "lasso":
+            yield Entrant("Snap ML", "primal")
+        return
+    if loss in ("crammer_singer", *SVR_LOSSES):
+        smooth = loss == "squared_epsilon_insensitive"
+        forms = ["dual", "primal, threaded", "primal"] if smooth else ["dual"]
+        yield from (Entrant("LIBLINEAR", form, "float64") for form in forms)
+        yield from (Entrant("scikit-learn", form, "float64") for form in forms[::2])
+        return
     if loss.startswith("l1_"):
         yield from (
             Entrant("LIBLINEAR", form, "float64") for form in ("primal, threaded", "primal")
@@ -95,9 +109,23 @@ def fit(
     return _FITS[entrant.library](entrant, tol, loss, X, y, C)
 
 
-def gpulin_model(loss: str, **options: Any) -> Any:
+def _least_squares(library: Any, loss: str, alpha: float, **options: Any) -> Any:
+    """gpulin, scikit-learn and skglm name these alike."""
+    if loss == "lasso":
+        return library.Lasso(alpha=alpha, fit_intercept=False, **options)
+    return library.ElasticNet(alpha=alpha, l1_ratio=L1_RATIOS[loss], fit_intercept=False, **options)
+
+
+def gpulin_model(loss: str, rows: int = 0, **options: Any) -> Any:
+    """Least squares needs the number of `rows`, to turn C into alpha."""
     import gpulin
 
+    if loss in L1_RATIOS:
+        return _least_squares(gpulin, loss, 1 / (options.pop("C") * rows), **options)
+    if loss in SVR_LOSSES:
+        return gpulin.LinearSVR(loss=loss, epsilon=EPSILON, fit_intercept=False, **options)
+    if loss == "crammer_singer":
+        return gpulin.LinearSVC(multi_class=loss, fit_intercept=False, **options)
     if loss == "l1_logistic":
         return gpulin.LogisticRegression(l1_ratio=1, fit_intercept=False, **options)
     if loss == "l1_squared_hinge":
@@ -111,7 +139,8 @@ def _fit_gpulin(
     entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any, C: float
 ) -> np.ndarray:
     options = {"C": C} if tol is None else {"C": C, "tol": tol}
-    return gpulin_model(loss, device="cuda" if entrant.gpu else "cpu", **options).fit(X, y).coef_
+    device = "cuda" if entrant.gpu else "cpu"
+    return gpulin_model(loss, X.shape[0], device=device, **options).fit(X, y).coef_
 
 
 def _binary_targets(y: np.ndarray) -> list[np.ndarray]:
@@ -132,9 +161,12 @@ def _one_core_each(fit_one: Any, y: np.ndarray) -> np.ndarray:
 def _fit_sklearn(
     entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any, C: float
 ) -> np.ndarray:
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.svm import LinearSVC
+    from sklearn import linear_model
+    from sklearn.svm import LinearSVC, LinearSVR
 
+    if loss in L1_RATIOS:
+        limits = {} if tol is None else {"tol": tol, "max_iter": _NO_LIMIT}
+        return _least_squares(linear_model, loss, 1 / (C * len(y)), **limits).fit(X, y).coef_
     options: dict[str, Any] = {"C": C, "fit_intercept": False, "random_state": 0}
     if loss == "l1_logistic":
         loss, options["l1_ratio"] = "logistic", 1
@@ -147,9 +179,14 @@ def _fit_sklearn(
         if loss in ("logistic", "softmax"):
             options["solver"] = "liblinear" if "dual" in options else entrant.solver
 
+    if loss in SVR_LOSSES:
+        return LinearSVR(loss=loss, epsilon=EPSILON, **options).fit(X, y).coef_
+    if loss == "crammer_singer":
+        return LinearSVC(multi_class=loss, **options).fit(X, y).coef_
+
     def fit_one(target: np.ndarray) -> np.ndarray:
         if loss in ("logistic", "softmax"):
-            return LogisticRegression(**options).fit(X, target).coef_
+            return linear_model.LogisticRegression(**options).fit(X, target).coef_
         return LinearSVC(loss=loss, **options).fit(X, target).coef_
 
     whole = loss == "softmax" or (tol is None and y.ndim == 1)
@@ -162,9 +199,10 @@ def _fit_liblinear(
     from liblinear.liblinearutil import problem, train
 
     solvers = {"hinge": (3, 3), "squared_hinge": (1, 2), "logistic": (7, 0)}
-    solvers |= {"l1_logistic": (6, 6), "l1_squared_hinge": (5, 5)}
+    solvers |= {"l1_logistic": (6, 6), "l1_squared_hinge": (5, 5), "crammer_singer": (4, 4)}
+    solvers |= {"epsilon_insensitive": (13, 13), "squared_epsilon_insensitive": (12, 11)}
     dual, primal = solvers[loss]
-    options = f"-q -c {C} -s {dual if entrant.solver.startswith('dual') else primal}"
+    options = f"-q -c {C} -p {EPSILON} -s {dual if entrant.solver.startswith('dual') else primal}"
     options += "" if tol is None else f" -e {tol}"
     threaded = entrant.solver.endswith("threaded")
     converted = problem(np.zeros(X.shape[0]), X)
@@ -173,9 +211,14 @@ def _fit_liblinear(
         labelled = converted.copy()
         labelled.y = np.ctypeslib.as_ctypes(target.astype(np.float64))
         model = train(labelled, f"{options} -m {CORES}" if threaded else options)
+        if loss == "crammer_singer":
+            labels = model.get_labels()
+            return np.ctypeslib.as_array(model.w, (X.shape[1], len(labels))).T[np.argsort(labels)]
         weights = np.ctypeslib.as_array(model.w, (X.shape[1],))
-        return weights * (1 if model.get_labels()[0] == 1 else -1)
+        return weights * (1 if loss in SVR_LOSSES or model.get_labels()[0] == 1 else -1)
 
+    if loss in ("crammer_singer", *SVR_LOSSES):
+        return fit_one(y)
     if threaded:
         return np.vstack([fit_one(target) for target in _binary_targets(y)])
     return _one_core_each(fit_one, y)
@@ -189,7 +232,9 @@ def _fit_snapml(
     options: dict[str, Any] = {"use_gpu": entrant.gpu, "regularizer": 1 / C}
     if tol is not None:
         options.update(tol=tol, max_iter=_NO_LIMIT, n_jobs=256 if entrant.gpu else CORES)
-    if loss == "logistic":
+    if loss == "lasso":
+        model = snapml.LinearRegression(penalty="l1", dual=False, **options)
+    elif loss == "logistic":
         model = snapml.LogisticRegression(dual=entrant.solver != "primal", **options)
     else:
         model = snapml.SupportVectorMachine(loss=loss, **options)
@@ -259,11 +304,13 @@ def _fit_cuml(
 
 
 def _fit_skglm(
-    _entrant: Entrant, tol: float | None, _loss: str, X: Any, y: Any, C: float
+    _entrant: Entrant, tol: float | None, loss: str, X: Any, y: Any, C: float
 ) -> np.ndarray:
     import skglm
 
     options = {} if tol is None else {"tol": tol, "max_iter": 1000}
+    if loss in L1_RATIOS:
+        return _least_squares(skglm, loss, 1 / (C * len(y)), **options).fit(X, y).coef_
     model = skglm.SparseLogisticRegression(
         alpha=1 / (C * X.shape[0]), fit_intercept=False, **options
     )

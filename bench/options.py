@@ -19,6 +19,8 @@ SECTIONS = (
     "resources",
     "text",
     "selection",
+    "models",
+    "accel",
     "files",
     "scaling",
 )

@@ -42,7 +42,7 @@ class Race:
 
     def __post_init__(self) -> None:
         X, y, loss, C = self.task
-        model = entrants.gpulin_model(loss, C=C, tol=1e-5).fit(as_float(X, np.float32), y)
+        model = entrants.gpulin_model(loss, len(y), C=C, tol=1e-5).fit(as_float(X, np.float32), y)
         self.optimum = objective(X, y, loss, model.coef_, C)
 
     def _try(self, entrant: Entrant, tol: float | None, limit: float) -> Setting:

@@ -1,5 +1,6 @@
 """The `gpulin` command, the example, the benchmark and the README's code."""
 
+import importlib.util
 import lzma
 import multiprocessing
 import re
@@ -12,6 +13,7 @@ import pytest
 
 from bench import entrants, generated
 from bench.entrants import Entrant
+from bench.objectives import L1_RATIOS, SVR_LOSSES, objective
 from bench.race import ACCURACY, Race
 from bench.workers import Cut, Task, Workers
 from gpulin._cli.main import main
@@ -96,7 +98,8 @@ def test_the_code_in_the_docs_runs(tmp_path):
     blocks = [code for page in pages if page.stem != "tutorial" for code in python_blocks(page)]
     assert blocks
     start = f"import gpulin, os\nos.chdir({str(tmp_path)!r})"
-    run_python("\n".join([start, *(code for code in blocks if "cupy" not in code)]))
+    absent = ["cupy", *(x for x in ("skl2onnx", "onnxruntime") if not importlib.util.find_spec(x))]
+    run_python("\n".join([start, *(code for code in blocks if not any(x in code for x in absent))]))
 
 
 def test_the_race_holds_every_entrant_to_the_optimum():
@@ -119,11 +122,21 @@ def other_process():
         yield pool
 
 
-@pytest.mark.parametrize("loss", ["hinge", "squared_hinge", "logistic", "softmax", "l1_logistic"])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        *("hinge", "squared_hinge", "logistic", "softmax", "l1_logistic", "crammer_singer"),
+        *(*SVR_LOSSES, *L1_RATIOS),
+    ],
+)
 @pytest.mark.filterwarnings("ignore")
 def test_installed_peers_solve_the_same_problem(other_process, loss):
-    X, y = generated.zipf_text(200, 30, 10, 3 if loss == "softmax" else 2)
+    X, y = generated.zipf_text(200, 30, 10, 3 if loss in ("softmax", "crammer_singer") else 2)
+    y = y - 0.5 if loss in (*SVR_LOSSES, *L1_RATIOS) else y
     expected = entrants.fit(Entrant("gpulin", ""), 1e-8, loss, X.astype(float), y)
+    model = entrants.gpulin_model(loss, len(y), C=1).fit(X, y)
+    stated = model.objective_ * (len(y) if loss in L1_RATIOS else 1)
+    assert objective(X, y, loss, model.coef_) == pytest.approx(stated, rel=1e-6)
     for peer in entrants.peers(loss, X, y):
         coef = other_process.submit(
             entrants.fit, peer, 1e-5, loss, X.astype(peer.dtype), y
