@@ -9,18 +9,18 @@ from sklearn.pipeline import Pipeline
 
 import gpulin
 from gpulin._arrays.unused import nonzero_rows
-from gpulin._storage.record import ModelRecord
+from gpulin._cli.saved import load_record
 
 _MAX_LISTED_CLASSES = 100
 
 
 def run(options: Namespace) -> None:
-    model = gpulin.load(options.path, max_bytes=options.max_model_bytes)
+    record = load_record(options.path, options.max_model_bytes)
+    model = record.model
     steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
     with sklearn.config_context(print_changed_only=True):
         for step in steps:
             print(" ".join(repr(step).split()))
-    record = ModelRecord.of(model)
     names, reading = record.names, record.reader_options or {}
     for title, value in _facts(steps[-1], names, reading).items():
         print(f"{title}: {value}")
@@ -36,7 +36,7 @@ def _facts(final: Any, names: list[str], reading: dict[str, Any]) -> dict[str, A
     linear = getattr(final, "estimator_", final)
     linear = linear[-1] if isinstance(linear, Pipeline) else linear
     if hasattr(linear, "coef_"):
-        used = len(nonzero_rows(linear.coef_.T))
+        used = len(nonzero_rows(linear.densify().coef_.T))
         facts["Features"] = f"{linear.coef_.shape[-1]:,}, of which {used:,} have a weight"
         facts["Trained on"] = getattr(linear, "device_", "an unknown device")
     for title, owner, name in (

@@ -12,6 +12,7 @@ from gpulin._arrays import to_numpy
 from gpulin._cli.data import Source
 from gpulin._storage import load
 from gpulin._storage.container import MAX_BYTES
+from gpulin._storage.liblinear import load_liblinear, starts_as_liblinear
 from gpulin._storage.record import ModelRecord, flat_steps, name_of
 from gpulin._streaming import Chunks
 
@@ -20,8 +21,15 @@ CHUNK_ROWS = 10_000
 _NEVER_SPLITS = "\0\0"
 
 
+def load_record(path: str, max_bytes: int = MAX_BYTES) -> ModelRecord:
+    """From gpulin's format or LIBLINEAR's, whose features start at 1."""
+    if starts_as_liblinear(path):
+        return ModelRecord(load_liblinear(path, max_bytes=max_bytes), {"zero_based": False})
+    return ModelRecord.of(load(path, max_bytes=max_bytes))
+
+
 def load_trained(path: str, max_bytes: int = MAX_BYTES) -> ModelRecord:
-    record = ModelRecord.of(load(path, max_bytes=max_bytes))
+    record = load_record(path, max_bytes)
     final, first = record.final, _first_step(record)
     if not hasattr(final, "predict"):
         raise ValueError(f"{path} holds a {type(final).__name__}, which does not predict.")

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 
 from gpulin import _validation as rules
 from gpulin._storage.container import MAX_BYTES, Archive, Malformed, Refused, write_archive
+from gpulin._storage.liblinear import starts_as_liblinear
 from gpulin._storage.values import Decoder, Encoder
 
 FORMAT_VERSION = 2
@@ -81,6 +82,8 @@ def load(path: Any, *, max_bytes: int = MAX_BYTES) -> Any:
             cause = error
         except _FAULTS as error:
             cause = Malformed(f"its contents are malformed ({error!r:.120})")
+    if starts_as_liblinear(path):
+        raise ValueError(f"{path} is not in gpulin's format. Try gpulin.load_liblinear.")
     raise ValueError(f"{path} {cause}.")
 
 
