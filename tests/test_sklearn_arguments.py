@@ -247,7 +247,7 @@ def test_metadata_routing():
     weights = 1.0 + groups
     with sklearn.config_context(enable_metadata_routing=True):
         model = gpulin.LogisticRegressionCV(cv=GroupKFold(3)).set_fit_request(sample_weight=True)
-        model.set_score_request(sample_weight=False)
+        model.set_score_request(sample_weight=True)
         given = {"groups": groups, "sample_weight": weights}
         found = cross_validate(
             make_pipeline(model),

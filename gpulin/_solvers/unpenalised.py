@@ -1,18 +1,24 @@
 """The loss alone, as the limit of a ridge penalty that fades.
 
-Such a problem has no duality gap, and may have no optimum or many. Each stage is certified, and
-the limit is the optimum with the smallest weights.
+Such a problem has no duality gap, and may have no optimum or many. The limit is the optimum with
+the smallest weights. Late stages are hard to certify, and need only lower the loss, so each has a
+budget.
 Stops: when the penalty is too weak for any feature to feel, and the loss has stopped falling; or
 when next to none of the loss is left.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from gpulin._arrays import Array, NumpyOps, Ops
 from gpulin._losses import CertifiedLoss, ResidualLoss
+from gpulin._solvers.direct.plan import plan_direct
+from gpulin._solvers.direct.solver import solve_direct
 from gpulin._solvers.dispatch import solve
+from gpulin._solvers.newton.preconditioner import plan_gram, step_work
+from gpulin._solvers.newton.solver import solve_newton
 from gpulin._solvers.problem import Problem, Solution, Status, Stopping
 from gpulin._solvers.shard import Shard
 
@@ -24,6 +30,8 @@ _FAINTEST = 1e4
 _MAX_STAGES = 14
 # Weights whose norm grows by this factor in a last stage are on their way to infinity.
 _RUNAWAY = 1.05
+# Multiply-adds in a direct step; or else a stage's steps of conjugate gradients, and Gram matrices.
+_MAX_DIRECT_WORK, _STEPS, _BUILDS = 5e8, 600, 6
 
 
 def solve_unpenalised(
@@ -36,25 +44,37 @@ def solve_unpenalised(
     regresses, cost = isinstance(problem.loss, ResidualLoss), _GROWTH / (problem.difficulty or 1)
     losses = problem.rows.total(_losses, np.zeros_like(start), problem.loss, problem.count)
     negligible, norms, spent = losses * tol ** (1 + regresses), np.zeros(problem.count), 0
+    status = Status.STALLED
     for stage in range(_MAX_STAGES):
         scaled = replace(problem, rows=problem.rows.map(Shard.scale_costs, cost))
-        found = solve(scaled, start, None, stopping.after(spent))
-        spent, status = spent + found.iterations, found.status
+        found = _solve_stage(scaled, start, stopping.after(spent))
+        spent += found.iterations
         latest = problem.rows.total(_losses, found.weights, problem.loss, problem.count)
-        if stage and status is not Status.CONVERGED and not latest.sum() <= losses.sum():
-            break
-        start, gains, losses, before = found.weights, losses - latest, latest, norms
-        penalties = problem.penalty.value(NumpyOps, start[:-1].astype(float))
-        norms = np.sqrt(problem.by_problem(penalties.sum(axis=0)).sum(axis=1))
+        gains = losses - latest
+        if not stage or gains.sum() > 0:  # or else rounding has won
+            start, losses, before = found.weights, latest, norms
+            penalties = problem.penalty.value(NumpyOps, start[:-1].astype(float))
+            norms = np.sqrt(problem.by_problem(penalties.sum(axis=0)).sum(axis=1))
         is_level = (gains <= tol * losses) & (cost * faintest >= _FAINTEST)
         if stage and (is_level | (losses <= negligible)).all():
             runs_away = not regresses and (norms > _RUNAWAY * before).any()
             status = Status.UNBOUNDED if runs_away else Status.CONVERGED
             break
-        if status is not Status.CONVERGED:
+        if stopping.is_spent(spent):
+            status = Status.OUT_OF_ITERATIONS
             break
-        status, cost = Status.STALLED, cost * _GROWTH
+        cost *= _GROWTH
     return Solution(start, losses, np.full(problem.count, np.nan), spent, status)
+
+
+def _solve_stage(problem: Problem, start: np.ndarray, stopping: Stopping) -> Solution:
+    if not problem.smooth:
+        return solve(problem, start, None, stopping)
+    if problem.backend.is_host and plan_direct(problem).work <= _MAX_DIRECT_WORK:
+        return solve_direct(problem, start, None, stopping)
+    build = plan_gram(problem).steps_per_build
+    work = (_STEPS + (_BUILDS * build if math.isfinite(build) else 0)) * step_work(problem)
+    return solve_newton(problem, start, None, stopping._replace(max_work=max(work, 2e9)), float)
 
 
 def _losses(shard: Shard, weights: np.ndarray, loss: CertifiedLoss, count: int) -> np.ndarray:

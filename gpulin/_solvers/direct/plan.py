@@ -27,6 +27,8 @@ _COST_OF_A_CELL = 25
 _COST_OF_AN_ELEMENT = 1000
 # A barrier has no model to show until near its end, which may take this many steps.
 BARRIER_STEPS = 50
+# Under the squared error, one Gram matrix serves about this many of its steps.
+_BARRIER_REUSE = 10
 
 
 class Plan(NamedTuple):
@@ -58,6 +60,7 @@ def plan_direct(problem: Problem) -> Plan:
     size, a_gram = width, gram(width, rows)
     if _is_in_place(problem):
         size, a_gram = summary.features + 1, summary.gram_work + _COST_OF_A_CELL * summary.entries
+    a_gram /= _BARRIER_REUSE if loss.quadratic and not problem.smooth else 1
     by_features, cells = factors * (a_gram + factor(size)), factors * size**2
     by_rows = factors * (factor(rows) + gram(rows, width) * (0.1 if problem.penalty.smooth else 1))
     if loss.coupled:

@@ -21,6 +21,14 @@ class _System:
     def __init__(self, matrix: Copy | InPlace, coupled: bool, each: Any) -> None:
         self.features, self._coupled, self._each = matrix.features, coupled, each
         self.scores, self.gradient, self._gram = matrix.scores, matrix.gradient, matrix.gram
+        self._kept: tuple[np.ndarray, np.ndarray] | None = None
+
+    def _kept_gram(self, weights: np.ndarray) -> np.ndarray:
+        """The features' weights never change under L2, nor the rows' under the squared error."""
+        kept = self._kept
+        if kept is None or not np.array_equal(kept[0], weights):
+            kept = self._kept = weights.copy(), self._gram(weights)
+        return kept[1]
 
     def weigh(self, changes: np.ndarray) -> np.ndarray:
         """The Hessians' product with changes in the scores."""
@@ -46,7 +54,7 @@ class FeatureSystem(_System):
             self._factors = [cholesky.factorise(self._joint_hessian(), by_feature.ravel())]
             return
         self._factors = self._each(
-            lambda x: cholesky.factorise(self._gram(by_row[x]), by_feature[x]), own
+            lambda x: cholesky.factorise(self._kept_gram(by_row[x]).copy("F"), by_feature[x]), own
         )
 
     def _joint_hessian(self) -> np.ndarray:
@@ -88,13 +96,6 @@ class RowSystem(_System):
     def __init__(self, matrix: Copy, coupled: bool, each: Any, free_bias: float) -> None:
         super().__init__(matrix, coupled, each)
         self._free_bias = free_bias
-        self._kept: tuple[np.ndarray, np.ndarray] | None = None
-
-    def _kernel(self, inverse: np.ndarray) -> np.ndarray:
-        kept = self._kept  # under L2 it never changes
-        if kept is None or not np.array_equal(kept[0], inverse):
-            kept = self._kept = inverse.copy(), self._gram(inverse)
-        return kept[1]
 
     def factorise(
         self, by_row: np.ndarray, by_feature: np.ndarray, outputs: list[int], alike: bool
@@ -126,7 +127,7 @@ class RowSystem(_System):
             self._schur = np.diag(np.where(sums[0] > 0, 1 / sums[0], 0))
 
     def _factorise_output(self, output: int) -> tuple[np.ndarray, np.ndarray]:
-        curvature, kernel = self._by_row[output], self._kernel(self._inverses[output])
+        curvature, kernel = self._by_row[output], self._kept_gram(self._inverses[output])
         floor = (
             0 if self._free_bias or self._coupled else _NEGLIGIBLE / (kernel.diagonal() + 1e-200)
         )
