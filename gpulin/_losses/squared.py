@@ -9,18 +9,12 @@ class SquaredError(ResidualLoss):
 
     degree = 2
     quadratic = True
+    dual_curvature = 1.0
 
-    def value(self, ops: Ops, scores: Array, targets: Array) -> Array:
-        error = scores - targets
-        return 0.5 * error * error
+    def residual_value(self, ops: Ops, residuals: Array) -> Array:
+        return 0.5 * residuals * residuals
 
     def derivatives(
         self, ops: Ops, scores: Array, targets: Array, *smoothing: Array
     ) -> tuple[Array, Array]:
         return scores - targets, 0 * targets + 1
-
-    def feasible(self, ops: Ops, duals: Array, targets: Array) -> Array:
-        return duals
-
-    def conjugate(self, ops: Ops, duals: Array, targets: Array) -> Array:
-        return duals * (targets + 0.5 * duals)

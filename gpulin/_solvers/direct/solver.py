@@ -129,7 +129,8 @@ class _Iterate:
         return self._total(self._costs * value.T), duals.T, self._costs * curvature.T
 
     def add_row_barrier(self) -> None:
-        if self._loss.dual_curvature is not None and not self._on_rows:
+        has_kinks = self._loss.dual_curvature is not None and not self._loss.quadratic
+        if has_kinks and not self._on_rows:
             kind = SimplexBarrier if self._loss.coupled else RowBarrier
             self._on_rows = kind(self._loss, self._targets, self._costs)
 
