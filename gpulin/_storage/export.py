@@ -6,9 +6,12 @@ import warnings
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from sklearn import feature_extraction, linear_model, naive_bayes, svm
+from sklearn.base import is_regressor
 from sklearn.feature_selection import SelectKBest
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import Binarizer, LabelBinarizer
 from sklearn.utils.validation import check_is_fitted
@@ -25,25 +28,31 @@ _VECTORIZERS = {
 }
 _LINEAR = {
     own.LinearSVC: svm.LinearSVC,
+    own.LinearSVR: svm.LinearSVR,
     own.LogisticRegression: linear_model.LogisticRegression,
     own.SGDClassifier: linear_model.SGDClassifier,
+    own.SGDRegressor: linear_model.SGDRegressor,
     own.Perceptron: linear_model.Perceptron,
     own.Ridge: linear_model.Ridge,
     own.RidgeClassifier: linear_model.RidgeClassifier,
+    own.Lasso: linear_model.Lasso,
+    own.ElasticNet: linear_model.ElasticNet,
+    own.ComplementNB: naive_bayes.ComplementNB,
     own.MultinomialNB: naive_bayes.MultinomialNB,
     own.BernoulliNB: naive_bayes.BernoulliNB,
 }
 # The other arguments mean something else there.
-_SHARED = """C alpha binarize class_prior class_weight fit_intercept fit_prior intercept_scaling
-    l1_ratio loss penalty"""
+_SHARED = """C alpha binarize class_prior class_weight epsilon fit_intercept fit_prior force_alpha
+    intercept_scaling l1_ratio loss multi_class norm penalty positive"""
 _COUNTS = ("feature_count_", "feature_log_prob_", "class_count_", "class_log_prior_")
 
 
 def to_sklearn(model: Any) -> Any:
     """Return a fitted scikit-learn object that predicts the same, and runs without gpulin.
 
-    A search gives its refitted model, `NBSVM` and `ThresholdClassifier` give a `LinearSVC`, and
-    multilabel models give a `OneVsRestClassifier`. What has no equivalent raises `ValueError`.
+    A search gives its refitted model, and `NBSVM` and `ThresholdClassifier` give a `LinearSVC`.
+    Multilabel models, and logistic regression of each class against the rest, give a
+    `OneVsRestClassifier`. What has no equivalent raises `ValueError`.
 
     Parameters
     ----------
@@ -84,9 +93,9 @@ def _converted(model: Any) -> Any:
         return _with_input_of(model, selector)
     if type(model) is own.ThresholdClassifier:
         return _thresholded(model)
-    for kind, other in _LINEAR.items():
-        if issubclass(type(model), kind) and is_public(type(model)):
-            return _linear(model, other, model.intercept_)
+    for kind in type(model).__mro__:
+        if kind in _LINEAR and is_public(type(model)):
+            return _linear(model, _LINEAR[kind], model.intercept_)
     raise ValueError(f"scikit-learn has no equivalent of {type(model).__name__}.")
 
 
@@ -124,39 +133,85 @@ def _vectorizer(model: Any) -> Any:
 
 
 def _linear(model: Any, kind: Any, intercept: Any) -> Any:
-    arguments = {name: x for name, x in model.get_params().items() if name in _SHARED.split()}
-    arguments |= {
-        name: getattr(model, f"{name}_") for name in ("C", "alpha") if hasattr(model, f"{name}_")
-    }
-    if arguments.get("l1_ratio"):
-        arguments["solver"] = "saga"
-    if isinstance(arguments.get("class_weight"), list | tuple):
-        del arguments["class_weight"]  # scikit-learn has no form for one table a label
-    if kind is svm.LinearSVC and not isinstance(model, own.LinearSVC):
-        arguments = {}
+    outputs, classes = np.size(intercept), getattr(model, "classes_", None)
+    # Of these, scikit-learn's class fits only one output at a time.
+    is_one_vs_rest = kind is linear_model.LogisticRegression and model._is_one_vs_rest
+    is_split = model._multilabel or (outputs > 1 and (is_one_vs_rest or kind is svm.LinearSVR))
+    arguments = _arguments(model, kind, is_split)
 
-    def build(classes: Any, label: int | None) -> Any:
-        rows = ... if label is None else slice(label, label + 1)
+    def build(classes: Any, output: int | None) -> Any:
         result = _with_arguments(kind, arguments)
         if kind is linear_model.RidgeClassifier:  # only a fit sets its classes
-            result.fit(np.zeros((len(classes), 1)), classes)
+            fitted = kind().fit(np.zeros((len(classes), 1)), classes)
+            result = fitted.set_params(**result.get_params())
         elif classes is not None:
             result.classes_ = classes.copy()
         if hasattr(naive_bayes, kind.__name__):
             for name in _COUNTS:
-                setattr(result, name, getattr(model, name)[... if label is None else label].copy())
+                counts = getattr(model, name)[... if output is None else output]
+                setattr(result, name, np.array(counts, order="F"))
+            if kind is naive_bayes.ComplementNB:
+                result.feature_all_ = result.feature_count_.sum(axis=0)
         else:
-            result.coef_ = model.coef_[rows].copy()
+            rows = slice(None) if output is None else slice(output, output + 1)
+            result.coef_ = _weights(model, result, rows)
             result.intercept_ = np.array(intercept)[rows] if np.ndim(intercept) else intercept
         return _with_input_of(model, result)
 
-    if not model._multilabel:
-        return build(getattr(model, "classes_", None), None)
-    several = OneVsRestClassifier(_with_arguments(kind, arguments))
-    several.estimators_ = [build(np.arange(2), i) for i in range(len(model.classes_))]
-    several.label_binarizer_ = LabelBinarizer().fit(np.eye(2, len(model.classes_), dtype=int))
-    several.classes_ = model.classes_.copy()
+    if not is_split:
+        return build(classes, None)
+    wrapper = MultiOutputRegressor if classes is None else OneVsRestClassifier
+    several = wrapper(_with_arguments(kind, arguments))
+    several.estimators_ = [
+        build(None if classes is None else np.arange(2), output) for output in range(outputs)
+    ]
+    if classes is not None:
+        sample = np.eye(2, outputs, dtype=int) if model._multilabel else classes
+        several.label_binarizer_, several.classes_ = LabelBinarizer().fit(sample), classes.copy()
     return _with_input_of(model, several)
+
+
+def _arguments(model: Any, kind: Any, is_split: bool) -> dict[str, Any]:
+    """Those with which scikit-learn's class comes nearest to the same problem."""
+    if kind is svm.LinearSVC and not isinstance(model, own.LinearSVC):
+        return {}
+    arguments = {name: x for name, x in model.get_params().items() if name in _SHARED.split()}
+    arguments |= {
+        name: getattr(model, f"{name}_") for name in ("C", "alpha") if hasattr(model, f"{name}_")
+    }
+    if hasattr(model, "_loss_name"):
+        arguments["loss"] = model._loss_name
+    if kind is linear_model.LogisticRegression:
+        del arguments["penalty"]  # deprecated there
+        C = model._strength()
+        ratio = model._l1_ratio() if np.isfinite(C) else 0.0
+        is_binary = is_split or len(model.classes_) == 2
+        suits = model.solver == "liblinear" and is_binary and ratio in (0, 1) and np.isfinite(C)
+        solver = "liblinear" if suits else "saga" if ratio else "lbfgs"
+        arguments |= {"C": C, "l1_ratio": ratio, "solver": solver}
+    if np.ndim(arguments.get("alpha")):
+        arguments["alpha"] = np.array(arguments["alpha"], float)
+        if is_split and kind is linear_model.RidgeClassifier:
+            del arguments["alpha"]
+    if is_split:  # a model of one output has no form for what differs between outputs
+        arguments.pop("class_prior", None)
+        if not isinstance(arguments.get("class_weight"), str):
+            arguments.pop("class_weight", None)
+    return arguments
+
+
+def _weights(model: Any, result: Any, rows: slice) -> Any:
+    is_sparse = scipy.sparse.issparse(model.coef_)
+    table = (model.coef_ if is_sparse else np.atleast_2d(model.coef_))[rows]
+    if is_sparse and hasattr(result, "sparsify"):
+        return table.copy()
+    table = table.toarray() if is_sparse else table
+    if hasattr(result, "partial_fit"):  # which takes only the layout of its own fits
+        table = table.copy()
+    else:
+        # A sparse `X @ coef_.T` copies all the weights, unless they lie by feature in its own type.
+        table = np.array(table, np.float64, order="F")
+    return table[0] if len(table) == 1 and is_regressor(result) else table
 
 
 def _thresholded(model: Any) -> Any:
