@@ -15,7 +15,7 @@ LAYERS = [
     "_cli",
     "_ahead",
     "__init__",
-    "plots _streaming _diagnostics",
+    "accel plots _streaming _diagnostics",
     "_storage",
     "_estimators",
     "text io metrics",
@@ -32,7 +32,7 @@ HOMES = {
     "cupy cupyx": r"\._arrays\.|\.cuda$",
     "numba llvmlite": r"\._jit\.",
     "dask distributed": r"\._dask\.",
-    "scipy": r"\.(_arrays|text|_storage|_streaming|_cli|_diagnostics|_ahead)\b",
+    "scipy": r"\.(_arrays|text|_storage|_streaming|_cli|_diagnostics|_ahead|accel)\b",
     "sklearn": r"^gpulin\.(?!_solvers|_losses|_penalties|_jit|_dask)",
 }
 PATHS = {

@@ -55,13 +55,11 @@ def _user_takes_documents(vectorizer: Any) -> bool:
     """Whether scikit-learn would give a document of any type to the user's own function."""
     if vectorizer.input != "content" or callable(vectorizer.analyzer) or vectorizer.preprocessor:
         return True
-    overrides = _overrides(vectorizer)
-    if "decode" in overrides or "build_preprocessor" in overrides:
+    own = overrides(vectorizer)
+    if "decode" in own or "build_preprocessor" in own:
         return True
     untouched = not vectorizer.lowercase and not vectorizer.strip_accents
-    return untouched and (
-        vectorizer.tokenizer not in (None, str.split) or "build_tokenizer" in overrides
-    )
+    return untouched and (vectorizer.tokenizer not in (None, str.split) or "build_tokenizer" in own)
 
 
 class _Analyzer:
@@ -103,23 +101,36 @@ def open_corpus(
     check_corpus(documents)
     are_files = vectorizer.input != "content"
     analyse = vectorizer.build_analyzer()
-    pattern = r"\S+" if vectorizer.tokenizer is str.split else vectorizer.token_pattern
-    if _has_compiled_form(vectorizer, pattern):
+    if has_compiled_form(vectorizer):
         documents, is_large = measure(documents, are_files)
-        if is_large and not _splits_its_own_way(vectorizer) and _jit.available():
-            stop_words = vectorizer.get_stop_words() if vectorizer.analyzer == "word" else None
-            splitter = Splitter(
-                vectorizer.analyzer, pattern, vectorizer.ngram_range, stop_words or ()
-            )
+        if is_large and (splitter := compiled_splitter(vectorizer)):
             documents = within_memory(vectorizer, documents, learning=learning)
             encoded = read_each(_encoder(vectorizer), documents, are_files)
             return EncodedCorpus(encoded, splitter, thread_count(vectorizer.n_jobs), dtype)
     return read_each(analyse, within_memory(vectorizer, documents, learning=learning), are_files)
 
 
-def _has_compiled_form(vectorizer: Any, pattern: str | None) -> bool:
+def compiled_splitter(vectorizer: Any) -> Splitter | None:
+    """For a vectorizer that has a compiled form. None without Numba."""
+    if not _jit.available():
+        return None
+    stop_words = vectorizer.get_stop_words() if vectorizer.analyzer == "word" else None
+    pattern = _pattern(vectorizer)
+    return Splitter(vectorizer.analyzer, pattern, vectorizer.ngram_range, stop_words or ())
+
+
+def _pattern(vectorizer: Any) -> str:
+    return r"\S+" if vectorizer.tokenizer is str.split else vectorizer.token_pattern
+
+
+def has_compiled_form(vectorizer: Any) -> bool:
+    if _splits_its_own_way(vectorizer):
+        return False
     if vectorizer.analyzer == "word":
-        if vectorizer.tokenizer not in (None, str.split) or pattern not in TOKEN_PATTERNS:
+        if (
+            vectorizer.tokenizer not in (None, str.split)
+            or _pattern(vectorizer) not in TOKEN_PATTERNS
+        ):
             return False
     elif vectorizer.analyzer not in ("char", "char_wb"):
         return False
@@ -134,7 +145,7 @@ def _names_from_outside(kind: type) -> frozenset[str]:
     return frozenset(name for base in own for name in vars(base))
 
 
-def _overrides(vectorizer: Any) -> frozenset[str]:
+def overrides(vectorizer: Any) -> frozenset[str]:
     """What a subclass or a mixin defines, as stemming vectorizers do, or the instance itself."""
     kind: Any = type(vectorizer)
     return _names_from_outside(kind).union(vars(vectorizer))
@@ -142,7 +153,7 @@ def _overrides(vectorizer: Any) -> frozenset[str]:
 
 def _splits_its_own_way(vectorizer: Any) -> bool:
     hooks = ("build_analyzer", "build_tokenizer", "_ngrams")
-    return any(name.endswith(hooks) for name in _overrides(vectorizer))
+    return any(name.endswith(hooks) for name in overrides(vectorizer))
 
 
 def _encoder(vectorizer: Any) -> Callable[[Any], bytes]:

@@ -1,8 +1,9 @@
 """Count or hash terms in kernels. The caller's thread reads documents while others work on them."""
 
+import itertools
 import math
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,12 +51,31 @@ class Index(NamedTuple):
     columns: np.ndarray | None
     """Each term's column, or -1. None if the terms' numbers are their columns."""
 
-    def vocabulary(self) -> dict[str, int]:
-        table = self.table
+    @classmethod
+    def of(cls, terms: list[Any], columns: list[int]) -> "Index":
+        # The kernels see only strings, so no other key could match.
+        named = [isinstance(term, str) for term in terms]
+        table = TermTable.from_terms(list(itertools.compress(terms, named)))
+        return cls(table, len(terms), np.array(columns, np.int32)[named])
+
+    def terms(self, columns: np.ndarray) -> list[str]:
+        """Of some columns of a vocabulary that was learnt."""
         if self.columns is not None:
-            order = np.argsort(self.columns)[len(table) - self.width :]
-            table = TermTable.from_spans(table.spans(order))
-        return dict(zip(table.terms(), range(self.width), strict=True))
+            columns = np.argsort(self.columns)[len(self.table) - self.width :][columns]
+        return TermTable.from_spans(self.table.spans(columns)).terms()
+
+    def vocabulary(self) -> dict[str, int]:
+        terms = self.table.terms() if self.columns is None else self.terms(np.arange(self.width))
+        return dict(zip(terms, range(self.width), strict=True))
+
+
+class Learnt(NamedTuple):
+    counts: CsrParts
+    vocabulary: Index
+    frequencies: np.ndarray
+    """How many rows have each column."""
+    by_first_use: Callable[[], np.ndarray]
+    """Gives the columns in the order in which their terms first occur."""
 
 
 class _Rows(NamedTuple):
@@ -83,23 +103,23 @@ class _Counter:
         return _Rows(counts[:size].copy(), terms[:size].copy(), indptr)
 
 
-def learn(corpus: EncodedCorpus, pruning: Pruning) -> tuple[CsrParts, Index, np.ndarray]:
-    """The counts, the vocabulary, and how many rows have each column."""
+def learn(corpus: EncodedCorpus, pruning: Pruning) -> Learnt:
     threads = min(corpus.threads, _MAX_COUNTING_THREADS)
     counters = [_Counter(TermTable()) for _ in range(threads)]
 
-    def count(thread: int, chunk: list[bytes]) -> tuple[int, _Rows]:
+    def count(thread: int, chunk: list[bytes]) -> tuple[int, slice, _Rows]:
+        known = len(counters[thread].table)
         block = counters[thread].count(corpus.splitter, chunk, add=True)
         # All blocks are held until the vocabulary is known, and most counts fit a byte.
         narrow = block.values.astype(np.min_scalar_type(block.values.max(initial=0)))
-        return thread, block._replace(values=narrow)
+        return thread, slice(known, len(counters[thread].table)), block._replace(values=narrow)
 
     with compiling_the_next_fit(corpus.threads, corpus.dtype):
         blocks = list(map_stream(count, corpus.chunks(), threads))
     table, numbers, (frequencies, totals) = _merge(counters)
     counters.clear()
 
-    rows = sum(len(block.indptr) - 1 for _, block in blocks)
+    rows = sum(len(block.indptr) - 1 for *_, block in blocks)
     kept = table.sort(pruning.by_frequency(frequencies, rows), corpus.threads)
     kept = pruning.most_used(kept, frequencies, totals)
     columns = np.full(len(table), -1, np.int32)
@@ -108,16 +128,24 @@ def learn(corpus: EncodedCorpus, pruning: Pruning) -> tuple[CsrParts, Index, np.
     if len(kept) < 0.75 * len(table):  # a smaller table repays building it
         index = Index(TermTable.from_spans(table.spans(kept)), len(kept), None)
     columns_by_thread = [columns[own] for own in numbers]
+    new_columns = [columns_by_thread[thread][new] for thread, new, _ in blocks]
 
-    def finish(_thread: int, item: tuple[int, _Rows]) -> _Rows:
-        thread, (counts, terms, indptr) = item
+    def by_first_use() -> np.ndarray:
+        """A term is new once to each thread that meets it."""
+        met = np.concatenate(new_columns)
+        met = met[met >= 0]
+        return met[np.sort(np.unique(met, return_index=True)[1])].astype(np.int64)
+
+    def finish(_thread: int, item: tuple[int, slice, _Rows]) -> _Rows:
+        thread, _, (counts, terms, indptr) = item
         block = _Rows(counts.astype(np.int32), columns_by_thread[thread].take(terms), indptr)
         return _sorted(block, len(kept))
 
     blocks.reverse()  # each is let go once it is finished
     finished = map_stream(finish, (blocks.pop() for _ in range(len(blocks))), corpus.threads)
     frequencies = frequencies[kept]
-    return _stack(finished, len(kept), corpus.dtype, int(frequencies.sum())), index, frequencies
+    counts = _stack(finished, len(kept), corpus.dtype, int(frequencies.sum()))
+    return Learnt(counts, index, frequencies, by_first_use)
 
 
 def _merge(counters: list[_Counter]) -> tuple[TermTable, list[np.ndarray], np.ndarray]:

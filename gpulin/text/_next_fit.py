@@ -24,17 +24,19 @@ _started = threading.Lock()
 
 def compiling_the_next_fit(threads: int, dtype: np.dtype) -> AbstractContextManager[Any]:
     """If a kernel has to be compiled in here, the spare threads' cores start on a fit's."""
-    return if_compiling(lambda: _start_helpers(threads - 1, dtype))
+    return if_compiling(lambda: start_helpers(threads - 1, dtype))
 
 
-def _start_helpers(cores: int, dtype: np.dtype) -> None:
+def start_helpers(cores: int, dtype: np.dtype, *before: str) -> None:
+    """Once in a process, have others compile a fit's kernels, after those of some other jobs."""
+    jobs = (*before, *_JOBS)
     # In an embedded or frozen Python, the executable is some other program.
     is_python = os.path.basename(sys.executable or "").startswith("python")
-    count = min(cores, len(_JOBS), (free_host_bytes() or 0) // _FREE_BYTES_FOR_A_HELPER)
+    count = min(cores, len(jobs), (free_host_bytes() or 0) // _FREE_BYTES_FOR_A_HELPER)
     if count and is_python and can_share_cache() and _started.acquire(blocking=False):
         for first in range(count):
             with contextlib.suppress(OSError, RuntimeError):  # the caller compiles them later
-                _start_helper(dtype.name, *_JOBS[first::count])
+                _start_helper(dtype.name, *jobs[first::count])
 
 
 def _start_helper(*arguments: str) -> None:

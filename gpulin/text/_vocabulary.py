@@ -1,7 +1,6 @@
 """A vocabulary in two forms: the dict that users see, and the table that the kernels read."""
 
 import functools
-import itertools
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ from gpulin._arrays import CsrParts
 from gpulin.text import _compiled, _general
 from gpulin.text._analysis import open_corpus
 from gpulin.text._pruning import Pruning
-from gpulin.text._term_table import TermTable
 
 _CACHES = ("_index", "_indexed")
 
@@ -47,7 +45,7 @@ class KeepsVocabulary:
         """The counts, and how many rows have each term."""
         corpus = open_corpus(self, documents, dtype, learning=True)
         if isinstance(corpus, _compiled.EncodedCorpus):
-            counts, self._index, frequencies = _compiled.learn(corpus, pruning)
+            counts, self._index, frequencies, _ = _compiled.learn(corpus, pruning)
         else:
             counts, self.vocabulary_, frequencies = _general.learn(corpus, pruning)
         return counts, frequencies
@@ -64,12 +62,8 @@ class KeepsVocabulary:
         if "vocabulary_" not in vars(self) and index:
             return index
         # Contents are compared, because a caller may edit the dict in place.
-        terms, columns = source = list(self.vocabulary_), list(self.vocabulary_.values())
+        source = list(self.vocabulary_), list(self.vocabulary_.values())
         if index is None or indexed != source:
-            # The kernels see only strings, so no other key could match.
-            named = [isinstance(term, str) for term in terms]
-            table = TermTable.from_terms(list(itertools.compress(terms, named)))
-            numbers = np.array(columns, np.int32)[named]
-            index = self._index = _compiled.Index(table, len(terms), numbers)
+            index = self._index = _compiled.Index.of(*source)
             self._indexed = source
         return index

@@ -1,0 +1,95 @@
+"""One call of an estimator's method: whether gpulin should take it, and what is said about it."""
+
+import inspect
+import multiprocessing
+import sys
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gpulin._jit.threads import thread_count
+from gpulin.text._next_fit import start_helpers
+
+# These are scikit-learn's seconds, as estimated from a job's size. Nothing is timed.
+# A shorter job is lost in gpulin's set-up.
+_MIN_SECONDS = 0.02
+# A process pays to load the kernels, or to compile them, once its jobs add up to what that costs.
+_SECONDS_TO_LOAD, _SECONDS_TO_COMPILE = 1.0, 15.0
+
+_seconds_so_far = 0.0
+
+
+class Settings(NamedTuple):
+    device: str
+    verbose: bool
+    force: bool
+
+
+class Declined(Exception):
+    """Says why scikit-learn does the work."""
+
+
+class Given:
+    """The arguments of a function that an adapter replaces, as attributes."""
+
+    def __init__(self, function: Callable[..., Any], bound: inspect.BoundArguments) -> None:
+        bound.apply_defaults()
+        vars(self).update(bound.arguments)
+        self._function, self._bound = function, bound
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def run(self, **changes: Any) -> Any:
+        """Call scikit-learn's own function, with some other arguments."""
+        bound = inspect.BoundArguments(self._bound.signature, self._bound.arguments | changes)
+        return self._function(*bound.args, **bound.kwargs)
+
+
+@dataclass
+class Call:
+    estimator: Any
+    method: str
+    settings: Settings
+    devices: set[str] = field(default_factory=set)
+    """Where gpulin did the work."""
+    reason: str | None = None
+    """Why scikit-learn did it, or some of it."""
+
+    def require_speed(self, is_faster: bool, otherwise: str) -> None:
+        if not (is_faster or self.settings.force):
+            raise Declined(otherwise)
+
+    def require_size(self, seconds: float) -> None:
+        global _seconds_so_far
+        self.require_speed(seconds >= _MIN_SECONDS, "the job is too small to gain")
+        _seconds_so_far += seconds
+        is_repaid = _seconds_so_far >= _SECONDS_TO_LOAD
+        self.require_speed(is_repaid, "the jobs so far end sooner than gpulin's kernels load")
+
+    def before_compiling(self) -> None:
+        if current.get() is self and _seconds_so_far < _SECONDS_TO_COMPILE:
+            if not self.settings.force:  # a spare core prepares for later jobs, and later runs
+                start_helpers(thread_count(None) - 1, np.dtype(float), "text")
+            self.require_speed(
+                False, "the jobs so far end sooner than kernels compile; run `gpulin compile` once"
+            )
+
+
+current = ContextVar[Call | None]("call", default=None)
+
+
+def report(call: Call) -> None:
+    if not call.settings.verbose:
+        return
+    places = [f"gpulin ({', '.join(sorted(call.devices))})"] if call.devices else []
+    places += [f"scikit-learn, as {call.reason}"] if call.reason else []
+    worker = multiprocessing.parent_process() and f" [{multiprocessing.current_process().name}]"
+    what = f"{type(call.estimator).__name__}.{call.method}"
+    # In one write, so that workers' lines don't mix.
+    line = f"gpulin.accel{worker or ''}: {what} ran in {' and then in '.join(places)}\n"
+    print(line, end="", file=sys.stderr, flush=True)

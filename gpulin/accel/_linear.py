@@ -1,0 +1,213 @@
+"""Adapters for the linear models' solvers. scikit-learn has already checked the input."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import sklearn
+from sklearn.utils import check_random_state
+from sklearn.utils.class_weight import compute_class_weight
+
+from gpulin import _estimators as models
+from gpulin._arrays import count_matrix, output_backend
+from gpulin.accel._calls import Call, Declined, Given
+from gpulin.accel._fitting import (
+    fit,
+    gap_for,
+    gets_a_gpu,
+    outputs_for,
+    read,
+    require_gain,
+    require_weight_in_each_class,
+    steps,
+)
+
+_TRAIN_ARGUMENTS = "X y is_sparse solver tol bias C class_weight max_iter seed epsilon weights"
+# Compiled code need not have a signature of its own.
+LIBLINEAR = inspect.Signature(
+    [inspect.Parameter(x, inspect.Parameter.POSITIONAL_ONLY) for x in _TRAIN_ARGUMENTS.split()]
+)
+# By LIBLINEAR's number for a solver: a model with its objective, and whether that is smooth.
+_LIBLINEAR_SOLVERS: dict[int, tuple[str, dict[str, Any], bool]] = {
+    0: ("LogisticRegression", {"solver": "liblinear"}, True),
+    1: ("LinearSVC", {}, True),
+    2: ("LinearSVC", {}, True),
+    3: ("LinearSVC", {"loss": "hinge"}, False),
+    4: ("LinearSVC", {"multi_class": "crammer_singer"}, False),
+    5: ("LinearSVC", {"penalty": "l1"}, False),
+    6: ("LogisticRegression", {"solver": "liblinear", "l1_ratio": 1.0}, False),
+    7: ("LogisticRegression", {"solver": "liblinear"}, True),
+    11: ("LinearSVR", {"loss": "squared_epsilon_insensitive"}, True),
+    12: ("LinearSVR", {"loss": "squared_epsilon_insensitive"}, True),
+    13: ("LinearSVR", {"loss": "epsilon_insensitive"}, False),
+}
+_SAG = ("sag", "saga")
+_EXACT = ("cholesky", "svd")
+# Up to this many rows or features, a factorisation beats any iteration on a CPU.
+_MAX_FACTORISED = 4000
+# What scikit-learn takes to count a stored entry for a class.
+_SECONDS_A_COUNT = 1e-9
+
+
+def liblinear(call: Call, given: Given) -> tuple[np.ndarray, np.ndarray]:
+    """The weights, whose last column is that of the constant feature, and the steps."""
+    name, arguments, smooth = _LIBLINEAR_SOLVERS[given.solver]
+    X, y, weights, classes = read(given.X), given.y, given.weights, len(given.class_weight)
+    outputs, is_joint = outputs_for(classes), "multi_class" in arguments
+    require_gain(call, X, outputs, given.max_iter)
+    arguments = {**arguments, "C": given.C, "fit_intercept": given.bias > 0}
+    if given.bias > 0:
+        arguments["intercept_scaling"] = given.bias
+    if not classes:
+        arguments["epsilon"] = given.epsilon
+    else:
+        y, factors = y.astype(np.intp), np.asarray(given.class_weight)
+        require_weight_in_each_class(y, weights * factors[y])
+        if outputs == 1 or is_joint or np.all(factors == 1):
+            weights = weights * factors[y]
+        else:  # a class's weight counts only in its own problem
+            y = y[:, None] == np.arange(classes)
+            arguments["class_weight"] = [{0: 1.0, 1: factor} for factor in factors.tolist()]
+    gap = gap_for(given.tol, smooth=smooth)
+    model = fit(call, getattr(models, name), gap, (X, y, weights), **arguments)
+    table = _with_intercept(model, given.bias, np.float64)
+    if is_joint and classes == 2:
+        table = np.concatenate([-table, table]) / 2
+    return np.asfortranarray(table), steps(model, given.max_iter, outputs)
+
+
+def _with_intercept(model: Any, bias: float, dtype: Any) -> np.ndarray:
+    columns = [np.atleast_2d(model.coef_)]
+    if bias > 0:
+        columns.append(np.reshape(model.intercept_, (-1, 1)) / bias)
+    return np.hstack(columns, dtype=dtype)
+
+
+def logistic(call: Call, given: Given) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For a path of one C: the weights, with the intercept last, that C, and the steps."""
+    X, (C,), classes = read(given.X), given.Cs, given.classes
+    if np.isinf(C):
+        raise Declined("without a penalty the optimum may not exist, or not be unique")
+    outputs = outputs_for(len(classes))
+    require_gain(call, X, outputs, given.max_iter)
+    if given.coef is not None:
+        if given.coef.shape != (outputs, X.shape[1] + given.fit_intercept):
+            raise Declined("the warm start has another shape")
+        call.require_speed(False, "it has a warm start")
+    y, weights = np.searchsorted(classes, given.y), _row_weights(given)
+    if given.class_weight is not None:
+        named = {"classes": classes, "y": given.y, "sample_weight": weights}
+        weights = weights * compute_class_weight(given.class_weight, **named)[y]
+    require_weight_in_each_class(y, weights)
+    l1_ratio = {"l2": 0.0, "l1": 1.0}.get(given.penalty, given.l1_ratio)
+    arguments = {"C": C, "l1_ratio": l1_ratio, "fit_intercept": given.fit_intercept}
+    gap = gap_for(given.tol, smooth=not l1_ratio)
+    model = fit(call, models.LogisticRegression, gap, (X, y, weights), **arguments)
+    if outputs > 1:  # any shift of them all is as good
+        model.intercept_ = model.intercept_ - model.intercept_.mean()
+    table = _with_intercept(model, given.fit_intercept, given.X.dtype)
+    by_feature = given.solver not in _SAG and not sklearn.__version__.startswith("1.8.")
+    table = np.asarray(table, order="F" if by_feature else "C")
+    _draw_seeds(given, 1)
+    return table[None] if outputs > 1 else table, np.array([C]), steps(model, given.max_iter)
+
+
+def _row_weights(given: Given) -> np.ndarray:
+    weights, rows = given.sample_weight, given.X.shape[0]
+    return np.ones(rows) if weights is None else np.broadcast_to(np.asarray(weights, float), rows)
+
+
+def _draw_seeds(given: Given, count: int) -> None:
+    """As the solver would have, so that the program's later random numbers stay the same."""
+    generator = check_random_state(given.random_state)
+    for _ in range(count if given.solver in _SAG else 0):
+        generator.randint(1, np.iinfo(np.int32).max)
+
+
+def ridge(call: Call, given: Given) -> tuple[Any, ...]:
+    """The weights, the steps, an intercept if one is asked for, and the solver's name.
+
+    `y` comes centred, and so does a dense `X`.
+    """
+    X, y, is_sparse = read(given.X), given.y.reshape(len(given.y), -1), _is_sparse(given)
+    solver, outputs = given.solver, y.shape[1]
+    if solver == "auto":
+        solver = "lbfgs" if given.positive else "sparse_cg" if is_sparse else "cholesky"
+    alpha = np.broadcast_to(np.ravel(given.alpha), outputs).astype(float)
+    if not alpha.all():
+        raise Declined("without a penalty the optimum may not be unique")
+    if solver == "svd" and is_sparse:
+        raise Declined("that solver refuses sparse input")
+    if solver in _EXACT and min(X.shape) <= _MAX_FACTORISED:
+        call.require_speed(gets_a_gpu(call, X, outputs), "its direct solve is as fast on a CPU")
+    require_gain(call, X, outputs, None if solver in _EXACT else given.max_iter)
+    arguments = {
+        "alpha": alpha if np.ptp(alpha) else alpha[0],
+        "positive": given.positive,
+        "fit_intercept": is_sparse and (given.fit_intercept or given.return_intercept),
+    }
+    gap = 0.0 if solver in _EXACT else gap_for(given.tol)
+    model = fit(call, models.Ridge, gap, (X, y, given.sample_weight), **arguments)
+    dtype = given.X.dtype
+    by_feature = solver in _EXACT and _solves_by_feature(given)
+    coef = np.array(model.coef_, dtype, order="F" if by_feature else "C")
+    taken = steps(model, given.max_iter, outputs) if solver in ("lsqr", *_SAG) else None
+    _draw_seeds(given, outputs)
+    if not given.return_intercept:
+        return coef, taken, solver
+    intercept = np.asarray(model.intercept_, dtype)
+    return coef, taken, intercept[0] if outputs == 1 else intercept, solver
+
+
+def _solves_by_feature(given: Given) -> bool:
+    """An exact solve's memory order depends on SciPy's version, so a tiny one has to show it."""
+    rows, width = given.X.shape
+    X = (scipy.sparse.eye_array if _is_sparse(given) else np.eye)(2, 2 + (width > rows))
+    y = np.ones((2, *given.y.shape[1:]))
+    return given.run(X=X, y=y, sample_weight=None)[0].flags.f_contiguous
+
+
+def _is_sparse(given: Given) -> bool:
+    return scipy.sparse.issparse(given.X)
+
+
+def elastic_net(call: Call, given: Given) -> Any:
+    """scikit-learn's solver starts from gpulin's weights, and so gives its own `dual_gap_`.
+
+    A dense `X` comes centred, and with the rows' weights in it.
+    """
+    X, (alpha,), options, is_sparse = read(given.X), given.alphas, given.params, _is_sparse(given)
+    if not alpha:
+        raise Declined("without a penalty the optimum may not be unique")
+    has_start = np.any(given.coef_init) or given.precompute is not False
+    call.require_speed(not has_start, "it has a warm start, or a Gram matrix")
+    call.require_speed(is_sparse or gets_a_gpu(call, X, 1), "it is as fast on dense rows")
+    require_gain(call, X, 1, options["max_iter"])
+    arguments = {
+        "alpha": alpha,
+        "l1_ratio": given.l1_ratio,
+        "positive": given.positive,
+        "fit_intercept": is_sparse and call.estimator.fit_intercept,
+    }
+    data = (X, given.y, options["sample_weight"] if is_sparse else None)
+    gap = gap_for(options["tol"], smooth=False)
+    model = fit(call, models.ElasticNet, gap, data, **arguments)
+    start = np.array(model.coef_, given.X.dtype)
+    alphas, coefs, gaps, (passes,) = given.run(coef_init=start)
+    if passes:
+        call.reason = "its own test of convergence asked for more"
+    taken = max(passes, steps(model, options["max_iter"]).item())
+    return alphas, coefs, gaps, [taken]
+
+
+def class_sums(call: Call, given: Given) -> np.ndarray:
+    """Naive Bayes's one product: each class's rows' weights, times `X`."""
+    X, members = read(given.b), given.a.T
+    call.require_size(X.entries * members.shape[1] * _SECONDS_A_COUNT)
+    backend = output_backend("cpu", None)  # one read of X never repays its transfer
+    sums = np.empty((X.shape[1], members.shape[1]))
+    matrix = count_matrix(backend, X, "gpulin")
+    matrix.transposed_product(np.ascontiguousarray(members, float), sums)
+    call.devices.add(backend.name)
+    return sums.T

@@ -1,0 +1,96 @@
+"""Adapters for the text vectorizers."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.preprocessing import normalize
+
+from gpulin._arrays import CsrParts, evenly_spaced, output_backend, weighted_matrix
+from gpulin._jit.threads import thread_count
+from gpulin.accel._calls import Call, Declined, Given
+from gpulin.text import _compiled
+from gpulin.text._analysis import compiled_splitter, has_compiled_form, overrides
+from gpulin.text._pruning import Pruning
+
+# What scikit-learn takes for a character of text, with single words. gpulin takes as long to
+# index a term of a fitted vocabulary as scikit-learn takes for about two characters.
+_SECONDS_A_CHARACTER, _CHARACTERS_A_TERM = 1e-7, 2
+_SAMPLED_DOCUMENTS, _CHARACTERS_IN_A_FILE = 64, 1000
+_SKIPPED_METHODS = {"_count_vocab", "_limit_features", "_sort_features", "_get_hasher"}
+
+
+def count(call: Call, given: Given) -> tuple[dict[str, Any], Any]:
+    """A new vocabulary comes pruned and sorted, in the order in which its terms first occur."""
+    vectorizer = given.self
+    if given.fixed_vocab:
+        vocabulary = vectorizer.vocabulary_
+        corpus = _open(call, given.raw_documents, len(vocabulary))
+        index = _compiled.Index.of(list(vocabulary), list(vocabulary.values()))
+        if type(vocabulary) is not dict or np.any(np.asarray(index.columns) >= index.width):
+            raise Declined("its vocabulary_ was edited")
+        return vocabulary, _matrix(call, _compiled.look_up(corpus, index))
+    limits = (vectorizer.min_df, vectorizer.max_df, vectorizer.max_features, vectorizer.binary)
+    corpus = _open(call, given.raw_documents)
+    counts, index, _, order = _compiled.learn(corpus, Pruning(*limits, "there are no terms"))
+    columns = order()
+    numbers = columns.tolist() if vectorizer.max_features is None else columns  # as NumPy's
+    return dict(zip(index.terms(columns), numbers, strict=True)), _matrix(call, counts)
+
+
+def already_done(call: Call, given: Given) -> Any:
+    if not call.devices:
+        raise Declined("a subclass does the counting")
+    return given.X
+
+
+def hashed(call: Call, given: Given) -> Any:
+    vectorizer = given.self
+    hasher = vectorizer._get_hasher()
+    hasher._validate_params()
+    corpus = _open(call, given.X)
+    counts = _compiled.hash_terms(corpus, int(hasher.n_features), bool(hasher.alternate_sign))
+    if vectorizer.binary:
+        counts.data.fill(1)
+    X = _matrix(call, counts)
+    return X if vectorizer.norm is None else normalize(X, norm=vectorizer.norm, copy=False)
+
+
+def _open(call: Call, documents: Any, known_terms: int = 0) -> _compiled.EncodedCorpus:
+    vectorizer = call.estimator
+    if vectorizer.input == "file" or not _can_be_read_again(documents):
+        raise Declined("the documents can be read only once, or there are none")
+    if not has_compiled_form(vectorizer) or overrides(vectorizer) & _SKIPPED_METHODS:
+        raise Declined("it splits text in a way that gpulin has no kernel for")
+    characters = _characters(vectorizer, documents) - _CHARACTERS_A_TERM * known_terms
+    call.require_size(characters * _SECONDS_A_CHARACTER)
+    vectorizer.build_analyzer()  # for its warnings
+    if (splitter := compiled_splitter(vectorizer)) is None:
+        raise Declined("Numba is missing")
+    splitter.split([b"two words"])  # in this thread, where the call may decline to compile
+    decode, preprocess = vectorizer.decode, vectorizer.build_preprocessor()
+    encoded = (str.encode(preprocess(decode(document))) for document in documents)
+    dtype = np.dtype(vectorizer.dtype)
+    if dtype.kind not in "iuf" or dtype == np.float16:
+        raise Declined(f"gpulin does not count in {dtype}")
+    return _compiled.EncodedCorpus(encoded, splitter, thread_count(None), dtype)
+
+
+def _can_be_read_again(documents: Any) -> bool:
+    """As scikit-learn must, should gpulin fail."""
+    is_column = getattr(documents, "ndim", None) == 1 and hasattr(documents, "__array__")
+    return (isinstance(documents, list | tuple) or is_column) and len(documents) > 0
+
+
+def _characters(vectorizer: Any, documents: Any) -> float:
+    """The text's length by a sample, as if it were split into single words."""
+    rows, length = getattr(documents, "iloc", documents), float(_CHARACTERS_IN_A_FILE)
+    if vectorizer.input == "content":
+        sample = evenly_spaced(len(documents), _SAMPLED_DOCUMENTS).tolist()
+        length = sum(len(rows[row]) for row in sample) / len(sample)
+    low, high = vectorizer.ngram_range
+    return len(documents) * length * (high - low + 1) * (1 if vectorizer.analyzer == "word" else 3)
+
+
+def _matrix(call: Call, counts: CsrParts) -> Any:
+    call.devices.add("cpu")
+    return weighted_matrix(counts, None, output_backend("cpu", 1))

@@ -1,0 +1,1 @@
+"""scikit-learn's installed tests, run with and without `gpulin.accel`."""
