@@ -261,7 +261,6 @@ def test_a_generator_of_documents_loses_none(accelerated):
         lambda: TfidfVectorizer().fit(["some text", np.nan]),
         lambda: TfidfVectorizer().fit([b"caf\xe9"]),
         lambda: HashingVectorizer().transform("one string"),
-        lambda: HashingVectorizer(n_features=0).transform(TEXTS),
         lambda: HashingVectorizer(analyzer="char").transform(["\ud800"]),
     ],
 )

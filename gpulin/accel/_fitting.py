@@ -1,7 +1,7 @@
 """Running one of gpulin's certified fits in place of a solver of scikit-learn's."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -19,6 +19,20 @@ _LEAST_PROVABLE_GAP, _LEAST_AIM = 1e-13, 1e-26
 _LARGEST_GAP = 1e-6
 
 
+class Precision(NamedTuple):
+    """How near the optimum a solver of scikit-learn's gets, where `tol` bounds a gradient."""
+
+    factor: float
+    power: int
+
+    def gap(self, tol: float) -> float:
+        return min(self.factor * tol**self.power, _LARGEST_GAP)
+
+
+# From comparing objectives. The excess goes with the square of `tol`, or at a kink with itself.
+SMOOTH, DUAL, KINKED = Precision(1e-2, 2), Precision(1e-5, 2), Precision(1e-3, 1)
+
+
 def read(X: Any) -> Features:
     if not (isinstance(X, np.ndarray) or scipy.sparse.issparse(X)):
         raise Declined("X belongs to another array library")
@@ -29,25 +43,20 @@ def outputs_for(classes: int) -> int:
     return 1 if classes <= 2 else classes
 
 
-def gets_a_gpu(call: Call, X: Features, outputs: int) -> bool:
-    return not choose_backend(call.settings.device, X, X.entries * outputs, None).is_host
-
-
-def require_gain(call: Call, X: Features, outputs: int, max_iter: int | None) -> None:
+def require_gain(
+    call: Call, X: Features, outputs: int, max_iter: int | None, *, wins_on_a_cpu: bool
+) -> None:
     if max_iter is not None and max_iter < _MIN_MAX_ITER:
         raise Declined(f"max_iter={max_iter} may be meant to stop it early")
-    call.require_size(X.entries * outputs * _SECONDS_AN_ENTRY)
+    work = X.entries * outputs
+    wins = wins_on_a_cpu or not choose_backend(call.settings.device, X, work, None).is_host
+    call.require_speed(wins, "its solver is as fast for such a job, without a GPU")
+    call.require_size(work * _SECONDS_AN_ENTRY)
 
 
 def require_weight_in_each_class(codes: np.ndarray, weights: np.ndarray) -> None:
     if not np.bincount(codes, weights).all():
         raise Declined("a class has no weight")
-
-
-def gap_for(tol: float, *, smooth: bool = True) -> float:
-    """`tol` bounds a gradient, and the objective's excess goes with its square, or at a kink with
-    itself. The factors are from comparisons of the two libraries' objectives."""
-    return min(tol**2 / 100 if smooth else tol / 1000, _LARGEST_GAP)
 
 
 def fit(call: Call, kind: type, gap: float, data: tuple[Any, ...], **arguments: Any) -> Any:

@@ -11,11 +11,14 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from gpulin import _estimators as models
 from gpulin._arrays import count_matrix, output_backend
+from gpulin._jit.threads import thread_count
 from gpulin.accel._calls import Call, Declined, Given
 from gpulin.accel._fitting import (
+    DUAL,
+    KINKED,
+    SMOOTH,
+    Precision,
     fit,
-    gap_for,
-    gets_a_gpu,
     outputs_for,
     read,
     require_gain,
@@ -28,19 +31,19 @@ _TRAIN_ARGUMENTS = "X y is_sparse solver tol bias C class_weight max_iter seed e
 LIBLINEAR = inspect.Signature(
     [inspect.Parameter(x, inspect.Parameter.POSITIONAL_ONLY) for x in _TRAIN_ARGUMENTS.split()]
 )
-# By LIBLINEAR's number for a solver: a model with its objective, and whether that is smooth.
-_LIBLINEAR_SOLVERS: dict[int, tuple[str, dict[str, Any], bool]] = {
-    0: ("LogisticRegression", {"solver": "liblinear"}, True),
-    1: ("LinearSVC", {}, True),
-    2: ("LinearSVC", {}, True),
-    3: ("LinearSVC", {"loss": "hinge"}, False),
-    4: ("LinearSVC", {"multi_class": "crammer_singer"}, False),
-    5: ("LinearSVC", {"penalty": "l1"}, False),
-    6: ("LogisticRegression", {"solver": "liblinear", "l1_ratio": 1.0}, False),
-    7: ("LogisticRegression", {"solver": "liblinear"}, True),
-    11: ("LinearSVR", {"loss": "squared_epsilon_insensitive"}, True),
-    12: ("LinearSVR", {"loss": "squared_epsilon_insensitive"}, True),
-    13: ("LinearSVR", {"loss": "epsilon_insensitive"}, False),
+# By LIBLINEAR's number for a solver: a model with its objective, and how near it gets.
+_LIBLINEAR_SOLVERS: dict[int, tuple[str, dict[str, Any], Precision]] = {
+    0: ("LogisticRegression", {"solver": "liblinear"}, SMOOTH),
+    1: ("LinearSVC", {}, DUAL),
+    2: ("LinearSVC", {}, SMOOTH),
+    3: ("LinearSVC", {"loss": "hinge"}, KINKED),
+    4: ("LinearSVC", {"multi_class": "crammer_singer"}, KINKED),
+    5: ("LinearSVC", {"penalty": "l1"}, KINKED),
+    6: ("LogisticRegression", {"solver": "liblinear", "l1_ratio": 1.0}, KINKED),
+    7: ("LogisticRegression", {"solver": "liblinear"}, DUAL),
+    11: ("LinearSVR", {"loss": "squared_epsilon_insensitive"}, SMOOTH),
+    12: ("LinearSVR", {"loss": "squared_epsilon_insensitive"}, DUAL),
+    13: ("LinearSVR", {"loss": "epsilon_insensitive"}, KINKED),
 }
 _SAG = ("sag", "saga")
 _EXACT = ("cholesky", "svd")
@@ -52,10 +55,11 @@ _SECONDS_A_COUNT = 1e-9
 
 def liblinear(call: Call, given: Given) -> tuple[np.ndarray, np.ndarray]:
     """The weights, whose last column is that of the constant feature, and the steps."""
-    name, arguments, smooth = _LIBLINEAR_SOLVERS[given.solver]
+    name, arguments, precision = _LIBLINEAR_SOLVERS[given.solver]
     X, y, weights, classes = read(given.X), given.y, given.weights, len(given.class_weight)
     outputs, is_joint = outputs_for(classes), "multi_class" in arguments
-    require_gain(call, X, outputs, given.max_iter)
+    wins = given.is_sparse or precision is not KINKED
+    require_gain(call, X, outputs, given.max_iter, wins_on_a_cpu=wins)
     arguments = {**arguments, "C": given.C, "fit_intercept": given.bias > 0}
     if given.bias > 0:
         arguments["intercept_scaling"] = given.bias
@@ -69,7 +73,7 @@ def liblinear(call: Call, given: Given) -> tuple[np.ndarray, np.ndarray]:
         else:  # a class's weight counts only in its own problem
             y = y[:, None] == np.arange(classes)
             arguments["class_weight"] = [{0: 1.0, 1: factor} for factor in factors.tolist()]
-    gap = gap_for(given.tol, smooth=smooth)
+    gap = precision.gap(given.tol)
     model = fit(call, getattr(models, name), gap, (X, y, weights), **arguments)
     table = _with_intercept(model, given.bias, np.float64)
     if is_joint and classes == 2:
@@ -90,7 +94,10 @@ def logistic(call: Call, given: Given) -> tuple[np.ndarray, np.ndarray, np.ndarr
     if np.isinf(C):
         raise Declined("without a penalty the optimum may not exist, or not be unique")
     outputs = outputs_for(len(classes))
-    require_gain(call, X, outputs, given.max_iter)
+    l1_ratio = {"l2": 0.0, "l1": 1.0}.get(given.penalty, given.l1_ratio)
+    # L-BFGS is quick on a dense softmax, if only by stopping far from its optimum.
+    wins = _is_sparse(given) or not (l1_ratio or (outputs > 1 and given.solver == "lbfgs"))
+    require_gain(call, X, outputs, given.max_iter, wins_on_a_cpu=wins)
     if given.coef is not None:
         if given.coef.shape != (outputs, X.shape[1] + given.fit_intercept):
             raise Declined("the warm start has another shape")
@@ -100,15 +107,13 @@ def logistic(call: Call, given: Given) -> tuple[np.ndarray, np.ndarray, np.ndarr
         named = {"classes": classes, "y": given.y, "sample_weight": weights}
         weights = weights * compute_class_weight(given.class_weight, **named)[y]
     require_weight_in_each_class(y, weights)
-    l1_ratio = {"l2": 0.0, "l1": 1.0}.get(given.penalty, given.l1_ratio)
     arguments = {"C": C, "l1_ratio": l1_ratio, "fit_intercept": given.fit_intercept}
-    gap = gap_for(given.tol, smooth=not l1_ratio)
+    gap = (SMOOTH if l1_ratio < 1 else KINKED).gap(given.tol)
     model = fit(call, models.LogisticRegression, gap, (X, y, weights), **arguments)
     if outputs > 1:  # any shift of them all is as good
         model.intercept_ = model.intercept_ - model.intercept_.mean()
     table = _with_intercept(model, given.fit_intercept, given.X.dtype)
-    by_feature = given.solver not in _SAG and not sklearn.__version__.startswith("1.8.")
-    table = np.asarray(table, order="F" if by_feature else "C")
+    table = np.asarray(table, order="C" if sklearn.__version__.startswith("1.8.") else "F")
     _draw_seeds(given, 1)
     return table[None] if outputs > 1 else table, np.array([C]), steps(model, given.max_iter)
 
@@ -139,15 +144,17 @@ def ridge(call: Call, given: Given) -> tuple[Any, ...]:
         raise Declined("without a penalty the optimum may not be unique")
     if solver == "svd" and is_sparse:
         raise Declined("that solver refuses sparse input")
-    if solver in _EXACT and min(X.shape) <= _MAX_FACTORISED:
-        call.require_speed(gets_a_gpu(call, X, outputs), "its direct solve is as fast on a CPU")
-    require_gain(call, X, outputs, None if solver in _EXACT else given.max_iter)
+    if solver in _EXACT:
+        require_gain(call, X, outputs, None, wins_on_a_cpu=min(X.shape) > _MAX_FACTORISED)
+    else:  # both use conjugate gradients, so only gpulin's threads gain
+        wins = is_sparse and outputs == 1 and thread_count(None) > 1
+        require_gain(call, X, outputs, given.max_iter, wins_on_a_cpu=wins)
     arguments = {
         "alpha": alpha if np.ptp(alpha) else alpha[0],
         "positive": given.positive,
         "fit_intercept": is_sparse and (given.fit_intercept or given.return_intercept),
     }
-    gap = 0.0 if solver in _EXACT else gap_for(given.tol)
+    gap = 0.0 if solver in _EXACT else SMOOTH.gap(given.tol)
     model = fit(call, models.Ridge, gap, (X, y, given.sample_weight), **arguments)
     dtype = given.X.dtype
     by_feature = solver in _EXACT and _solves_by_feature(given)
@@ -182,8 +189,7 @@ def elastic_net(call: Call, given: Given) -> Any:
         raise Declined("without a penalty the optimum may not be unique")
     has_start = np.any(given.coef_init) or given.precompute is not False
     call.require_speed(not has_start, "it has a warm start, or a Gram matrix")
-    call.require_speed(is_sparse or gets_a_gpu(call, X, 1), "it is as fast on dense rows")
-    require_gain(call, X, 1, options["max_iter"])
+    require_gain(call, X, 1, options["max_iter"], wins_on_a_cpu=is_sparse)
     arguments = {
         "alpha": alpha,
         "l1_ratio": given.l1_ratio,
@@ -191,7 +197,7 @@ def elastic_net(call: Call, given: Given) -> Any:
         "fit_intercept": is_sparse and call.estimator.fit_intercept,
     }
     data = (X, given.y, options["sample_weight"] if is_sparse else None)
-    gap = gap_for(options["tol"], smooth=False)
+    gap = (SMOOTH if given.l1_ratio < 1 else KINKED).gap(options["tol"])
     model = fit(call, models.ElasticNet, gap, data, **arguments)
     start = np.array(model.coef_, given.X.dtype)
     alphas, coefs, gaps, (passes,) = given.run(coef_init=start)
@@ -204,6 +210,7 @@ def elastic_net(call: Call, given: Given) -> Any:
 def class_sums(call: Call, given: Given) -> np.ndarray:
     """Naive Bayes's one product: each class's rows' weights, times `X`."""
     X, members = read(given.b), given.a.T
+    call.require_speed(scipy.sparse.issparse(given.b), "it counts dense rows as fast")
     call.require_size(X.entries * members.shape[1] * _SECONDS_A_COUNT)
     backend = output_backend("cpu", None)  # one read of X never repays its transfer
     sums = np.empty((X.shape[1], members.shape[1]))
