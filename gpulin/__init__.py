@@ -5,6 +5,7 @@ from gpulin._arrays import devices
 from gpulin._estimators import (
     NBSVM,
     BernoulliNB,
+    ComplementNB,
     ElasticNet,
     Lasso,
     LinearSVC,
@@ -19,6 +20,7 @@ from gpulin._estimators import (
     RidgeClassifierCV,
     RidgeCV,
     SGDClassifier,
+    SGDRegressor,
     ThresholdClassifier,
 )
 from gpulin._state import _blank as _blank
@@ -29,6 +31,7 @@ __version__ = "0.1.0"
 __all__ = [
     "NBSVM",
     "BernoulliNB",
+    "ComplementNB",
     "ElasticNet",
     "Lasso",
     "LinearSVC",
@@ -43,6 +46,7 @@ __all__ = [
     "RidgeClassifier",
     "RidgeClassifierCV",
     "SGDClassifier",
+    "SGDRegressor",
     "ThresholdClassifier",
     "devices",
     "io",

@@ -78,8 +78,9 @@ def test_every_argument_is_checked(make):
     [
         (gpulin.LinearSVC(C=0), y, "above 0"),
         (gpulin.Perceptron(n_jobs=0), y, "non-zero"),
-        (gpulin.SGDClassifier(eta0=0.1), y, "Pass both"),
-        (gpulin.SGDClassifier(learning_rate="constant"), y, "Pass both"),
+        (gpulin.SGDClassifier(learning_rate="constant", eta0=0), y, "eta0 must be above 0"),
+        (gpulin.SGDClassifier("log", learning_rate="pa1"), y, "needs loss='hinge'"),
+        (gpulin.Perceptron(penalty="elasticnet", l1_ratio=None), y, "needs an l1_ratio"),
         (gpulin.LinearSVC(class_weight={"1": 2}), y, r"names \['1'\]"),
         (gpulin.LinearSVC(class_weight={1: -2}), y, r"class_weight\[1\]"),
         (gpulin.LinearSVC(class_weight={1: 0}), y, "only one class"),

@@ -10,7 +10,7 @@ from gpulin.text import top_features
 from tests.support import assert_same_model, each_storage, host
 from tests.test_cases import A, raw_csr
 
-each_name = pytest.mark.parametrize("name", ["MultinomialNB", "BernoulliNB"])
+each_name = pytest.mark.parametrize("name", ["MultinomialNB", "ComplementNB", "BernoulliNB"])
 
 
 def counts(classes, rows=60):
@@ -25,6 +25,8 @@ def counts(classes, rows=60):
 @pytest.mark.parametrize("options", [{}, {"alpha": np.linspace(0.1, 2, 8), "fit_prior": False}])
 def test_scikit_learns_probabilities(backend, name, store, classes, options):
     X, y = counts(classes)
+    if name == "ComplementNB" and options:
+        options = {**options, "norm": True}
     weights, given = np.linspace(0, 2, len(y)), backend.put(store(X))
     if name == "BernoulliNB" and options:  # scikit-learn's takes one alpha
         options = {"alpha": 0.3, "binarize": 1.5, "class_prior": np.full(classes, 1 / classes)}
@@ -46,7 +48,31 @@ def test_several_labels_are_binary_models(name):
     model = getattr(gpulin, name)().fit(X, labels)
     single = getattr(naive_bayes, name)().fit(X, labels[:, 1])
     np.testing.assert_allclose(model.predict_proba(X)[:, 1], single.predict_proba(X)[:, 1])
-    assert not model.predict(X)[:, 2].any()
+    assert name == "ComplementNB" or not model.predict(X)[:, 2].any()  # it has no prior
+
+
+@each_name
+def test_a_tiny_alpha_counts_only_if_forced_and_zero_gives_finite_scores(name):
+    X, y = [[3, 0, 1], [2, 0, 0], [0, 2, 1], [0, 1, 0]], [0, 0, 1, 1]
+    make, theirs = getattr(gpulin, name), getattr(naive_bayes, name)
+    for forced, alpha in ((True, 1e-14), (False, 1e-10)):
+        ours = make(alpha=1e-14, force_alpha=forced).fit(X, y)
+        expected = theirs(alpha=alpha).fit(X, y).feature_log_prob_
+        np.testing.assert_allclose(ours.feature_log_prob_, expected, rtol=1e-3, atol=1e-9)
+    model = make(alpha=0, force_alpha=True).fit(X, y)
+    probabilities = model.predict_proba([[1, 0, 0], [0, 1, 0], [1, 1, 1]])
+    np.testing.assert_allclose(probabilities[:2], np.eye(2), atol=1e-30)
+    assert np.isfinite(probabilities).all()
+
+
+def test_complement_naive_bayes_goes_on_after_it_is_saved(tmp_path):
+    X, y = counts(3)
+    first = gpulin.ComplementNB(norm=True).partial_fit(X[:2], y[:2], [0, 1, 2])
+    gpulin.save(first, tmp_path / "model")
+    model = gpulin.load(tmp_path / "model").partial_fit(X[2:], y[2:])
+    theirs = naive_bayes.ComplementNB(norm=True).fit(X, y)
+    np.testing.assert_allclose(model.feature_all_, theirs.feature_all_)
+    np.testing.assert_allclose(model.predict_proba(X), theirs.predict_proba(X))
 
 
 def test_partial_fit_adds_counts_and_refuses_a_new_class(backend):

@@ -14,11 +14,11 @@ from tests.support import assert_same_model, blobs, each_estimator
 
 
 def expected_failures(estimator):
-    if isinstance(estimator, gpulin.MultinomialNB):
+    if isinstance(estimator, gpulin.MultinomialNB | gpulin.ComplementNB):
         return {"check_decision_proba_consistency": "it ignores the tag against negative values"}
     if getattr(estimator, "average", False):
         return {"check_class_weight_classifiers": "the mean still holds the first, wild steps"}
-    if not isinstance(estimator, gpulin.SGDClassifier):
+    if not isinstance(estimator, gpulin.SGDClassifier | gpulin.SGDRegressor):
         return {}
     reason = "one step of twice the size is not two steps"
     failures = {f"check_sample_weight_equivalence_on_{x}_data": reason for x in ("dense", "sparse")}
@@ -41,6 +41,7 @@ TIGHT = {"tol": 1e-30}
         gpulin.SGDClassifier(),
         gpulin.SGDClassifier("log_loss"),
         gpulin.SGDClassifier("modified_huber"),
+        gpulin.SGDRegressor(),
         gpulin.LinearSVC(),
         gpulin.LinearSVC(loss="hinge"),
         gpulin.LogisticRegression(),
@@ -52,6 +53,7 @@ TIGHT = {"tol": 1e-30}
         gpulin.Ridge(),
         gpulin.RidgeClassifier(),
         gpulin.MultinomialNB(),
+        gpulin.ComplementNB(),
         gpulin.BernoulliNB(),
         gpulin.NBSVM(),
         gpulin.ThresholdClassifier(gpulin.LogisticRegression(), cv=2),

@@ -115,7 +115,7 @@ def sorted_files(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("file", ["sorted.svm", "sorted.txt"])
-@pytest.mark.parametrize("model", ["sgd", "logistic", "perceptron", "nb"])
+@pytest.mark.parametrize("model", ["sgd", "logistic", "perceptron", "nb", "cnb"])
 def test_a_stream_learns_from_a_sorted_file(cli, sorted_files, tmp_path, file, model):  # noqa: F811
     before = set(tmp_path.iterdir())
     assert "600 rows" in cli(f"train {file} -o m --stream --model {model}").out

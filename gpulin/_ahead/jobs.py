@@ -98,11 +98,12 @@ def _products(job: Job) -> None:
 
 
 def _online(job: Job) -> None:
-    dense = _rows(job, _FEW_FEATURES).toarray()
-    for rows, classes in itertools.product((_rows(job, _MANY_FEATURES), dense), (2, 3)):
+    sparse, dense = _rows(job, _MANY_FEATURES), _rows(job, _FEW_FEATURES).toarray()
+    for rows, classes in itertools.product((sparse, dense), (2, 3)):
         _use(gpulin.Perceptron(max_iter=1, average=True), rows, classes)
-        for loss in ("hinge", "squared_hinge", "log_loss", "modified_huber"):
-            _use(gpulin.SGDClassifier(loss, max_iter=1, random_state=0), rows, classes)
+        _use(gpulin.SGDClassifier(max_iter=1, random_state=0), rows, classes)
+    for loss in gpulin.SGDClassifier._losses:  # a regressor's kernels are the same
+        _use(gpulin.SGDClassifier(loss, max_iter=1, random_state=0), sparse, 2)
 
 
 def _text(_job: Job) -> None:

@@ -19,13 +19,14 @@ MODELS: dict[str, Any] = {
     "logistic": gpulin.LogisticRegression,
     "nbsvm": gpulin.NBSVM,
     "nb": gpulin.MultinomialNB,
+    "cnb": gpulin.ComplementNB,
     "ridge": gpulin.RidgeClassifier,
     "sgd": partial(gpulin.SGDClassifier, random_state=0),
     "perceptron": partial(gpulin.Perceptron, average=True),
 }
 FEATURE_OPTIONS = ("ngrams", "chars", "min_count", "hash_bits")
 _SEARCHES: dict[str, Any] = {"svm": gpulin.LinearSVCCV, "logistic": gpulin.LogisticRegressionCV}
-_STREAMED = {name: MODELS[name] for name in ("sgd", "logistic", "perceptron", "nb")}
+_STREAMED = {name: MODELS[name] for name in ("sgd", "logistic", "perceptron", "nb", "cnb")}
 _STREAMED["logistic"] = partial(MODELS["sgd"], "log_loss")
 _STREAMED_HASH_BITS = 20
 # What `TfidfTransformer.fit` holds at once for each feature, used or not.
@@ -51,7 +52,7 @@ def new_vectorizers(options: Namespace, source: Source, *, streaming: bool) -> l
     if source.is_svmlight:
         refuse_options(options, FEATURE_OPTIONS, f"to {source.name}, which is read as svmlight")
         return []
-    on_presence = options.model in ("nb", "nbsvm")
+    on_presence = options.model in ("nb", "cnb", "nbsvm")
     terms: dict[str, Any] = {
         "analyzer": "char_wb" if options.chars else "word",
         "ngram_range": options.chars or options.ngrams or (1, 2),

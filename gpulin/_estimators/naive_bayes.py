@@ -25,7 +25,7 @@ from gpulin._estimators.training_set import Part, TrainingSet
 from gpulin._estimators.weights import require_weight
 from gpulin._solvers import LocalRows, add_up
 
-_MIN_ALPHA = 1e-10
+_MIN_ALPHA, _MIN_FORCED_ALPHA = 1e-10, 1e-280
 # Stands for the logarithm of a prior of zero, since scores must be finite.
 _IMPOSSIBLE = -1e30
 
@@ -35,6 +35,8 @@ def count_by_class(matrix: Matrix, labels: Labels, weights: Array) -> tuple[Any,
 
     Several labels a row give (k, 2, d) and (k, 2): for the rows without a label, and with it.
     """
+    if matrix.is_sparse and matrix.kernel_arrays and not labels.multilabel:
+        return _count_in_turn(matrix, labels, weights)
     xp = namespace(weights)
     if labels.multilabel:
         members = xp.stack([~labels.codes, labels.codes], axis=2) * weights.reshape(-1, 1, 1)
@@ -48,17 +50,38 @@ def count_by_class(matrix: Matrix, labels: Labels, weights: Array) -> tuple[Any,
     return by_class.reshape(*groups, -1), to_numpy(xp.einsum("i...->...", members))
 
 
+def _count_in_turn(matrix: Matrix, labels: Labels, weights: np.ndarray) -> tuple[Any, Any]:
+    """Kernels read a class's rows where they are, so an entry is added once and not k times."""
+    sums = np.zeros((len(labels.classes), matrix.shape[1]))
+    order = np.argsort(labels.codes.astype(np.min_scalar_type(len(sums))), kind="stable")
+    ends = np.bincount(labels.codes, minlength=len(sums)).cumsum()
+    for total, rows in zip(sums, np.split(order, ends[:-1]), strict=True):
+        if len(rows):
+            batch = matrix.batches(rows, len(rows))
+            batch.transposed_product(0, weights[rows].reshape(-1, 1), total.reshape(-1, 1))
+    return sums, labels.class_totals(weights.ravel())
+
+
+def _log_shares(counts: np.ndarray) -> np.ndarray:
+    """Of each class's total, in place."""
+    counts /= counts.sum(axis=-1, keepdims=True)
+    return np.log(counts, out=counts)
+
+
 class _NaiveBayes(Probabilistic):
     _rules: ClassVar[dict[str, rules.Rule]] = {
         **Probabilistic._rules,
         "alpha": rules.NON_NEGATIVE | rules.non_negative_list("one for each feature"),
+        "force_alpha": rules.FLAG,
         "fit_prior": rules.FLAG,
+        "norm": rules.FLAG,
         "class_prior": rules.NONE | rules.non_negative_list("one for each class"),
         "binarize": rules.NONE | rules.NUMBER,
     }
     _arrays_in_fit = (12, 2)
 
     alpha: Any
+    force_alpha: bool
     fit_prior: bool
     class_prior: Any
     feature_count_: np.ndarray
@@ -67,6 +90,7 @@ class _NaiveBayes(Probabilistic):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = True
+        tags.input_tags.positive_only = not hasattr(self, "binarize")
         return tags
 
     def _product(self, features: Features, weights: np.ndarray, *scoring: Any) -> Array:
@@ -81,8 +105,8 @@ class _NaiveBayes(Probabilistic):
         raise NotImplementedError
 
     def _evidence(self) -> tuple[np.ndarray, Any]:
-        """Each class's log-likelihood of a row, as weights and an offset."""
-        return self.feature_log_prob_, 0.0
+        """Each class's joint log-probability of a row, as weights and an intercept."""
+        return self.feature_log_prob_, np.maximum(self.class_log_prior_, _IMPOSSIBLE)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Count each feature in each class. `y` is labels, or an indicator matrix."""
@@ -116,13 +140,13 @@ class _NaiveBayes(Probabilistic):
         require_weight(self.class_count_.ravel())
         self.classes_, self._multilabel = labels.classes, labels.multilabel
 
-        alpha = np.maximum(np.asarray(self.alpha, float), _MIN_ALPHA)
+        least = _MIN_FORCED_ALPHA if self.force_alpha else _MIN_ALPHA
+        alpha = np.maximum(np.asarray(self.alpha, float), least)
         if alpha.shape not in ((), (width,)):
             raise ValueError(f"alpha has {alpha.size} values for {width} features.")
         self.feature_log_prob_ = self._feature_log_probabilities(alpha)
         self.class_log_prior_ = self._log_priors()
-        coef, offsets = self._evidence()
-        intercept = np.maximum(self.class_log_prior_, _IMPOSSIBLE) + offsets
+        coef, intercept = self._evidence()
         if coef.shape[-2] == 2:
             coef, intercept = coef[..., 1, :] - coef[..., 0, :], np.diff(intercept)
         self.coef_, self.intercept_ = np.atleast_2d(coef).copy(order="F"), intercept.ravel()
@@ -145,8 +169,7 @@ class _NaiveBayes(Probabilistic):
     def predict_joint_log_proba(self, X: Any) -> Any:
         """Return `log P(row, class)` for each class, or for each label's presence."""
         check_is_fitted(self)
-        features, (coef, offsets) = self._read(X, reset=False), self._evidence()
-        intercept = np.maximum(self.class_log_prior_, _IMPOSSIBLE) + offsets
+        features, (coef, intercept) = self._read(X, reset=False), self._evidence()
         if self._multilabel:
             coef, intercept = coef[:, 1], intercept[:, 1]
         scores = self._product(features, coef.T, intercept)
@@ -163,7 +186,10 @@ class MultinomialNB(_NaiveBayes):
     Parameters
     ----------
     alpha : float, or array of shape (n_features,), default=1.0
-        Added to every count, to smooth it. A value under 1e-10 counts as that.
+        Added to every count, to smooth it.
+    force_alpha : bool, default=False
+        False raises an `alpha` under 1e-10 to that. True takes it down to 1e-280, which stands for
+        0 so that scores stay finite.
     fit_prior : bool, default=True
         Take the classes' priors from their shares of the rows. False makes them equal.
     class_prior : array of shape (n_classes,), or None, default=None
@@ -212,6 +238,7 @@ class MultinomialNB(_NaiveBayes):
         self,
         *,
         alpha: Any = 1.0,
+        force_alpha: bool = False,
         fit_prior: bool = True,
         class_prior: Any = None,
         n_jobs: int | None = None,
@@ -219,14 +246,97 @@ class MultinomialNB(_NaiveBayes):
     ) -> None:
         rules.store_arguments(locals())
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only = True
-        return tags
+    def _feature_log_probabilities(self, alpha: np.ndarray) -> np.ndarray:
+        return _log_shares(self.feature_count_ + alpha)
+
+
+class ComplementNB(_NaiveBayes):
+    """Naive Bayes that weighs a feature by how rare it is in all the other classes.
+
+    It suits counts from classes of very unequal sizes (Rennie, Shih, Teevan and Karger, 2003).
+    Priors take no part in its scores. Multilabel data gets one binary model for each label; the
+    counts and their logarithms then gain a second axis, for the rows without the label and those
+    with it.
+
+    Parameters
+    ----------
+    alpha : float, or array of shape (n_features,), default=1.0
+        Added to every count, to smooth it.
+    force_alpha : bool, default=False
+        False raises an `alpha` under 1e-10 to that. True takes it down to 1e-280, which stands for
+        0 so that scores stay finite.
+    fit_prior : bool, default=True
+        Take `class_log_prior_` from the classes' shares of the rows. False makes them equal.
+    class_prior : array of shape (n_classes,), or None, default=None
+        The probability of each class or label, which overrides `fit_prior`.
+    norm : bool, default=False
+        Divide each class's weights by their sum.
+    n_jobs : int or None, default=None
+        CPU threads. None is every core allowed, up to `OMP_NUM_THREADS`; -1 ignores that cap.
+    device : "auto", "cpu", "cuda" or "cuda:N", default="auto"
+        Where to train. "auto" trains wherever `X` is, since it is read only once.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_outputs, n_features)
+        The weights. Two classes have one output, for `classes_[1]`; otherwise each class or label
+        has its own.
+    intercept_ : ndarray of shape (n_outputs,)
+        Zeros.
+    feature_count_ : ndarray of shape (n_classes, n_features)
+        The weighted sum of each feature over each class's rows.
+    feature_log_prob_ : ndarray of shape (n_classes, n_features)
+        Minus the logarithm of each feature's smoothed share of the other classes' total.
+    feature_all_ : ndarray of shape (n_features,)
+        The weighted sum of each feature over all the rows.
+    class_count_ : ndarray of shape (n_classes,)
+        The total weight of each class's rows.
+    class_log_prior_ : ndarray of shape (n_classes,)
+        The logarithm of each class's prior.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted classes or, for multilabel data, the labels' numbers from 0.
+    n_features_in_ : int
+        The number of features seen in training.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The features' names. It exists only if `X` was a data frame whose column names are strings.
+    device_ : str
+        Where training ran, such as "cpu" or "cuda:0".
+
+    Examples
+    --------
+    >>> from gpulin import ComplementNB
+    >>> X, y = [[0, 2], [1, 3], [2, 0], [3, 1]], ["neg", "neg", "pos", "pos"]
+    >>> ComplementNB().fit(X, y).predict([[0, 3], [3, 0]]).tolist()
+    ['neg', 'pos']
+    """
+
+    norm: bool
+
+    def __init__(
+        self,
+        *,
+        alpha: Any = 1.0,
+        force_alpha: bool = False,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+        norm: bool = False,
+        n_jobs: int | None = None,
+        device: str = "auto",
+    ) -> None:
+        rules.store_arguments(locals())
 
     def _feature_log_probabilities(self, alpha: np.ndarray) -> np.ndarray:
-        counts = self.feature_count_ + alpha
-        return np.log(counts / counts.sum(axis=-1, keepdims=True))
+        self.feature_all_ = self.feature_count_.sum(axis=-2)
+        others = self.feature_all_[..., None, :] - self.feature_count_
+        others += alpha
+        weights = np.negative(_log_shares(others), out=others)
+        if self.norm:
+            totals = weights.sum(axis=-1, keepdims=True)
+            weights /= np.where(totals > 0, totals, 1)  # a lone feature has no weight
+        return weights
+
+    def _evidence(self) -> tuple[np.ndarray, Any]:
+        return self.feature_log_prob_, np.zeros_like(self.class_count_)
 
 
 class BernoulliNB(_NaiveBayes):
@@ -239,7 +349,10 @@ class BernoulliNB(_NaiveBayes):
     Parameters
     ----------
     alpha : float, or array of shape (n_features,), default=1.0
-        Added to every count, to smooth it. A value under 1e-10 counts as that.
+        Added to every count, to smooth it.
+    force_alpha : bool, default=False
+        False raises an `alpha` under 1e-10 to that. True takes it down to 1e-280, which stands for
+        0 so that scores stay finite.
     binarize : float or None, default=0.0
         A value above this is present. None takes the values, which must lie from 0 to 1, as they
         are.
@@ -293,6 +406,7 @@ class BernoulliNB(_NaiveBayes):
         self,
         *,
         alpha: Any = 1.0,
+        force_alpha: bool = False,
         binarize: float | None = 0.0,
         fit_prior: bool = True,
         class_prior: Any = None,
@@ -314,4 +428,4 @@ class BernoulliNB(_NaiveBayes):
 
     def _evidence(self) -> tuple[np.ndarray, Any]:
         absent = np.log(-np.expm1(np.minimum(self.feature_log_prob_, -1e-16)))
-        return self.feature_log_prob_ - absent, absent.sum(axis=-1)
+        return self.feature_log_prob_ - absent, super()._evidence()[1] + absent.sum(axis=-1)

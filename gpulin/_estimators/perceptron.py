@@ -5,8 +5,7 @@ from typing import Any, ClassVar
 from gpulin import _validation as rules
 from gpulin._estimators.online import OnlineClassifier
 from gpulin._losses.perceptron import PerceptronLoss
-from gpulin._penalties import Penalty
-from gpulin._solvers import UpdateRule
+from gpulin._solvers import Schedule, Tolerance, UpdateRule
 
 # The intercept is in every row, so in larger batches its summed updates would drown the rest.
 _LARGEST_UNDAMPED_BATCH = 32
@@ -21,6 +20,12 @@ class Perceptron(OnlineClassifier):
 
     Parameters
     ----------
+    penalty : "l2", "l1", "elasticnet" or None, default=None
+        Shrinks the weights between updates, as in `SGDClassifier`. Rows then go one at a time.
+    alpha : float, default=1e-4
+        The weight of that penalty, from 0 up.
+    l1_ratio : float, default=0.15
+        The share of L1 in "elasticnet".
     eta0 : float, default=1.0
         The step size, above 0.
     batch_size : int, default=32
@@ -90,11 +95,12 @@ class Perceptron(OnlineClassifier):
 
     _rules: ClassVar[dict[str, rules.Rule]] = {**OnlineClassifier._rules, "eta0": rules.POSITIVE}
 
-    _tol_is_relative = True
-
     def __init__(
         self,
         *,
+        penalty: str | None = None,
+        alpha: float = 1e-4,
+        l1_ratio: float = 0.15,
         eta0: float = 1.0,
         batch_size: int = 32,
         average: bool | int = False,
@@ -116,6 +122,8 @@ class Perceptron(OnlineClassifier):
 
     def _update_rule(self) -> UpdateRule:
         damping = min(1.0, _LARGEST_UNDAMPED_BATCH / self.batch_size)
-        return UpdateRule(
-            PerceptronLoss(), Penalty(), 0.0, float(self.eta0), damping * self.fit_intercept
-        )
+        steps = Schedule(float(self.eta0)), damping * self.fit_intercept
+        return UpdateRule(PerceptronLoss(), *self._penalty_and_alpha(), *steps)
+
+    def _tolerances(self, tol: float) -> tuple[Tolerance, Tolerance]:
+        return Tolerance(of_first=tol), Tolerance(of_first=tol)

@@ -7,22 +7,25 @@ from sklearn.utils.metaestimators import available_if
 from gpulin import _validation as rules
 from gpulin._estimators.online import OnlineClassifier
 from gpulin._estimators.probabilities import Probabilistic
+from gpulin._estimators.sgd_rule import REGRESSION_LOSSES, LossTable, SGDModel, loss_rule
 from gpulin._losses import Loss
 from gpulin._losses.hinge import Hinge, SquaredHinge
 from gpulin._losses.logistic import Logistic
 from gpulin._losses.modified_huber import ModifiedHuber
-from gpulin._penalties import Penalty
-from gpulin._solvers import UpdateRule
+from gpulin._losses.perceptron import PerceptronLoss
 
-_LOSSES = {
-    "hinge": Hinge(),
-    "squared_hinge": SquaredHinge(),
-    "log_loss": Logistic(),
-    "modified_huber": ModifiedHuber(),
+_LOSSES: LossTable = {
+    "hinge": lambda _: Hinge(),
+    "squared_hinge": lambda _: SquaredHinge(),
+    "log_loss": lambda _: Logistic(),
+    "modified_huber": lambda _: ModifiedHuber(),
+    "perceptron": lambda _: PerceptronLoss(),
+    **REGRESSION_LOSSES,
 }
+_WITH_PROBABILITIES = [name for name, make in _LOSSES.items() if make(0).log_probability]
 
 
-class SGDClassifier(OnlineClassifier, Probabilistic):
+class SGDClassifier(OnlineClassifier, Probabilistic, SGDModel):
     """A linear classifier trained by stochastic gradient descent, in minibatches.
 
     It lowers `alpha * penalty(w) + mean(weight * loss)`. Several classes are trained one against
@@ -30,19 +33,31 @@ class SGDClassifier(OnlineClassifier, Probabilistic):
 
     Parameters
     ----------
-    loss : "hinge", "squared_hinge", "log_loss" or "modified_huber", default="hinge"
-        The loss of each row. Only the last two give `predict_proba` and `predict_log_proba`.
-    penalty : "l2", "l1" or None, default="l2"
-        "l2" is `|w|**2 / 2`. "l1" is `sum(|w|)`, which sets weights to exactly zero.
+    loss : str, default="hinge"
+        The loss of each row: "hinge", "squared_hinge", "log_loss" (or "log"), "modified_huber",
+        "perceptron", or one of `SGDRegressor`'s on targets of -1 and +1. Only "log_loss" and
+        "modified_huber" give `predict_proba` and `predict_log_proba`.
+    penalty : "l2", "l1", "elasticnet" or None, default="l2"
+        "l2" is `|w|**2 / 2`. "l1" is `sum(|w|)`, which sets weights to exactly zero. "elasticnet"
+        blends them, and "none" is None.
     alpha : float, default=1e-4
         The weight of the penalty, from 0 up.
-    learning_rate : "optimal" or "constant", default="optimal"
+    l1_ratio : float or None, default=0.15
+        The share of L1 in "elasticnet".
+    epsilon : float, default=0.1
+        The size of error at which "huber" turns linear, or that the insensitive losses ignore.
+    learning_rate : str, default="optimal"
         "optimal" takes falling step sizes from the scale of each feature, and needs no tuning.
-        "constant" uses `eta0`.
+        "constant" is `eta0`, and "invscaling" is `eta0 / t**power_t` for the `t`th row. "adaptive"
+        starts at `eta0`, and divides it by 5 on each plateau. "pa1" and "pa2" are the
+        passive-aggressive rules, for the hinge.
     eta0 : float or None, default=None
-        The step size for each row. It goes with `learning_rate="constant"`, and only with that.
+        The step size for each row, or the aggressiveness. None means 0.01. "optimal" ignores it.
+    power_t : float, default=0.5
+        The exponent of "invscaling", from 0 up.
     batch_size : int, default=32
-        Rows that are scored together, and whose updates are summed.
+        Rows that are scored together, and whose updates are summed. A schedule whose steps would
+        then overshoot takes fewer.
     average : bool or int, default=False
         Make the model the mean of the weights over all steps. A number starts the mean after that
         many rows.
@@ -109,14 +124,8 @@ class SGDClassifier(OnlineClassifier, Probabilistic):
     ['neg', 'pos']
     """
 
-    _rules: ClassVar[dict[str, rules.Rule]] = {
-        **OnlineClassifier._rules,
-        "loss": rules.one_of(*_LOSSES),
-        "penalty": rules.one_of("l2", "l1") | rules.NONE,
-        "alpha": rules.NON_NEGATIVE,
-        "learning_rate": rules.one_of("optimal", "constant"),
-        "eta0": rules.NONE | rules.POSITIVE,
-    }
+    _rules: ClassVar[dict[str, rules.Rule]] = {**SGDModel._rules, "loss": loss_rule(_LOSSES)}
+    _losses, _aggressive_loss = _LOSSES, "hinge"
 
     def __init__(
         self,
@@ -124,8 +133,11 @@ class SGDClassifier(OnlineClassifier, Probabilistic):
         *,
         penalty: str | None = "l2",
         alpha: float = 1e-4,
+        l1_ratio: float | None = 0.15,
+        epsilon: float = 0.1,
         learning_rate: str = "optimal",
         eta0: float | None = None,
+        power_t: float = 0.5,
         batch_size: int = 32,
         average: bool | int = False,
         shuffle: bool = True,
@@ -144,25 +156,13 @@ class SGDClassifier(OnlineClassifier, Probabilistic):
     ) -> None:
         rules.store_arguments(locals())
 
-    def _update_rule(self) -> UpdateRule:
-        if (self.learning_rate == "constant") != (self.eta0 is not None):
-            raise ValueError(
-                'eta0 is the step size of learning_rate="constant". Pass both, or neither to have '
-                "step sizes chosen from the data."
-            )
-        penalty = Penalty(float(self.penalty == "l1"))
-        alpha = float(self.alpha) * bool(self.penalty)
-        step = None if self.eta0 is None else float(self.eta0)
-        return UpdateRule(_LOSSES[self.loss], penalty, alpha, step, float(self.fit_intercept))
-
     def _probability_loss(self, outputs: int = 1) -> Loss:
-        names = [name for name, loss in _LOSSES.items() if loss.log_probability]
-        if self.loss not in names:
+        if not isinstance(self.loss, str) or self._loss_name not in _WITH_PROBABILITIES:
             raise AttributeError(
-                f"Probabilities need a loss in {names}, not {self.loss!r}. For other losses, wrap "
-                "the model in sklearn.calibration.CalibratedClassifierCV."
+                f"Probabilities need a loss in {_WITH_PROBABILITIES}, not {self.loss!r}. For other "
+                "losses, wrap the model in sklearn.calibration.CalibratedClassifierCV."
             )
-        return _LOSSES[self.loss]
+        return _LOSSES[self._loss_name](0)
 
     predict_proba = available_if(_probability_loss)(Probabilistic.predict_proba)
     predict_log_proba = available_if(_probability_loss)(Probabilistic.predict_log_proba)

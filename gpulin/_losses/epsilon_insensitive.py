@@ -18,6 +18,10 @@ class EpsilonInsensitive(ResidualLoss):
     def __init__(self, epsilon: float = 0.25) -> None:
         self.epsilon = epsilon
 
+    @property
+    def tube(self) -> float:
+        return self.epsilon
+
     def residual_value(self, ops: Ops, residuals: Array) -> Array:
         return ops.abs(self._excess(ops, residuals))
 

@@ -16,15 +16,18 @@ from gpulin._losses.base import CertifiedLoss, clip
 
 class ResidualLoss(CertifiedLoss):
     dual_curvature: float
-    epsilon = 0.0
-    """Residuals up to this size cost nothing."""
+
+    @property
+    def tube(self) -> float:
+        """Residuals up to this size cost nothing."""
+        return 0.0
 
     @abstractmethod
     def residual_value(self, ops: Ops, residuals: Array) -> Array:
         """The loss."""
 
     def _excess(self, ops: Ops, residuals: Array) -> Array:
-        return residuals - clip(ops, residuals, -self.epsilon, self.epsilon)
+        return residuals - clip(ops, residuals, -self.tube, self.tube)
 
     def value(self, ops: Ops, scores: Array, targets: Array) -> Array:
         return self.residual_value(ops, scores - targets)
@@ -37,7 +40,7 @@ class ResidualLoss(CertifiedLoss):
         return duals * targets - self.dual_value(ops, duals)
 
     def dual_value(self, ops: Ops, alpha: Array) -> Array:
-        return -self.epsilon * ops.abs(alpha) - 0.5 * self.dual_curvature * alpha * alpha
+        return -self.tube * ops.abs(alpha) - 0.5 * self.dual_curvature * alpha * alpha
 
     def dual_step(self, ops: Ops, alpha: Array, residuals: Array, norms: Array) -> Array:
         pull = self._excess(ops, norms * alpha - residuals)

@@ -2,8 +2,9 @@
 
 from gpulin._solvers.dispatch import solve
 from gpulin._solvers.minibatch.mixing import mix_epochs
+from gpulin._solvers.minibatch.rule import Schedule, UpdateRule
 from gpulin._solvers.minibatch.solver import MinibatchSettings, MinibatchState, run_epochs
-from gpulin._solvers.minibatch.steps import UpdateRule
+from gpulin._solvers.minibatch.stopping import Task, Tolerance
 from gpulin._solvers.newton.degrees_of_freedom import degrees_of_freedom
 from gpulin._solvers.problem import Problem, Progress, Solution, Status, Stopping
 from gpulin._solvers.rows import LocalRows, Rows, StateLost, add_up

@@ -37,6 +37,7 @@ _PRIVATE = {
     "added_columns": "_added",
     "averaged_steps": "_averaged_steps",
     "duals": "_duals",
+    "error_size": "_error_size",
     "idf": "_idf",
     "multilabel": "_multilabel",
     "output": "_sklearn_output_config",

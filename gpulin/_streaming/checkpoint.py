@@ -34,11 +34,16 @@ class Progress:
 def resume(state: Path, job: Any, settings: Any) -> tuple[ModelRecord, Progress]:
     model = load(state, max_bytes=sys.maxsize)  # the run could hold it, so it can again
     progress = Progress(**vars(model).pop("progress_"))
-    if progress.job != job or progress.settings not in (None, settings):
+    if progress.job != job or not _are_alike(progress.settings or settings, settings):
         raise ValueError(
             f"{state.parent} is the checkpoint of other data or options. Remove it first."
         )
     return ModelRecord.of(model), progress
+
+
+def _are_alike(saved: list[Any], settings: list[Any]) -> bool:
+    """The last item is the classifier's arguments, of which an older release had fewer."""
+    return saved[:-1] == settings[:-1] and saved[-1].items() <= settings[-1].items()
 
 
 @contextlib.contextmanager

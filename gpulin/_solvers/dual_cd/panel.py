@@ -80,7 +80,7 @@ class Panel:
         self._targets = targets = np.ascontiguousarray(shard.device_targets[:, outputs])
         offsets, epsilon = np.zeros((0, targets.shape[1])), 0.0
         if isinstance(loss, ResidualLoss):
-            offsets, epsilon = np.negative(targets, dtype=float), float(loss.epsilon)
+            offsets, epsilon = np.negative(targets, dtype=float), float(loss.tube)
         self._loss = (loss.compiled_dual(), loss.dual_bound, epsilon)
         costs = shard.costs[:, outputs] if shard.costs.shape[1] > 1 else shard.costs
         (rows, width), metric = targets.shape, self._metric

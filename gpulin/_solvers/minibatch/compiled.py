@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gpulin._arrays import Array, scalar_function
-from gpulin._jit import LazyModule
+from gpulin import _jit
+from gpulin._arrays import Array, Matrix, scalar_function
+from gpulin._jit import LazyModule, read_only
 from gpulin._jit.threads import run_in_threads, spans
 from gpulin._solvers.minibatch.steps import Period, Stepper
 
@@ -19,14 +20,34 @@ _MIN_THREAD_WORK = 1_000_000
 _MIN_THREAD_OUTPUTS = 16
 # To scale a weight's change afterwards scales its rounding error too.
 _MAX_LATE_RATE = 16
+# So many steps by NumPy take longer than loading the kernels, however small the matrix is.
+_MANY_STEPS = 2000
+# For those, a dense matrix of up to this size is copied if it is in column order.
+_MAX_COPIED_BYTES = 1 << 27
 
 _kernels = LazyModule("gpulin._solvers.minibatch.kernels")
+
+
+def suits_kernels(matrix: Matrix, steps: int) -> bool:
+    if matrix.kernel_arrays or steps < _MANY_STEPS:
+        return bool(matrix.kernel_arrays)
+    if matrix.is_sparse:
+        return bool(matrix.sequential_arrays)
+    return matrix.entries * matrix.dtype.itemsize <= _MAX_COPIED_BYTES and _jit.available()
 
 
 class CompiledStepper(Stepper):
     def _prepare(self) -> None:
         matrix, rates, outputs = self._matrix, self.rates[:-1, 0], self.scores.shape[1]
-        self._derivative = scalar_function(self._rule.loss.derivative, 2).address
+        self._arrays = (
+            matrix.kernel_arrays
+            or matrix.sequential_arrays
+            or (read_only(np.ascontiguousarray(matrix.values, matrix.dtype)),)
+        )
+        address = scalar_function(self._loss.derivative, 3).address
+        self._derivative = (address, self._epsilon, self._caps.ravel())
+        # Labels and numbers then share their compiled kernels.
+        self.targets = self.targets.astype(matrix.dtype, copy=False)
         self._work = matrix.entries * outputs + 1
         most = min(outputs // _MIN_THREAD_OUTPUTS, self._work // _MIN_THREAD_WORK)
         threads = max(1, min(self._backend.threads, most))
@@ -56,11 +77,11 @@ class CompiledStepper(Stepper):
         vector, outputs = weights.reshape(-1), weights.shape[1]
         if not matrix.is_sparse:
             kernel = _kernels.dense_steps
-            rows: tuple[Any, ...] = (matrix.kernel_arrays,)
+            rows: tuple[Any, ...] = (self._arrays,)
         elif self._scales_late and outputs == 1:
-            kernel, rows = _kernels.one_output_steps, (matrix.kernel_arrays, self._paced)
+            kernel, rows = _kernels.one_output_steps, (self._arrays, self._paced)
         else:
-            kernel, rows = _kernels.csr_steps, (matrix.kernel_arrays,)
+            kernel, rows = _kernels.csr_steps, (self._arrays,)
         model = (self._derivative, weights, average, (rates, self.centred, self.centres[:, 0]))
         descend = functools.partial(kernel, *rows, *model, (self._order, *by_row, self._size))
         shrink = functools.partial(_kernels.shrink, vector, outputs, rates)

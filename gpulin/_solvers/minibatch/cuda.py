@@ -14,8 +14,7 @@ import numpy as np
 
 from gpulin._arrays import Array
 from gpulin._arrays.cuda.kernel_source import C_TYPES, WARP, device_function, prelude
-from gpulin._losses import Loss
-from gpulin._penalties import Penalty
+from gpulin._solvers.minibatch.rule import LossForm, prox
 from gpulin._solvers.minibatch.steps import BLOCKS_AT_ONCE, Period, Stepper
 
 # Entries in a launch, a fraction of a second. A display's GPU may kill a kernel that takes seconds.
@@ -60,9 +59,10 @@ _EPOCH = """
 extern "C" __global__ void __launch_bounds__(WARP * WARP) gpulin_epoch(
         MATRIX, real* weights, real* average, const real* rates,
         const offset* centred, const real* centres, const offset* order,
-        const signed char* targets, const real* costs, real* scores, const offset* batches,
-        const double* periods, offset period_count, offset rows, offset features, offset outputs,
-        offset cost_width, offset batch_size, offset centred_count) {
+        const TARGET* targets, const real* costs, const real* caps, real* scores,
+        const offset* batches, const double* periods, offset period_count, offset rows,
+        offset features, offset outputs, offset cost_width, offset batch_size,
+        offset centred_count, offset cap_count, real epsilon, real l1) {
     __shared__ real partial[WARP][WARP + 1], moves[MAX_BATCH];
     const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, warps = blockDim.x / WARP;
     const offset output = blockIdx.x, intercept = features * outputs;
@@ -73,7 +73,7 @@ extern "C" __global__ void __launch_bounds__(WARP * WARP) gpulin_epoch(
         if ((PROX_FIRST && penalty_step != 0) || blend != 0)
             for (offset j = threadIdx.x; j <= features; j += blockDim.x) {
                 real& weight = weights[j * outputs];
-                if (PROX_FIRST && j < features) weight = prox(weight, penalty_step * rates[j]);
+                if (PROX_FIRST && j < features) weight = prox(weight, penalty_step * rates[j], l1);
                 real& mean = average[j * outputs];
                 if (blend != 0) mean = mean * (1 - blend) + blend * weight;
             }
@@ -97,7 +97,9 @@ extern "C" __global__ void __launch_bounds__(WARP * WARP) gpulin_epoch(
                     for (int i = 0; i < WARP; ++i) score += partial[threadIdx.x][i];
                     const real cost = costs[cost_width > 1 ? cell : slot];
                     scores[cell] = score;
-                    moves[slot - first] = -step_size * cost * derivative(score, targets[cell]);
+                    real dual = derivative(score, targets[cell], epsilon);
+                    if (cap_count != 0) dual = smaller(larger(dual, -caps[slot]), caps[slot]);
+                    moves[slot - first] = -step_size * cost * dual;
                 }
                 __syncthreads();
             }
@@ -122,20 +124,23 @@ extern "C" __global__ void __launch_bounds__(WARP * WARP) gpulin_epoch(
         }
         if (!PROX_FIRST && penalty_step != 0)
             for (offset j = threadIdx.x; j < features; j += blockDim.x)
-                weights[j * outputs] = prox(weights[j * outputs], penalty_step * rates[j]);
+                weights[j * outputs] = prox(weights[j * outputs], penalty_step * rates[j], l1);
     }
 }
 """
 
 
-def epoch_source(real: str, is_sparse: bool, loss: Loss, penalty: Penalty, max_batch: int) -> str:
-    constants = {"WARP": WARP, "MAX_BATCH": max_batch, "PROX_FIRST": int(penalty.smooth)}
+def epoch_source(
+    real: str, target: str, is_sparse: bool, loss: LossForm, prox_first: bool, max_batch: int
+) -> str:
+    constants = {"WARP": WARP, "MAX_BATCH": max_batch, "PROX_FIRST": int(prox_first)}
     return "".join(
         [
             prelude(real),
+            f"typedef {target} TARGET;\n",
             *(f"#define {name} {value}\n" for name, value in constants.items()),
-            device_function("derivative", loss.derivative, 2),
-            device_function("prox", penalty.prox, 2),
+            device_function("derivative", loss.derivative, 3),
+            device_function("prox", prox, 3),
             _CSR_ACCESS if is_sparse else _DENSE_ACCESS,
             _EPOCH.replace("UPDATE", _CSR_UPDATE if is_sparse else _DENSE_UPDATE),
         ]
@@ -151,9 +156,9 @@ class CudaStepper(Stepper):
     def _prepare(self) -> None:
         matrix, rule, values = self._matrix, self._rule, self._matrix.values
         capacity = max(WARP, 1 << (self._size - 1).bit_length())
-        self._kernel = _kernel(
-            C_TYPES[matrix.dtype.char], matrix.is_sparse, rule.loss, rule.penalty, capacity
-        )
+        types = (C_TYPES[x.dtype.char] for x in (matrix, self.targets))
+        self._kernel = _kernel(*types, matrix.is_sparse, self._loss, rule.penalty.smooth, capacity)
+        self._numbers = tuple(map(matrix.dtype.type, (self._epsilon, rule.penalty.l1)))
         self._values = (
             values[:3]
             if matrix.is_sparse
@@ -163,7 +168,8 @@ class CudaStepper(Stepper):
 
     def run(self, weights: Array, average: Array, costs: Array, periods: list[Period]) -> None:
         put, (rows, outputs) = self._backend.from_host, self.scores.shape
-        by_row = (self._placed_order, self.targets, costs, self.scores)
+        caps = self._caps if len(self._caps) else costs
+        by_row = (self._placed_order, self.targets, costs, caps, self.scores)
         pace = (self.rates, self.centred, self.centres)
         work = self._matrix.entries + _ENTRIES_OF_A_STEP * -(-rows // self._size)
         at_once = max(
@@ -176,8 +182,9 @@ class CudaStepper(Stepper):
                 put(np.array([(len(period.batches), *period[1:]) for period in some], float)),
             )
             shape = (rows, len(weights) - 1, outputs, costs.shape[1])
-            sizes = map(np.int64, (len(some), *shape, self._size, len(self.centred)))
+            counts = (len(some), *shape, self._size, len(self.centred), len(self._caps))
+            numbers = (*map(np.int64, counts), *self._numbers)
             arrays = (weights, average if average.size else weights, *pace, *by_row, *schedule)
             self._kernel(
-                (outputs,), (WARP * min(self._size, WARP),), (*self._values, *arrays, *sizes)
+                (outputs,), (WARP * min(self._size, WARP),), (*self._values, *arrays, *numbers)
             )

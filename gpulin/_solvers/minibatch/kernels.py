@@ -14,6 +14,8 @@ from gpulin._jit.intrinsics import call_address, gather_row, prefetch, sparse_ad
 
 Pace = tuple[ndarray, ndarray, ndarray]
 """As in `steps.py`."""
+Derivative = tuple[int, float, ndarray]
+"""The address of the loss's derivative, its `epsilon`, and each row's cap or else none."""
 ByRow = tuple[ndarray, ndarray, ndarray, ndarray, int]
 """The order, targets, costs and scores, and the batch size."""
 
@@ -22,7 +24,7 @@ ByRow = tuple[ndarray, ndarray, ndarray, ndarray, int]
 def one_output_steps(
     csr: tuple[ndarray, ...],
     paced: ndarray,
-    derivative: int,
+    loss: Derivative,
     weights: ndarray,
     average: ndarray,
     pace: Pace,
@@ -35,6 +37,7 @@ def one_output_steps(
     (data, indices, indptr), (order, targets, costs, scores, batch_size) = csr, by_row
     rates, real, before = pace[0], weights.dtype.type, np.empty((2, len(paced)), weights.dtype)
     intercepts, moves = np.empty(1, weights.dtype), np.empty(1)
+    derivative, epsilon, caps = loss
     for position in range(len(batches)):
         _start_batch(weights, pace, intercepts, moves)
         first = batches[position] * batch_size
@@ -50,9 +53,11 @@ def one_output_steps(
             if share:
                 before[1, index] = average[paced[index], 0]
         for slot in range(first, last):
-            dual = call_address(derivative, (scores[slot, 0], targets[slot, 0], 0.0))
+            dual = call_address(derivative, (scores[slot, 0], targets[slot, 0], epsilon))
             if dual == 0:
                 continue
+            if len(caps):
+                dual = min(max(dual, -caps[slot]), caps[slot])
             move = real(-step_size * dual * costs[slot, 0])
             start, stop = indptr[order[slot]], indptr[order[slot] + 1]
             sparse_add(data, indices, start, stop, weights, move)
@@ -71,7 +76,7 @@ def one_output_steps(
 @kernel
 def csr_steps(
     csr: tuple[ndarray, ...],
-    derivative: int,
+    loss: Derivative,
     weights: ndarray,
     average: ndarray,
     pace: Pace,
@@ -83,6 +88,7 @@ def csr_steps(
     (data, indices, indptr), (order, targets, costs, scores, batch_size) = csr, by_row
     outputs, real = weights.shape[1], weights.dtype.type
     rates, intercepts, moves = pace[0], np.empty(outputs, weights.dtype), np.empty(outputs)
+    derivative, epsilon, caps = loss
     for position in range(len(batches)):
         _start_batch(weights, pace, intercepts, moves)
         first = batches[position] * batch_size
@@ -100,9 +106,12 @@ def csr_steps(
         for slot in range(first, last):
             start, stop = indptr[order[slot]], indptr[order[slot] + 1]
             for output in range(outputs):
-                dual = call_address(derivative, (scores[slot, output], targets[slot, output], 0.0))
+                operands = (scores[slot, output], targets[slot, output], epsilon)
+                dual = call_address(derivative, operands)
                 if dual == 0:
                     continue
+                if len(caps):
+                    dual = min(max(dual, -caps[slot]), caps[slot])
                 move = real(-step_size * dual * costs[slot, min(output, costs.shape[1] - 1)])
                 for entry in range(start, stop):
                     feature = indices[entry]
@@ -115,18 +124,18 @@ def csr_steps(
 
 
 def dense_steps(
-    arrays: tuple[ndarray], derivative: int, weights: ndarray, average: ndarray, *rest: Any
+    arrays: tuple[ndarray], loss: Derivative, weights: ndarray, average: ndarray, *rest: Any
 ) -> None:
     # Dense rows meet each output's weights as one contiguous vector.
     by_output, average_by_output = weights.T.copy(), average.T.copy()
-    _dense_steps(*arrays, derivative, by_output, average_by_output, *rest)
+    _dense_steps(*arrays, loss, by_output, average_by_output, *rest)
     weights[...], average[...] = by_output.T, average_by_output.T
 
 
 @kernel
 def _dense_steps(
     values: ndarray,
-    derivative: int,
+    loss: Derivative,
     weights: ndarray,
     average: ndarray,
     pace: Pace,
@@ -138,6 +147,7 @@ def _dense_steps(
     order, targets, costs, scores, batch_size = by_row
     outputs, width, real = len(weights), values.shape[1], weights.dtype.type
     rates, intercepts, moves = pace[0], np.empty(outputs, weights.dtype), np.empty(outputs)
+    derivative, epsilon, caps = loss
     for position in range(len(batches)):
         _start_batch(weights.T, pace, intercepts, moves)
         first = batches[position] * batch_size
@@ -167,9 +177,12 @@ def _dense_steps(
         for slot in range(first, last):
             row = values[order[slot]]
             for output in range(outputs):
-                dual = call_address(derivative, (scores[slot, output], targets[slot, output], 0.0))
+                operands = (scores[slot, output], targets[slot, output], epsilon)
+                dual = call_address(derivative, operands)
                 if dual == 0:
                     continue
+                if len(caps):
+                    dual = min(max(dual, -caps[slot]), caps[slot])
                 move = real(-step_size * dual * costs[slot, min(output, costs.shape[1] - 1)])
                 _add_row(weights[output], move, rates, row)
                 if share:

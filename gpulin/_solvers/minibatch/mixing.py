@@ -28,7 +28,7 @@ def mix_epochs(
 ) -> tuple[MinibatchState, int, Status]:
     """As `run_epochs`. Averaging is over the mixed weights."""
     one_epoch = replace(settings, max_epochs=1, average_from=None)
-    plateau = Plateau(settings.tol, settings.tol_is_relative, settings.patience)
+    plateau = Plateau(settings.error_tol if settings.tol else None, settings.patience)
     averaged, mean, status = 0, state.weights, Status.OUT_OF_ITERATIONS
     for epoch in range(1, settings.max_epochs + 1):
         seed = generator.integers(2**31)
@@ -43,7 +43,10 @@ def mix_epochs(
         if not np.isfinite(weights).all():
             status = Status.STALLED
         elif epoch > 1 and plateau.is_reached(error):  # the first error is that of no model
-            status = Status.CONVERGED
+            if rule := one_epoch.rule.after_plateau():
+                one_epoch, plateau.idle = replace(one_epoch, rule=rule), 0
+            else:
+                status = Status.CONVERGED
         if status is not Status.OUT_OF_ITERATIONS:
             break
     return replace(state, weights=mean, rows_seen=epoch * rows), epoch, status
@@ -62,7 +65,7 @@ def _run_epoch(
 ) -> tuple[Any, ...]:
     rows = int(shard.costs.any(axis=1).sum())
     start = shard.backend.from_host(state.weights, shard.matrix.dtype)
-    error = ErrorRate(shard, settings.multiclass).of(start[:-1], start[-1:])
+    error = ErrorRate(shard, settings.task).of(start[:-1], start[-1:])
     state, _, status = run_epochs(
         shard, state, settings, np.random.default_rng(seed), lambda *_: None
     )

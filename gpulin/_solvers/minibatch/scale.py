@@ -15,14 +15,15 @@ from gpulin._arrays import (
     evenly_spaced,
     sample_rows,
 )
-from gpulin._solvers.minibatch.steps import Pace, UpdateRule
+from gpulin._solvers.minibatch.rule import UpdateRule
+from gpulin._solvers.minibatch.steps import Pace
 
 # About as many as a language has function words, which would otherwise set everyone's step.
 _DAMPED_FEATURES = 256
 # Enough to measure the frequent features, which are the ones that matter here.
 _MIN_MEASURED_ROWS = 2048
 # The top eigenvalue is mostly the rows' shared mean, which a small, short run finds.
-_SAMPLE_ROWS, _POWER_ITERATIONS = 512, 3
+SAMPLE_ROWS, _POWER_ITERATIONS = 512, 3
 # An outlier's squared length is this many times that of all but this share of the rows.
 OUTLIER_LENGTH, _OUTLIER_SHARE = 25, 0.01
 # Among fewer rows, the long one may be the usual one.
@@ -69,7 +70,7 @@ class Measurement(NamedTuple):
 def measure(
     matrix: Matrix,
     rows: np.ndarray,
-    costs: Array,
+    mean_cost: float,
     earlier: Scale | None,
     rows_seen: int,
     rule: UpdateRule,
@@ -89,7 +90,7 @@ def measure(
             count = max(_MIN_MEASURED_ROWS, len(usual) // 8)
             matrix = _prepared(matrix, np.sort(usual)[evenly_spaced(len(usual), count)])
         squares += matrix.feature_squares * (len(usual) / matrix.shape[0] / seen)
-        sample = sample_rows(matrix, _SAMPLE_ROWS)
+        sample = sample_rows(matrix, SAMPLE_ROWS)
         latest = common_moments(sample)
         common = common.blend(latest, len(rows) / seen) if rows_seen else latest
         is_kept = common.shares >= COMMON_SHARE
@@ -102,8 +103,8 @@ def measure(
     pace, own = _pace(squares, common, latest, seen, rule)
     shared, cost, new = before.shared_curvature, before.cost, len(rows) / seen
     if sample:
-        shared += new * (_shared_curvature(sample, pace) - shared)
-    cost += new * (float(costs.mean(axis=0).max()) - cost)
+        shared += new * (shared_curvature(sample, pace) - shared)
+    cost += new * (mean_cost - cost)
     carry_over = 1.0
     if 0 < 4 * before.squares.sum() < squares.sum():
         # Under the pace, a few features that have grown count for no more than any others.
@@ -191,7 +192,7 @@ def _largest_but(values: np.ndarray, count: int) -> float:
     return float(np.partition(values, -1 - count)[-1 - count])
 
 
-def _shared_curvature(sample: Matrix, pace: Pace) -> float:
+def shared_curvature(sample: Matrix, pace: Pace) -> float:
     """The top eigenvalue of the centred rows' mean outer product, by power iteration."""
     backend, (rows, features), dtype = sample.backend, sample.shape, sample.dtype
     xp, put = backend.xp, backend.from_host

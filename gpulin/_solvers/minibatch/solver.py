@@ -6,35 +6,41 @@ takes one proximal step in each period of batches, so a step on sparse rows touc
 Features far from zero are centred, which changes the path and not the problem.
 Rows are shuffled into batches once, and the batches are shuffled every epoch.
 Stops: on a plateau of the running objective, or of the error on held-out rows. After the
-former, one more epoch lets the step fall to zero.
+former, one more epoch lets a step that was chosen from the data fall to zero.
 Source: Robbins and Monro's stochastic approximation; with no penalty and a constant step,
 Rosenblatt's perceptron.
 """
 
 import dataclasses
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpulin._arrays import Array, Matrix, Ops, to_numpy
-from gpulin._losses import Loss
+from gpulin._losses import CertifiedLoss, ResidualLoss
 from gpulin._penalties import Penalty
-from gpulin._solvers.minibatch import step_size
-from gpulin._solvers.minibatch.compiled import MAX_CALL_WORK, CompiledStepper
-from gpulin._solvers.minibatch.scale import Scale, measure
-from gpulin._solvers.minibatch.steps import BLOCKS_AT_ONCE, Pace, Period, Stepper, UpdateRule
-from gpulin._solvers.minibatch.stopping import ErrorRate, Plateau
+from gpulin._solvers.minibatch.chosen_steps import ChosenSteps, ResidualSteps
+from gpulin._solvers.minibatch.compiled import MAX_CALL_WORK, CompiledStepper, suits_kernels
+from gpulin._solvers.minibatch.given_steps import GivenSteps
+from gpulin._solvers.minibatch.rule import LossForm, UpdateRule
+from gpulin._solvers.minibatch.step_sizes import StepSizes, Visit
+from gpulin._solvers.minibatch.steps import BLOCKS_AT_ONCE, Period, Stepper
+from gpulin._solvers.minibatch.stopping import ErrorRate, Plateau, Task, Tolerance
 from gpulin._solvers.problem import Progress, Status
 from gpulin._solvers.shard import Shard
 
 # The penalty's step reads every weight. It comes often enough to track the loss's, and no more.
 _PERIODS_PER_EPOCH, _MIN_PERIOD_BATCHES = 10, 4
+# It shrinks this many weights in the time that a step takes over one entry.
+_WEIGHTS_PER_ENTRY = 4
 # A batch draws on this many places in the data, which may be sorted by label.
 _RUNS_PER_BATCH = 8
 # By estimate, one thread block takes as long over a batch of this size as the launches of the
 # library's products would, and they use the whole GPU.
 _MAX_FUSED_ROWS, _MAX_FUSED_ENTRIES = 1024, 1 << 17
+_USUAL_EPOCHS = 10
 
 
 @dataclass(frozen=True)
@@ -45,12 +51,12 @@ class MinibatchSettings:
     average_from: int | None
     """The number of rows seen at which averaging starts."""
     max_epochs: int
-    tol: float | None
-    tol_is_relative: bool
-    """Whether `tol` is a share of the first epoch's measure, which suits rare labels."""
+    tol: Tolerance | None
+    """For the objective. None means that no plateau of it stops training."""
+    error_tol: Tolerance
+    """For an `ErrorRate`."""
     patience: int
-    multiclass: bool
-    """Whether a row is predicted as its one best output."""
+    task: Task
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,7 @@ class MinibatchState:
     rows_seen: int = 0
     scale: tuple[Any, ...] | None = None
     """`Scale.plain`."""
+    error_size: float = 0.0
 
     @property
     def model(self) -> np.ndarray:
@@ -85,12 +92,16 @@ def run_epochs(
     if settings.shuffle:
         order = _shuffled(order, settings.batch_size, generator)
     if held_out is not None:
-        validation = ErrorRate(shard.take_rows(np.flatnonzero(held_out)), settings.multiclass)
-        tol = tol or 0
+        validation = ErrorRate(shard.take_rows(np.flatnonzero(held_out)), settings.task)
+        tol = settings.error_tol
     descent = _Descent(shard, order, state, settings)
-    plateau = Plateau(tol, settings.tol_is_relative, settings.patience)
+    plateau, sizes = Plateau(tol, settings.patience), descent.sizes
+    # On a plateau it is the steps' noise that keeps the objective up.
+    may_settle = settings.rule.schedule is None and not validation
+    # That of a regression is worth an epoch even if there are no more to spare.
+    kept_back = may_settle and isinstance(sizes, ResidualSteps) and settings.max_epochs > 1
     status, epoch, best, at_rest = Status.OUT_OF_ITERATIONS, 0, None, False
-    while epoch < settings.max_epochs and status is not Status.CONVERGED:
+    while epoch < settings.max_epochs - kept_back and status is not Status.CONVERGED:
         objectives, at_rest = descent.run_epoch(generator)
         epoch += 1
         if not np.isfinite(objectives).all():
@@ -99,10 +110,12 @@ def run_epochs(
         if validation and measures <= plateau.records:
             best = descent.snapshot()
         progress(1, float(measures.mean()))
-        if plateau.is_reached(measures) or at_rest:
+        is_flat = plateau.is_reached(measures)
+        sizes.end_epoch(has_gained=tol is None or not plateau.idle)
+        if is_flat and (rule := sizes.rule.after_plateau()):
+            sizes.rule, plateau.idle, is_flat = rule, 0, False
+        if is_flat or at_rest:
             status = Status.CONVERGED
-    # On a plateau it is the steps' noise that keeps the objective up.
-    may_settle = settings.rule.constant_step is None and not validation
     if may_settle and epoch < settings.max_epochs and not at_rest:
         objectives, _ = descent.run_epoch(generator, is_last=True)
         epoch += 1
@@ -128,46 +141,35 @@ class _Descent:
         matrix, targets, costs = shard.matrix, shard.targets[order], shard.costs[order]
         backend, rule = self._backend, self._rule = matrix.backend, settings.rule
         self._settings, self._rows, dtype = settings, len(order), matrix.dtype
-        self._size = size = min(settings.batch_size, len(order))
-        self._batch_count = -(-len(order) // size)
-        batch_work = 1 + matrix.entries * targets.shape[1] * size // matrix.shape[0]
+        self._costs = backend.from_host(costs, dtype)
+        self._total_costs = to_numpy(costs.sum(axis=0)) + 1e-300
+        visit = Visit(shard, order, self._costs, float(self._total_costs.max()) / len(order))
+        sizes = self.sizes = _step_sizes(visit, state, settings)
+        self._size, self._pace = size, pace = sizes.batch_size, sizes.pace
+        self._batch_count, outputs = -(-len(order) // size), targets.shape[1]
+        batch_work = 1 + matrix.entries * outputs * size // matrix.shape[0]
         period = max(_MIN_PERIOD_BATCHES, -(-self._batch_count // _PERIODS_PER_EPOCH))
+        # The penalty's steps may take as long as the rows' do.
+        balanced = 1 + matrix.shape[1] * outputs // (_WEIGHTS_PER_ENTRY * batch_work)
+        period = int(min(period, max(balanced, sizes.longest_period / size)))
         self._period = max(1, min(period, MAX_CALL_WORK // batch_work))
 
-        self._costs = backend.from_host(costs, dtype)
-        self._row_limits, self._scale, shrinkage = None, state.scale, 1.0
-        if rule.constant_step is None:
-            earlier = Scale.from_plain(state.scale) if state.scale else None
-            measured = measure(matrix, order, costs, earlier, state.rows_seen, rule)
-            pace, shrinkage = measured.pace, measured.carry_over
-            curvature = rule.loss.step_curvature
-            self._scale = measured.scale.plain()
-            self._first_step = step_size.first_step_size(measured, size, curvature)
-            # One long row would undo the weights: for good, if the loss is unbounded or earlier
-            # rows never return. Only under an unbounded loss can a heavy row do so too.
-            is_bounded = rule.loss.dual_bound <= 1
-            if not is_bounded or earlier or measured.is_uneven:
-                limits = step_size.longest_steps(matrix, measured, curvature)
-                limits = limits[backend.from_host(order)]
-                if is_bounded:
-                    limits = limits * backend.xp.maximum(self._costs / measured.scale.cost, 1)
-                self._row_limits = limits
-        else:
-            pace = Pace(np.append(np.ones(matrix.shape[1]), rule.intercept_rate))
-            self._first_step = rule.constant_step
-        self._pace = pace
-        self._stepper = _stepper_for(matrix, size, targets.shape[1])(
-            matrix, rule, order, targets, pace, size
-        )
-        self._total_costs = to_numpy(costs.sum(axis=0)) + 1e-300
+        self._stepper_arguments = (matrix, rule, order, targets, pace, size, sizes.caps)
+        self._epochs, self._kind = 0, partial(_stepper_for, matrix, size, outputs)
+        self._stepper = self._expected_kind()(*self._stepper_arguments)
         self._sums = backend.from_host(np.zeros((2, targets.shape[1])))
 
-        self._weights = self._placed(state.weights, shrinkage)
+        self._weights = self._placed(state.weights, sizes.carry_over)
         self._average = self._weights[:0].copy()
         self._averaged_steps, self._rows_seen = 0, state.rows_seen
         if settings.average_from is not None:
-            self._average = self._placed(state.model, shrinkage)
+            self._average = self._placed(state.model, sizes.carry_over)
             self._averaged_steps = state.averaged_steps
+
+    def _expected_kind(self) -> type[Stepper]:
+        """A small fit that goes on for long moves to the kernels."""
+        epochs = max(min(self._settings.max_epochs, _USUAL_EPOCHS), self._epochs)
+        return self._kind(self._batch_count * epochs)
 
     def _placed(self, weights: np.ndarray, factor: float) -> Array:
         """A copy on the device, in the stepper's coordinates."""
@@ -180,10 +182,14 @@ class _Descent:
         weights = self._average if self._averaged_steps else self._weights
         return weights[:-1], self._stepper.plain_intercept(weights)
 
+    def _latest_model(self) -> tuple[Array, Array]:
+        return self._weights[:-1], self._stepper.plain_intercept(self._weights)
+
     def snapshot(self) -> MinibatchState:
         """A copy of the state that is still on the device, and in the stepper's coordinates."""
         arrays = (self._weights.copy(), self._average.copy())
-        return MinibatchState(*arrays, self._averaged_steps, self._rows_seen, self._scale)
+        counts = (self._averaged_steps, self._rows_seen)
+        return MinibatchState(*arrays, *counts, self.sizes.scale, self.sizes.error_size)
 
     def on_host(self, snapshot: MinibatchState) -> MinibatchState:
         def fetch(placed: Array) -> np.ndarray:
@@ -194,12 +200,6 @@ class _Descent:
         average = fetch(snapshot.average) if snapshot.averaged_steps else None
         return dataclasses.replace(snapshot, weights=fetch(snapshot.weights), average=average)
 
-    def _step_size(self) -> float:
-        if self._rule.constant_step is not None:
-            return self._first_step
-        convexity = self._rule.alpha * self._rule.penalty.l2
-        return step_size.decayed_step_size(self._first_step, convexity, self._rows_seen)
-
     def run_epoch(
         self, generator: np.random.Generator, is_last: bool = False
     ) -> tuple[np.ndarray, bool]:
@@ -207,28 +207,29 @@ class _Descent:
 
         In the last epoch the step falls to zero.
         """
-        backend, settings, stepper = self._backend, self._settings, self._stepper
+        self._epochs += 1
+        if type(self._stepper) is not (kind := self._expected_kind()):
+            self._stepper = kind(*self._stepper_arguments)
+        backend, settings, stepper, rule = self._backend, self._settings, self._stepper, self._rule
         batches = np.arange(self._batch_count)
         if settings.shuffle:
             generator.shuffle(batches)
-        costs = self._costs
-        if self._row_limits is not None:
-            costs = backend.xp.minimum(costs, self._row_limits / float(self._step_size()))
+        costs = self.sizes.start_epoch(batches, self._rows_seen, self._latest_model)
         periods = []
         while len(batches):
             factor = (len(batches) / (self._batch_count + self._period)) ** 2 if is_last else 1.0
-            periods.append(self._next_period(batches, factor * float(self._step_size())))
+            periods.append(self._next_period(batches, factor * self.sizes.step(self._rows_seen)))
             batches = batches[len(periods[-1].batches) :]
         stepper.run(self._weights, self._average, costs, periods)
 
-        operands = (stepper.scores, stepper.targets, self._costs, self._rule.loss)
+        operands = (stepper.scores, stepper.targets, self._costs, *LossForm.of(rule.loss))
         backend.apply(_losses, *operands, sums=self._sums[:1])
-        if alpha := self._rule.alpha:
-            backend.apply(
-                _penalty, self._weights[:-1], alpha, self._rule.penalty, sums=self._sums[1:]
-            )
+        # A count of mistakes has no objective, and nor have passive-aggressive steps.
+        if rule.alpha and isinstance(rule.loss, CertifiedLoss) and not rule.squared_loss:
+            penalty = (rule.alpha, rule.penalty.l1)
+            backend.apply(_penalty, self._weights[:-1], *penalty, sums=self._sums[1:])
         losses, penalties = backend.to_host(self._sums)
-        at_rest = not alpha and not losses.any()
+        at_rest = not rule.alpha and not losses.any()
         # In units of the mean cost, so that `tol` means the same under any weights.
         return (losses + self._rows * penalties) / self._total_costs, at_rest
 
@@ -239,16 +240,26 @@ class _Descent:
             : min(self._period, (waiting - 1) // size) if waiting > size else self._period
         ]
         rows, share = int(np.minimum(size, self._rows - batches * size).sum()), 0.0
+        penalty_step = step * self._rule.alpha * self.sizes.penalty_rows(self._rows_seen, rows)
         self._rows_seen += rows
         if start is not None and waiting <= size:
             self._averaged_steps += len(batches)
             share = 1 / self._averaged_steps
-        return Period(batches, step, step * self._rule.alpha * rows, share)
+        return Period(batches, step, penalty_step, share)
 
 
-def _stepper_for(matrix: Matrix, size: int, outputs: int) -> type[Stepper]:
+def _step_sizes(visit: Visit, state: MinibatchState, settings: MinibatchSettings) -> StepSizes:
+    rule, size = settings.rule, settings.batch_size
+    if rule.schedule:
+        return GivenSteps(visit, rule, size, state.rows_seen)
+    kind = ResidualSteps if isinstance(rule.loss, ResidualLoss) else ChosenSteps
+    earlier = (state.scale, state.error_size, state.rows_seen)
+    return kind(visit, rule, min(size, len(visit.order)), earlier)
+
+
+def _stepper_for(matrix: Matrix, size: int, outputs: int, steps: int) -> type[Stepper]:
     if matrix.backend.is_host:
-        return CompiledStepper if matrix.kernel_arrays else Stepper
+        return CompiledStepper if suits_kernels(matrix, steps) else Stepper
     work = matrix.entries * size // matrix.shape[0] * -(-outputs // BLOCKS_AT_ONCE)
     if matrix.min_batches > 1 or size > _MAX_FUSED_ROWS or work > _MAX_FUSED_ENTRIES:
         return Stepper
@@ -257,9 +268,11 @@ def _stepper_for(matrix: Matrix, size: int, outputs: int) -> type[Stepper]:
     return CudaStepper
 
 
-def _losses(ops: Ops, scores: Array, targets: Array, costs: Array, loss: Loss) -> tuple[Array]:
-    return (costs * loss.value(ops, scores, targets),)
+def _losses(
+    ops: Ops, scores: Array, targets: Array, costs: Array, loss: LossForm, epsilon: Array
+) -> tuple[Array]:
+    return (costs * loss.value(ops, scores, targets, epsilon),)
 
 
-def _penalty(ops: Ops, weights: Array, alpha: Array, penalty: Penalty) -> tuple[Array]:
-    return (alpha * penalty.value(ops, weights),)
+def _penalty(ops: Ops, weights: Array, alpha: Array, l1: Array) -> tuple[Array]:
+    return (alpha * Penalty(l1).value(ops, weights),)

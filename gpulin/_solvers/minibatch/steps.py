@@ -1,28 +1,15 @@
 """The steps of an epoch, by matrix products. This is the oracle for the kernels that mirror it."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpulin._arrays import Array, Matrix, Ops
-from gpulin._losses import Loss
-from gpulin._penalties import Penalty
+from gpulin._solvers.minibatch.rule import LossForm, UpdateRule, prox
 from gpulin._solvers.targets import TargetMatrix, place_targets
 
 # Thread blocks of the CUDA kernel that a mid-sized GPU runs side by side.
 BLOCKS_AT_ONCE = 64
-
-
-@dataclass(frozen=True)
-class UpdateRule:
-    loss: Loss
-    penalty: Penalty
-    alpha: float
-    constant_step: float | None
-    """None chooses step sizes from the data."""
-    intercept_rate: float
-    """Scales the intercept's constant step. 0 means no intercept."""
 
 
 class Pace(NamedTuple):
@@ -54,6 +41,7 @@ class Stepper:
 
     A step scores a batch and then subtracts `step_size * rates * sum(cost * derivative * row)`.
     That update joins the average too, times `average_share` for each step that it lives through.
+    Any `caps`, (n, 1), limit the size of each row's derivative.
     The centres come off a batch's scores and its update as a whole, so sparse rows stay sparse.
     """
 
@@ -65,10 +53,15 @@ class Stepper:
         targets: TargetMatrix,
         pace: Pace,
         batch_size: int,
+        caps: Array | None,
     ) -> None:
         backend = self._backend = matrix.backend
         self._matrix, self._rule, self._order, self._size = matrix, rule, order, batch_size
+        self._loss, self._epsilon = LossForm.of(rule.step_loss)
+        self._caps = backend.xp.empty((0, 1), dtype=matrix.dtype) if caps is None else caps
         self.targets = place_targets(backend, targets)
+        if self.targets.dtype.kind == "f":
+            self.targets = self.targets.astype(matrix.dtype, copy=False)
         self.rates = backend.from_host(pace.rates[:, None], matrix.dtype)
         self.centred = backend.from_host(pace.centred, np.int64)
         self.centres = backend.from_host(pace.centres[:, None], matrix.dtype)
@@ -95,15 +88,15 @@ class Stepper:
     def run(self, weights: Array, average: Array, costs: Array, periods: list[Period]) -> None:
         apply, penalty, features = self._backend.apply, self._rule.penalty, weights[:-1]
         for period in periods:
-            prox = (features, self.rates[:-1], period.penalty_step, penalty)
+            shrinking = (features, self.rates[:-1], period.penalty_step, penalty.l1)
             if period.penalty_step and penalty.smooth:
-                apply(_prox, *prox, out=[features])
+                apply(_prox, *shrinking, out=[features])
             if period.average_share:
                 share = period.average_share * len(period.batches)
                 apply(_blend, average, weights, share, out=[average])
             self._descend(weights, average, costs, period)
             if period.penalty_step and not penalty.smooth:  # last, so that the zeros are exact
-                apply(_prox, *prox, out=[features])
+                apply(_prox, *shrinking, out=[features])
 
     def _descend(self, weights: Array, average: Array, costs: Array, period: Period) -> None:
         apply = self._backend.apply
@@ -120,7 +113,8 @@ class Stepper:
             scores = self.scores[rows]
             residuals = self._residuals[: len(scores)]
             self._batches.product(batch, features, residuals)
-            by_row = (self.targets[rows], costs[rows], self._rule.loss)
+            caps = [self._caps[rows]] if len(self._caps) else []
+            by_row = (self.targets[rows], costs[rows], self._loss, self._epsilon, *caps)
             operands: tuple[Any, ...] = (residuals, self._offsets, intercept, *by_row)
             apply(_residuals, *operands, out=[scores, residuals], sums=by_intercept)
             self._batches.transposed_product(batch, residuals, by_feature)
@@ -144,10 +138,15 @@ def _residuals(
     intercept: Array,
     targets: Array,
     costs: Array,
-    loss: Loss,
+    loss: LossForm,
+    epsilon: Array,
+    *caps: Array,
 ) -> tuple[Array, ...]:
     scores = products + (intercept - offsets)
-    residuals = costs * loss.derivative(ops, scores, targets)
+    derivatives = loss.derivative(ops, scores, targets, epsilon)
+    for cap in caps:
+        derivatives = ops.minimum(ops.maximum(derivatives, -cap), cap)
+    residuals = costs * derivatives
     return scores, residuals, residuals
 
 
@@ -174,8 +173,8 @@ def _centred_step(
     return *results, results[0] * centres
 
 
-def _prox(ops: Ops, weights: Array, rates: Array, step: Array, penalty: Penalty) -> tuple[Array]:
-    return (penalty.prox(ops, weights, step * rates),)
+def _prox(ops: Ops, weights: Array, rates: Array, step: Array, l1: Array) -> tuple[Array]:
+    return (prox(ops, weights, step * rates, l1),)
 
 
 def _blend(_ops: Ops, average: Array, weights: Array, share: Array) -> tuple[Array]:
