@@ -1,6 +1,6 @@
 """Fast linear classifiers for dense and sparse data, on CPU and CUDA."""
 
-from gpulin import _state, io, metrics, plots, text
+from gpulin import _state, accel, io, metrics, plots, text
 from gpulin._arrays import devices
 from gpulin._estimators import (
     NBSVM,
@@ -24,7 +24,7 @@ from gpulin._estimators import (
     ThresholdClassifier,
 )
 from gpulin._state import _blank as _blank
-from gpulin._storage import load, save, to_sklearn
+from gpulin._storage import load, load_liblinear, save, save_liblinear, to_sklearn
 
 __version__ = "0.1.0"
 
@@ -48,12 +48,15 @@ __all__ = [
     "SGDClassifier",
     "SGDRegressor",
     "ThresholdClassifier",
+    "accel",
     "devices",
     "io",
     "load",
+    "load_liblinear",
     "metrics",
     "plots",
     "save",
+    "save_liblinear",
     "text",
     "to_sklearn",
 ]

@@ -31,7 +31,8 @@ class Stateful:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """An argument that is newer than the pickle takes its default."""
-        super().__setstate__(_defaults(type(self)) | state)  # type: ignore[misc]
+        kind: Any = type(self)
+        super().__setstate__(_defaults(kind) | state)  # type: ignore[misc]
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """By the class's public name, which outlives any move of a private module."""

@@ -13,8 +13,8 @@ from sklearn.datasets import dump_svmlight_file
 from sklearn.pipeline import make_pipeline
 
 import gpulin
+from gpulin import load_liblinear, save_liblinear
 from gpulin._cli.main import main
-from gpulin._storage import load_liblinear, save_liblinear
 from tests.support import assert_same_model, blobs
 
 # LIBLINEAR lists labels as it meets them, except that +1 goes before -1.

@@ -135,7 +135,7 @@ class OnlineModel(LinearModel):
                     'partial_fit cannot know what class_weight="balanced" means for all the data. '
                     "Pass a dict, such as one from sklearn.utils.compute_class_weight."
                 )
-            data = draft._read_more(*batch)  # type: ignore[attr-defined]
+            data = draft._read_more(*batch)
             with draft._on_used_features(data, resume=True) as (data, _):
                 draft._train(data, 1, hasattr(self, "coef_"))
         return self

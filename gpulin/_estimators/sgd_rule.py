@@ -61,8 +61,8 @@ class SGDModel(OnlineModel):
         schedule, square = self._schedule(loss), None
         if schedule and schedule.aggressive:
             square = self._losses[f"squared_{self._aggressive_loss}"](float(self.epsilon))
-        steps = schedule, float(self.fit_intercept), square
-        return UpdateRule(loss, *self._penalty_and_alpha(), *steps)
+        penalty, alpha = self._penalty_and_alpha()
+        return UpdateRule(loss, penalty, alpha, schedule, float(self.fit_intercept), square)
 
     def _schedule(self, loss: Loss) -> Schedule | None:
         name = self._schedule_name

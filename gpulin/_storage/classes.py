@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from sklearn import model_selection, preprocessing
 from sklearn.base import BaseEstimator
 from sklearn.feature_extraction.text import TfidfTransformer
@@ -79,7 +80,8 @@ def rebuild(name: str, arguments: dict[str, Any], state: dict[str, Any]) -> Any:
 def _is_consistent(state: dict[str, Any]) -> bool:
     """Kernels check no bounds, so what they index by must agree."""
     if "coef_" in state:
-        coef, scale = np.atleast_2d(state["coef_"]), state.get("_scale")
+        coef, scale = state["coef_"], state.get("_scale")
+        coef = coef if scipy.sparse.issparse(coef) else np.atleast_2d(coef)
         columns, width = coef.shape
         unaveraged = state.get("_unaveraged_weights")
         classes = len(state["classes_"]) if "classes_" in state else columns

@@ -189,7 +189,7 @@ def _arguments(model: Any, kind: Any, is_split: bool) -> dict[str, Any]:
         suits = model.solver == "liblinear" and is_binary and ratio in (0, 1) and np.isfinite(C)
         solver = "liblinear" if suits else "saga" if ratio else "lbfgs"
         arguments |= {"C": C, "l1_ratio": ratio, "solver": solver}
-    if np.ndim(arguments.get("alpha")):
+    if np.ndim(arguments.get("alpha", 0)):
         arguments["alpha"] = np.array(arguments["alpha"], float)
         if is_split and kind is linear_model.RidgeClassifier:
             del arguments["alpha"]
@@ -202,7 +202,7 @@ def _arguments(model: Any, kind: Any, is_split: bool) -> dict[str, Any]:
 
 def _weights(model: Any, result: Any, rows: slice) -> Any:
     is_sparse = scipy.sparse.issparse(model.coef_)
-    table = (model.coef_ if is_sparse else np.atleast_2d(model.coef_))[rows]
+    table: Any = (model.coef_ if is_sparse else np.atleast_2d(model.coef_))[rows]
     if is_sparse and hasattr(result, "sparsify"):
         return table.copy()
     table = table.toarray() if is_sparse else table

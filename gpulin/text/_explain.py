@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -93,7 +94,9 @@ def _weights(classifier: Any) -> np.ndarray:
             f"top_features needs a linear classifier, with coef_ and classes_, and "
             f"{type(classifier).__name__} is not one."
         )
-    weights = np.atleast_2d(to_numpy(classifier.coef_))
+    weights = classifier.coef_
+    weights = weights.toarray() if scipy.sparse.issparse(weights) else to_numpy(weights)
+    weights = np.atleast_2d(weights)
     if (
         hasattr(classifier, "feature_log_prob_")
         and classifier.feature_log_prob_.shape == weights.shape
