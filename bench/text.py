@@ -1,4 +1,4 @@
-"""gpulin's vectorizers beside scikit-learn's, on IMDB."""
+"""gpulin's vectorizers beside scikit-learn's, on IMDB, and `all_scripts` on Thai too."""
 
 import functools
 import lzma
@@ -37,6 +37,11 @@ _PROCESS_ROWS: dict[str, dict[str, Any]] = {
     "Word tf-idf": {},
     "Bigrams, as `gpulin train`": {"ngram_range": (1, 2), "min_df": 2, "sublinear_tf": True},
 }
+_SCRIPT_ROWS: dict[str, dict[str, Any]] = {
+    "Words": {"ngram_range": (1, 2)},
+    "Words, `all_scripts`": {"ngram_range": (1, 2), "all_scripts": True},
+    "`char_wb` (2, 5)": {"analyzer": "char_wb", "ngram_range": (2, 5)},
+}
 _SCRIPT = """
 import sys
 from {text} import TfidfVectorizer
@@ -64,6 +69,8 @@ def run(options: Options) -> None:
     test = read_table(options.data / "imdb-test.tsv.xz")[0]
     header = ["Features", "Call", "gpulin", "scikit-learn", "Speed-up"]
     print_table("Text to features", header, _speed_rows(options, reviews, labels, test))
+    header = ["Data", "Features", "`fit_transform`", "Terms", "Accuracy"]
+    print_table("Every script, as `gpulin train`", header, _script_rows(options, options.data))
     header = ["Features", "gpulin", "scikit-learn", "Time, 10x text"]
     print_table(
         "Peak memory of `fit_transform`, and growth", header, _growth_rows(options, reviews)
@@ -93,6 +100,25 @@ def _speed_rows(
         )
         calls = [functools.partial(x.fit(reviews, labels).predict, [_MESSAGE]) for x in pipelines]
         yield [title, "a pipeline's `predict`", *cells(calls, inner=1000)]
+
+
+def _script_rows(options: Options, folder: Path) -> Iterator[list[str]]:
+    for name in ("IMDB", "Wisesight"):
+        if not options.wants("Every script", name):
+            continue
+        (texts, labels), test = (
+            read_table(folder / f"{name.lower()}-{part}.tsv.xz") for part in ("train", "test")
+        )
+        vectorizers = [
+            gpulin.text.TfidfVectorizer(**arguments, min_df=2, sublinear_tf=True)
+            for arguments in _SCRIPT_ROWS.values()
+        ]
+        calls: list[Any] = [functools.partial(x.fit_transform, texts) for x in vectorizers]
+        times = medians(calls, min(options.repeats, 3))
+        for title, vectorizer, seconds in zip(_SCRIPT_ROWS, vectorizers, times, strict=True):
+            model = make_pipeline(vectorizer, gpulin.LinearSVC(device="cpu")).fit(texts, labels)
+            terms, accuracy = model[-1].n_features_in_, model.score(*test)
+            yield [name, title, duration(seconds), f"{terms:,}", f"{accuracy:.4f}"]
 
 
 def _growth_rows(options: Options, reviews: list[str]) -> Iterator[list[str]]:

@@ -20,6 +20,11 @@ from gpulin._storage.files import FORMAT_VERSION
 FOLDER = Path(__file__).parent / "models"
 NUMBERS = (np.arange(48.0).reshape(12, 4) ** 2 % 7) + 3 * np.eye(4)[np.arange(12) % 3]
 TEXTS = ["good fun café", "bad dull plot", "so so 漢字"] * 3 + ["fun plot", "dull", "so \0"]
+SCRIPTS = [
+    "किताब अच्छी है 这家店很好吃 cafe\u0301",
+    "كِتَابٌ می\u200cروم ไม่อร่อยเลย new iPhone",
+    "맛있어요 ケーキ。ល្អណាស់ ကောင်း ཡག་པོ",
+] * 4
 DICTS = [{"word": document.split()[0], "length": len(document)} for document in TEXTS]
 CLASSES = np.array(["pos", "neg", "mid"] * 4)
 LABELS = np.column_stack([CLASSES != "neg", CLASSES == "mid", CLASSES == "neg"]).astype(int)
@@ -61,6 +66,11 @@ def unfitted():
     return {
         **{name: (model, NUMBERS, y) for name, (model, y) in on_numbers.items()},
         **{name: (make_pipeline(*steps), TEXTS, CLASSES) for name, steps in on_text.items()},
+        "scripts": (
+            make_pipeline(words(all_scripts=True, ngram_range=(1, 2)), svm()),
+            SCRIPTS,
+            CLASSES,
+        ),
         "dicts": (make_pipeline(text.DictVectorizer(), svm()), DICTS, CLASSES),
     }
 

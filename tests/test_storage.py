@@ -248,8 +248,8 @@ def test_a_newer_oversized_or_foreign_file_is_refused(path, document, array, mes
 def test_scikit_learns_object_predicts_the_same(name):
     model, X, y = unfitted()[name]
     model.fit(X, y)
-    if name == "crossed":
-        with pytest.raises(ValueError, match="no equivalent of FeatureCrosser"):
+    if lacking := {"crossed": "FeatureCrosser", "scripts": "all_scripts"}.get(name):
+        with pytest.raises(ValueError, match=f"no equivalent of {lacking}"):
             gpulin.to_sklearn(model)
         return
     pickled = pickle.dumps(gpulin.to_sklearn(model))

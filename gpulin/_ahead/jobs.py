@@ -110,7 +110,7 @@ def _text(_job: Job) -> None:
     documents = [f"the word{row} and word{row // 2} " * 20 for row in range(_ROWS)]
     for options in ({"stop_words": ["the"]}, {"analyzer": "char_wb"}):
         gpulin.text.CountVectorizer(**options, n_jobs=1).fit(documents).transform(documents)
-    gpulin.text.HashingVectorizer(n_jobs=1).transform(documents)
+    gpulin.text.HashingVectorizer(all_scripts=True, n_jobs=1).transform([*documents, "漢字"])
 
 
 def _svmlight(_job: Job) -> None:

@@ -1,7 +1,9 @@
 """gpulin's models as scikit-learn's."""
 
 import copy
+import functools
 import inspect
+import unicodedata
 import warnings
 from typing import Any
 
@@ -19,6 +21,8 @@ from sklearn.utils.validation import check_is_fitted
 from gpulin import _estimators as own
 from gpulin import text
 from gpulin._state import is_public
+from gpulin.text._analysis import script_regex
+from gpulin.text._scripts import unspaced_regex
 
 _VECTORIZERS = {
     text.CountVectorizer: feature_extraction.text.CountVectorizer,
@@ -113,6 +117,8 @@ def _with_input_of(model: Any, result: Any) -> Any:
 
 def _vectorizer(model: Any) -> Any:
     result = _with_arguments(_VECTORIZERS[type(model)], model.get_params(deep=False))
+    if getattr(model, "all_scripts", False) and not callable(model.analyzer):
+        result.set_params(**_for_all_scripts(model))
     if isinstance(model, text.TfidfVectorizer):
         # Only a fit sets up its weighting. This one sees an empty document, and is overwritten.
         assert model._fitted_scaling is not None
@@ -130,6 +136,25 @@ def _vectorizer(model: Any) -> Any:
         if hasattr(model, name):
             setattr(result, name, copy.copy(getattr(model, name)))
     return result
+
+
+def _for_all_scripts(model: Any) -> dict[str, Any]:
+    """scikit-learn can find the same tokens, but cannot take n-grams of a run's letters."""
+    regex, terms = script_regex(model), getattr(model, "vocabulary_", None)
+    if model.preprocessor or model.strip_accents:
+        cause = "together with preprocessor or strip_accents"
+    elif regex and terms is None:
+        cause = "for hashed words"
+    elif regex and (term := next(filter(unspaced_regex().search, map(str, terms or ())), None)):
+        cause = f"for words in a script such as that of {term.strip()!r}"
+    else:
+        to_nfc = {"strip_accents": functools.partial(unicodedata.normalize, "NFC")}
+        return to_nfc | ({"token_pattern": regex.pattern} if regex else {})
+    raise ValueError(
+        f"scikit-learn has no equivalent of all_scripts=True {cause}. Train on analyzer='char_wb' "
+        "(--chars) with neither of preprocessor and strip_accents. Or, for English, set the "
+        "vectorizer's all_scripts to False, which leaves its features as they are."
+    )
 
 
 def _linear(model: Any, kind: Any, intercept: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable, Iterable, Iterator
 from numbers import Integral
 from typing import Any, NoReturn
@@ -11,6 +12,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from gpulin import _jit
 from gpulin._jit.threads import thread_count
+from gpulin.text import _scripts
 from gpulin.text._compiled import EncodedCorpus
 from gpulin.text._corpus import (
     TOKEN_LISTS,
@@ -21,7 +23,7 @@ from gpulin.text._corpus import (
     read_each,
 )
 from gpulin.text._long_ngrams import within_memory
-from gpulin.text._splitter import TOKEN_PATTERNS, Splitter, encode_tokens
+from gpulin.text._splitter import TOKEN_PATTERNS, ScriptSplitter, Splitter, encode_tokens
 from gpulin.text._term_table import encode
 
 WORDS = r"(?u)\b\w\w+\b"
@@ -49,6 +51,58 @@ class TakesTokens:
         """Return a function from a document, which may be a list of tokens, to its terms."""
         analyse = super().build_analyzer()  # type: ignore[misc]
         return analyse if _user_takes_documents(self) else _Analyzer(self, analyse)
+
+
+class ReadsAllScripts:
+    """A mixin that goes before one of scikit-learn's vectorizers."""
+
+    all_scripts = False  # for an older pickle of a subclass
+
+    def build_preprocessor(self: Any) -> Callable[[Any], Any]:
+        """Return the function that prepares a document's text for splitting."""
+        preprocess = super().build_preprocessor()  # type: ignore[misc]
+        if not self.all_scripts:
+            return preprocess
+        # Lowering the case treats every normal form alike, which another function may not.
+        return functools.partial(_in_nfc, preprocess, bool(self.preprocessor or self.strip_accents))
+
+    def build_tokenizer(self: Any) -> Callable[[str], list[str]]:
+        """Return a function from prepared text to its tokens."""
+        if regex := script_regex(self):
+            return regex.findall
+        return super().build_tokenizer()  # type: ignore[misc]
+
+    def _word_ngrams(self: Any, tokens: list[str], stop_words: Any = None) -> list[str]:
+        of_words = super()._word_ngrams  # type: ignore[misc]
+        if not _splits_by_script(self):
+            return of_words(tokens, stop_words)
+        kept = [token for token in tokens if token not in stop_words] if stop_words else tokens
+        return list(_scripts.ngrams(kept, self.ngram_range, of_words))
+
+
+def _in_nfc(preprocess: Callable[[Any], Any], before_too: bool, text: Any) -> Any:
+    return _scripts.composed(preprocess(_scripts.composed(text) if before_too else text))
+
+
+def _splits_by_script(vectorizer: Any) -> bool:
+    """A tokenizer or a pattern of the user's own keeps its tokens."""
+    return (
+        isinstance(vectorizer, ReadsAllScripts)
+        and vectorizer.all_scripts
+        and _takes_word_characters(vectorizer)
+    )
+
+
+def _takes_word_characters(vectorizer: Any) -> bool:
+    is_by_pattern = vectorizer.analyzer == "word" and vectorizer.tokenizer is None
+    return is_by_pattern and r"\w" in TOKEN_PATTERNS.get(vectorizer.token_pattern, ())
+
+
+def script_regex(vectorizer: Any) -> re.Pattern[str] | None:
+    """What `all_scripts` puts in place of `token_pattern`, if anything."""
+    if not _splits_by_script(vectorizer):
+        return None
+    return _scripts.token_regex(TOKEN_PATTERNS[vectorizer.token_pattern][1])
 
 
 def _user_takes_documents(vectorizer: Any) -> bool:
@@ -101,13 +155,15 @@ def open_corpus(
     check_corpus(documents)
     are_files = vectorizer.input != "content"
     analyse = vectorizer.build_analyzer()
+    checked = functools.partial(
+        within_memory, vectorizer, learning=learning, by_script=_splits_by_script(vectorizer)
+    )
     if has_compiled_form(vectorizer):
         documents, is_large = measure(documents, are_files)
         if is_large and (splitter := compiled_splitter(vectorizer)):
-            documents = within_memory(vectorizer, documents, learning=learning)
-            encoded = read_each(_encoder(vectorizer), documents, are_files)
+            encoded = read_each(_encoder(vectorizer), checked(documents), are_files)
             return EncodedCorpus(encoded, splitter, thread_count(vectorizer.n_jobs), dtype)
-    return read_each(analyse, within_memory(vectorizer, documents, learning=learning), are_files)
+    return read_each(analyse, checked(documents), are_files)
 
 
 def compiled_splitter(vectorizer: Any) -> Splitter | None:
@@ -115,8 +171,8 @@ def compiled_splitter(vectorizer: Any) -> Splitter | None:
     if not _jit.available():
         return None
     stop_words = vectorizer.get_stop_words() if vectorizer.analyzer == "word" else None
-    pattern = _pattern(vectorizer)
-    return Splitter(vectorizer.analyzer, pattern, vectorizer.ngram_range, stop_words or ())
+    kind = ScriptSplitter if _splits_by_script(vectorizer) else Splitter
+    return kind(vectorizer.analyzer, _pattern(vectorizer), vectorizer.ngram_range, stop_words or ())
 
 
 def _pattern(vectorizer: Any) -> str:

@@ -1,6 +1,6 @@
 """The vectorizers that keep a vocabulary."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -10,13 +10,13 @@ from sklearn.feature_extraction.text import TfidfVectorizer as BaseTfidf
 from gpulin import _validation as rules
 from gpulin._arrays import CsrParts, Weighting
 from gpulin._state import Stateful
-from gpulin.text._analysis import WORDS, TakesTokens, check_settings
+from gpulin.text._analysis import WORDS, ReadsAllScripts, TakesTokens, check_settings
 from gpulin.text._output import finish, open_device, output_dtype
 from gpulin.text._pruning import Pruning
 from gpulin.text._vocabulary import KeepsVocabulary
 
 
-class CountVectorizer(Stateful, TakesTokens, KeepsVocabulary, BaseCount):
+class CountVectorizer(Stateful, TakesTokens, ReadsAllScripts, KeepsVocabulary, BaseCount):
     r"""Count the words or character n-grams of documents.
 
     It gives the same matrix as scikit-learn's `CountVectorizer`, in float32 by default. A document
@@ -66,6 +66,9 @@ class CountVectorizer(Stateful, TakesTokens, KeepsVocabulary, BaseCount):
         Count a term at most once in a document.
     dtype : NumPy type, default=np.float32
         The type of the matrix's values. On a GPU it must be float32 or float64.
+    all_scripts : bool, default=False
+        Put the text in Unicode's form NFC, keep vowel signs and other marks in their words, and
+        take n-grams of letters from Chinese, Japanese, Korean, Thai and the like.
     device : "cpu", "auto", "cuda" or "cuda:N", default="cpu"
         Where the matrix goes: SciPy's CSR on the CPU, or CuPy's on a GPU. "auto" is "cpu".
     n_jobs : int or None, default=None
@@ -89,6 +92,7 @@ class CountVectorizer(Stateful, TakesTokens, KeepsVocabulary, BaseCount):
     ['fun', 'good', 'no']
     """
 
+    _rules: ClassVar[dict[str, rules.Rule]] = {"all_scripts": rules.FLAG}
     _is_weighted = False
 
     def __init__(
@@ -111,6 +115,7 @@ class CountVectorizer(Stateful, TakesTokens, KeepsVocabulary, BaseCount):
         vocabulary: Any = None,
         binary: bool = False,
         dtype: Any = np.float32,
+        all_scripts: bool = False,
         device: str = "cpu",
         n_jobs: int | None = None,
     ) -> None:
@@ -238,6 +243,9 @@ class TfidfVectorizer(CountVectorizer, BaseTfidf):
         Add 1 to both `n` and `df` in `idf_`, which keeps it finite for a term in no document.
     sublinear_tf : bool, default=False
         Use `1 + log(count)` in place of a count above zero.
+    all_scripts : bool, default=False
+        Put the text in Unicode's form NFC, keep vowel signs and other marks in their words, and
+        take n-grams of letters from Chinese, Japanese, Korean, Thai and the like.
     device : "cpu", "auto", "cuda" or "cuda:N", default="cpu"
         Where the matrix goes: SciPy's CSR on the CPU, or CuPy's on a GPU. "auto" is "cpu".
     n_jobs : int or None, default=None
@@ -293,6 +301,7 @@ class TfidfVectorizer(CountVectorizer, BaseTfidf):
         use_idf: bool = True,
         smooth_idf: bool = True,
         sublinear_tf: bool = False,
+        all_scripts: bool = False,
         device: str = "cpu",
         n_jobs: int | None = None,
     ) -> None:

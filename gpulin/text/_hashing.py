@@ -11,7 +11,7 @@ from gpulin import _validation as rules
 from gpulin._arrays import Weighting, is_dask
 from gpulin._state import Stateful
 from gpulin.text import _compiled, _general
-from gpulin.text._analysis import WORDS, TakesTokens, open_corpus
+from gpulin.text._analysis import WORDS, ReadsAllScripts, TakesTokens, open_corpus
 from gpulin.text._output import finish, open_device, output_dtype
 
 # It works unfitted, so `transform` has to check what the kernels rely on.
@@ -20,12 +20,14 @@ _RULES = {
         "an integer from 1 to 2**31 - 2", lambda n: rules.COUNT.accepts(n) and n < 2**31 - 1
     ),
     "norm": rules.NONE | rules.one_of("l1", "l2"),
+    "all_scripts": rules.FLAG,
 }
 
 
 class HashingVectorizer(
     Stateful,
     TakesTokens,
+    ReadsAllScripts,
     sklearn_text.HashingVectorizer,
     auto_wrap_output_keys=None,  # type: ignore[call-arg]
 ):
@@ -77,6 +79,9 @@ class HashingVectorizer(
     dtype : NumPy type, default=np.float32
         The type of the matrix's values. With a `norm`, any but float32 gives float64. A GPU holds
         only those two.
+    all_scripts : bool, default=False
+        Put the text in Unicode's form NFC, keep vowel signs and other marks in their words, and
+        take n-grams of letters from Chinese, Japanese, Korean, Thai and the like.
     device : "cpu", "auto", "cuda" or "cuda:N", default="cpu"
         Where the matrix goes: SciPy's CSR on the CPU, or CuPy's on a GPU. "auto" is "cpu".
     n_jobs : int or None, default=None
@@ -111,6 +116,7 @@ class HashingVectorizer(
         norm: str | None = "l2",
         alternate_sign: bool = True,
         dtype: Any = np.float32,
+        all_scripts: bool = False,
         device: str = "cpu",
         n_jobs: int | None = None,
     ) -> None:

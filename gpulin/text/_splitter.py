@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from gpulin._jit import LazyModule
+from gpulin.text import _scripts
 from gpulin.text._term_table import PADDING, Spans, TermTable, encode
 
 _kernels = LazyModule("gpulin.text._kernels.tokens")
+_script_kernels = LazyModule("gpulin.text._kernels.scripts")
 
 # Patterns that match whole runs of one class of characters: the class, and the shortest run.
 TOKEN_PATTERNS = {
@@ -34,6 +36,15 @@ def _character_flags(character_class: str) -> np.ndarray:
     for run in re.finditer(character_class + "+", str(codes.data, "utf-32-le", "surrogatepass")):
         flags[run.start() : run.end()] = 1
     return flags
+
+
+@functools.cache
+def _character_kinds() -> np.ndarray:
+    kinds = _character_flags(r"\w") * np.uint8(_scripts.LETTER)
+    for kind, ranges in _scripts.ranges().items():
+        for first, last in ranges:
+            kinds[first : last + 1] = kind
+    return kinds
 
 
 def encode_tokens(tokens: Sequence[str]) -> bytes:
@@ -61,6 +72,9 @@ class Splitter:
         """Every use of a term, and where each document's uses start and end."""
         text = np.frombuffer(b"".join([*documents, bytes(PADDING)]), np.uint8)
         ends = np.fromiter(map(len, documents), np.int64, len(documents)).cumsum()
+        return self._split(text, ends)
+
+    def _split(self, text: np.ndarray, ends: np.ndarray) -> tuple[Spans, np.ndarray]:
         by_word, of_words = self._analyzer == "char_wb", self._analyzer == "word"
         room = (1 + by_word) * len(text) + len(ends) + 1
         clean, marks = np.empty(room + PADDING, np.uint8), np.empty(room, np.int64)
@@ -86,10 +100,19 @@ class Splitter:
         _kernels.split_words(
             text, ends, self._flags, self._shortest > 1, bounds, clean, marks, runs
         )
-        if self._stop_words is not None:
-            words = Spans(clean, marks[: runs[-1]], marks[1 : runs[-1] + 1] - 1)
-            _kernels.drop_words(self._stop_words.find(words, add=False) >= 0, clean, marks, runs)
+        self._drop_stop_words(clean, marks, runs)
         return runs, np.arange(len(runs), dtype=np.int64)
+
+    def _drop_stop_words(
+        self, clean: np.ndarray, marks: np.ndarray, runs: np.ndarray
+    ) -> np.ndarray | slice:
+        """Returns which words are kept."""
+        if self._stop_words is None:
+            return slice(None)
+        words = Spans(clean, marks[: runs[-1]], marks[1 : runs[-1] + 1] - 1)
+        dropped = self._stop_words.find(words, add=False) >= 0
+        _kernels.drop_words(dropped, clean, marks, runs)
+        return ~dropped
 
     def _characters(
         self, text: np.ndarray, ends: np.ndarray, clean: np.ndarray, marks: np.ndarray
@@ -100,3 +123,28 @@ class Splitter:
         outputs = (clean, marks, runs, document_runs)
         _kernels.split_characters(text, ends, self._flags, by_word, *outputs)
         return runs[: document_runs[-1] + 1], document_runs
+
+
+class ScriptSplitter(Splitter):
+    """Words under `all_scripts`."""
+
+    def _split(self, text: np.ndarray, ends: np.ndarray) -> tuple[Spans, np.ndarray]:
+        kinds = _character_kinds()
+        if _script_kernels.has_only_plain_words(text, len(text) - PADDING, kinds):
+            return super()._split(text, ends)  # the same terms, sooner
+        # No byte of the text parts a word from a run, and each gains a space.
+        clean, marks = np.empty(2 * len(text), np.uint8), np.empty(len(text), np.int64)
+        runs, indptr = np.empty((2, len(ends) + 1), np.int64)
+        unspaced = np.empty(len(text), np.bool_)
+        _script_kernels.split_tokens(
+            text, ends, kinds, self._shortest > 1, clean, marks, runs, unspaced
+        )
+        unspaced = unspaced[: runs[-1]][self._drop_stop_words(clean, marks, runs)]
+        of_words = (self._low, self._high)
+        lengths = np.array([of_words, _scripts.run_lengths(*of_words)], np.int64)
+        edges = np.empty(np.diff(ends, prepend=0).max(initial=0) + 3, np.int64)
+        given = (clean, marks, runs, unspaced, kinds, lengths, edges)
+        _script_kernels.list_terms(*given, edges[:0], edges[:0], indptr)
+        starts, stops = np.empty((2, indptr[-1]), np.int64)
+        _script_kernels.list_terms(*given, starts, stops, indptr)
+        return Spans(clean, starts, stops), indptr

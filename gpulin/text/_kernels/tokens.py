@@ -12,13 +12,13 @@ from gpulin._jit.compiler import helper, kernel
 from gpulin._jit.intrinsics import load_eight_bytes, store_eight_bytes
 
 _U = np.uint64
-_SPACE = 32
+SPACE = 32
 # No UTF-8 holds this byte. A document that starts with it is tokens, each followed by another.
-_TOKEN_END = 255
+TOKEN_END = 255
 
 
 @helper
-def _read_character(text: ndarray, position: int) -> tuple[int, int]:
+def read_character(text: ndarray, position: int) -> tuple[int, int]:
     """The code point, and its length in bytes."""
     lead = text[position] & 255
     if lead < 0x80:
@@ -39,7 +39,7 @@ def _word_bounds(text: ndarray, start: int, stop: int, in_word: ndarray, bounds:
         if byte < 0x80:
             inside = _U(in_word[byte])
         elif byte >= 0xC0:
-            inside = _U(in_word[_read_character(text, int(np.int64(position)))[0]])
+            inside = _U(in_word[read_character(text, int(np.int64(position)))[0]])
         # No branch here, which would be mispredicted twice a word.
         bounds[count] = position
         count += inside ^ was_inside
@@ -51,10 +51,20 @@ def _word_bounds(text: ndarray, start: int, stop: int, in_word: ndarray, bounds:
 def _token_bounds(text: ndarray, start: int, stop: int, bounds: ndarray) -> int:
     count = 0
     for position in range(start + 1, stop):
-        if text[position] == _TOKEN_END:
+        if text[position] == TOKEN_END:
             bounds[count], bounds[count + 1] = start + 1, position
             start, count = position, count + 2
     return count
+
+
+@helper
+def copy_word(text: ndarray, first: int, length: int, clean: ndarray, size: int) -> None:
+    """With a space after it. Both `text` and `clean` need 16 bytes to spare."""
+    store_eight_bytes(clean, size, load_eight_bytes(text, first))
+    store_eight_bytes(clean, size + 8, load_eight_bytes(text, first + 8))
+    for offset in range(16, length):
+        clean[size + offset] = text[first + offset]
+    clean[_U(size + length)] = SPACE
 
 
 @kernel
@@ -68,14 +78,11 @@ def split_words(
     marks: ndarray,
     runs: ndarray,
 ) -> None:
-    """Words are characters that `in_word` flags, and a run is a document.
-
-    `bounds` is work space. Both `text` and `clean` need 16 bytes to spare.
-    """
+    """Words are characters that `in_word` flags, and a run is a document. `bounds` is scratch."""
     start = size = words = marks[0] = runs[0] = 0
     for document in range(len(ends)):
         stop = ends[document]
-        given = start < stop and text[start] == _TOKEN_END
+        given = start < stop and text[start] == TOKEN_END
         if given:
             count = _token_bounds(text, start, stop, bounds)
         else:
@@ -83,11 +90,7 @@ def split_words(
         for index in range(_U(0), _U(count), _U(2)):
             first = bounds[index]
             length, lead = bounds[index + _U(1)] - first, text[_U(first)]
-            store_eight_bytes(clean, size, load_eight_bytes(text, first))
-            store_eight_bytes(clean, size + 8, load_eight_bytes(text, first + 8))
-            for offset in range(16, length):
-                clean[size + offset] = text[first + offset]
-            clean[_U(size + length)] = _SPACE
+            copy_word(text, first, length, clean, size)
             single = length == 1 + (lead >= 0xC0) + (lead >= 0xE0) + (lead >= 0xF0)
             kept = given | (not (single & drop_single))
             size, words = size + kept * (length + 1), words + kept
@@ -98,7 +101,8 @@ def split_words(
 @kernel
 def drop_words(dropped: ndarray, clean: ndarray, marks: ndarray, runs: ndarray) -> None:
     """Close the gaps that the flagged words leave."""
-    word = kept = size = start = 0
+    word = kept = 0
+    size = start = marks[0]
     for run in range(1, len(runs)):
         while word < runs[run]:
             stop = marks[word + 1]
@@ -128,10 +132,10 @@ def split_characters(
     for document in range(len(ends)):
         stop, after_space = ends[document], by_word
         while position < stop:
-            code, width = _read_character(text, position)
+            code, width = read_character(text, position)
             space = is_space[code] != 0
             if by_word and space != after_space:
-                clean[size] = _SPACE
+                clean[size] = SPACE
                 size, units, count = size + 1, units + 1, count + space
                 marks[units] = size
                 if space:
@@ -142,11 +146,11 @@ def split_characters(
                 size, units = size + width, units + 1
                 marks[units] = size
             elif not by_word:  # two or more blanks become one plain space
-                clean[marks[units - 1]] = _SPACE
+                clean[marks[units - 1]] = SPACE
                 marks[units] = size = marks[units - 1] + 1
             position, after_space = position + width, space
         if by_word and not after_space:
-            clean[size] = _SPACE
+            clean[size] = SPACE
             size, units = size + 1, units + 1
             marks[units] = size
         if not by_word or not after_space:
