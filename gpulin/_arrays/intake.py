@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse
 
 from gpulin._arrays.checks import malformed_sparse
+from gpulin._arrays.frames import frame_matrix, has_sparse_columns
 from gpulin._arrays.interface import Array, CsrParts
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -105,12 +106,15 @@ def is_dask(values: Any) -> bool:
     return hasattr(type(values), "__dask_graph__")
 
 
-def read_features(X: Any) -> Features:
+def read_features(X: Any, *, allow_nan: bool = False) -> Features:
+    """Values are not checked, except that a sparse frame is not filled with NaN unless allowed."""
     if isinstance(X, Features):
         return X
     if is_dask(X):
         raise ValueError("This call does not take Dask input. See docs/scaling.md, or compute X.")
     X, _, from_torch = unwrapped(X)
+    if has_sparse_columns(X):
+        X = frame_matrix(X, _host_matrix, allow_nan=allow_nan)
     if scipy.sparse.issparse(X):
         _check_form(X)
         return Features(_host_csr(X), None, from_torch)
@@ -122,9 +126,7 @@ def read_features(X: Any) -> Features:
     if _is_instance(X, "cupy", "ndarray"):
         _check_form(X)
         return Features(X, X.device.id, from_torch)
-    X = _host_array(X)
-    _check_form(X)
-    return Features(X, None, from_torch)
+    return Features(_host_matrix(X), None, from_torch)
 
 
 def unwrapped(values: Any) -> Features:
@@ -236,6 +238,12 @@ def _from_torch(tensor: Any) -> Any:
     with torch.cuda.device(tensor.device), _cupy().cuda.Device(tensor.device.index):
         torch.cuda.current_stream().synchronize()
         return joined(_cupy().from_dlpack, sys.modules["cupyx.scipy.sparse"])
+
+
+def _host_matrix(X: Any) -> np.ndarray:
+    array = _host_array(X)
+    _check_form(array)
+    return array
 
 
 def _host_array(X: Any) -> np.ndarray:

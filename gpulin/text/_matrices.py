@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpulin._arrays import (
@@ -19,7 +20,7 @@ from gpulin._arrays import (
 def read_matrix(transformer: Any, X: Any, *, reset: bool) -> Features:
     if not reset:
         check_is_fitted(transformer)
-    features = read_features(X)
+    features = read_features(X, allow_nan=get_tags(transformer).input_tags.allow_nan)
     validate_data(transformer, X, reset=reset, skip_check_array=True, ensure_2d=False)
     if reset:
         transformer.n_features_in_ = features.shape[1]

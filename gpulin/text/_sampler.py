@@ -4,6 +4,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
@@ -85,9 +86,16 @@ class FeatureSampler(Stateful, SelectorMixin, BaseEstimator):
         """Return the sampled features."""
         features = read_matrix(self, X, reset=False)
         if isinstance(features.values, CsrParts):
+            if hasattr(X, "iloc") and (output := self._output_library()) != "default":
+                kept = X.iloc[:, self.columns_]  # `set_output` takes no sparse matrix
+                return kept if output == "pandas" else kept.to_numpy(features.dtype)
             return beside(features, host_copy(features)[:, self.columns_])
         with features.device():
             return features.in_callers_library(features.values[:, self.columns_])
+
+    def _output_library(self) -> str:
+        own = getattr(self, "_sklearn_output_config", {})
+        return own.get("transform", get_config()["transform_output"])
 
     def _get_support_mask(self) -> np.ndarray:
         check_is_fitted(self)
