@@ -5,6 +5,7 @@ from pathlib import Path
 
 import gpulin
 from bench import (
+    accel,
     certified,
     entrants,
     estimators,
@@ -31,7 +32,7 @@ _SECTIONS = {
     "text": text.run,
     "selection": selection.run,
     "models": models.run,
-    "accel": lambda options: importlib.import_module("bench.accel").run(options),
+    "accel": accel.run,
     "files": files.run,
     "scaling": scaling.run,
 }

@@ -15,6 +15,8 @@ from bench.entrants import Entrant
 
 # Idle OpenMP and BLAS threads spin for a moment, and would slow the next entrant.
 _SETTLING_SECONDS = 0.15
+# For a library's import and its compiling.
+_MAX_WARMING_SECONDS = 90
 
 
 class Task(NamedTuple):
@@ -53,8 +55,10 @@ class Workers:
         try:
             connection.send((entrant, tol, None if self._tasks.get(library) is task else task))
             self._tasks[library] = task
-            connection.recv()  # the input is converted and the library is warm
-            answer = connection.recv() if connection.poll(limit) else None
+            answer = None
+            if connection.poll(_MAX_WARMING_SECONDS + limit):
+                connection.recv()  # the input is converted and the library is warm
+                answer = connection.recv() if connection.poll(limit) else None
         except (EOFError, OSError):
             self._stop(library)
             raise Cut("crashed") from None
