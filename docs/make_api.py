@@ -16,6 +16,7 @@ PAGE = Path(__file__).with_name("api.md")
 TOPICS = {
     gpulin: "[Estimators](estimators.md), [Choosing and judging](selection.md), "
     "[Saving models](model-files.md), [Devices](devices.md)",
+    gpulin.accel: "[Unedited scripts](accel.md)",
     gpulin.text: "[Text](text.md)",
     gpulin.io: "[Reading files](files.md)",
     gpulin.metrics: "[Metrics](selection.md#metrics)",

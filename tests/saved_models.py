@@ -1,10 +1,11 @@
-"""One of every kind of model. `python -m tests.saved_models` adds this format's files to `models/`.
+"""One of every kind of model. `python -m tests.saved_models` adds new ones' files to `models/`.
 
 Files that are there already are never rewritten: they stand for what a release saved.
 """
 
 import json
 import warnings
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,6 @@ from sklearn.preprocessing import MaxAbsScaler, Normalizer, StandardScaler
 
 import gpulin
 from gpulin import text
-from gpulin._storage.files import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "models"
 NUMBERS = (np.arange(48.0).reshape(12, 4) ** 2 % 7) + 3 * np.eye(4)[np.arange(12) % 3]
@@ -53,6 +53,13 @@ def unfitted():
             gpulin.RidgeCV([1, 9], cv=RepeatedKFold(n_splits=2, random_state=0)),
             LABELS,
         ),
+        "complement": (gpulin.ComplementNB(norm=True), CLASSES),
+        "crammer_singer": (svm(multi_class="crammer_singer"), CLASSES),
+        "lasso": (gpulin.Lasso(0.01, positive=True), NUMBERS[:, 0] / 3),
+        "elastic_net": (gpulin.ElasticNet(0.01), LABELS),
+        "svr": (gpulin.LinearSVR(epsilon=0.1), NUMBERS[:, 0] / 3),
+        "sgd_regressor": (gpulin.SGDRegressor("huber", random_state=0), NUMBERS[:, 0] / 3),
+        "ridge_classifier_search": (gpulin.RidgeClassifierCV([1, 9]), CLASSES),
         "threshold": (gpulin.ThresholdClassifier(gpulin.BernoulliNB(binarize=3), cv=2), TWO),
         "scaled": (make_pipeline(StandardScaler(), MaxAbsScaler(), Normalizer(), svm()), CLASSES),
     }
@@ -71,6 +78,7 @@ def unfitted():
             SCRIPTS,
             CLASSES,
         ),
+        "wide": (make_pipeline(text.HashingVectorizer(n_features=2**23), svm()), TEXTS, TWO),
         "dicts": (make_pipeline(text.DictVectorizer(), svm()), DICTS, CLASSES),
     }
 
@@ -82,9 +90,13 @@ def answers(model, X):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    folder = FOLDER / f"v{FORMAT_VERSION}"
-    folder.mkdir(exist_ok=True)
     for name, (model, X, y) in unfitted().items():
-        if not (folder / f"{name}.gpulin").exists():
-            gpulin.save(model.fit(X, y), folder / f"{name}.gpulin")
+        if not any(FOLDER.glob(f"v*/{name}.gpulin")):
+            gpulin.save(model.fit(X, y), saved := FOLDER / f"{name}.gpulin")
+            with zipfile.ZipFile(
+                saved
+            ) as archive:  # a file has the oldest version that can hold it
+                folder = FOLDER / f"v{json.loads(archive.read('model.json'))['version']}"
+            folder.mkdir(exist_ok=True)
+            saved.rename(folder / saved.name)
             (folder / f"{name}.json").write_text(json.dumps(answers(model, X)) + "\n")

@@ -388,7 +388,7 @@ def test_the_check_runs_every_kernel(counters, capsys):
     assert printed.endswith("All checks passed.\n")
     sources = (x for x in (ROOT / "gpulin").rglob("*.py") if "proximal" not in x.parts)
     written = re.findall(
-        r'(?:"gpulin|void gpulin|(?<!host\.)apply\(\s*)_(\w+)',
+        r'(?:"gpulin|void gpulin|(?<!host\.)(?<!patches\.)apply\(\s*)_(\w+)',
         "".join(x.read_text() for x in sources),
     )
     assert len(set(written)) > 40

@@ -256,7 +256,8 @@ def test_early_stopping_of_a_regression_holds_rows_out_and_stops():
     model = gpulin.SGDRegressor(early_stopping=True, validation_fraction=0.25, random_state=0)
     assert model.fit(own_features, y).n_iter_ < 20
     assert np.count_nonzero(model.coef_[5:]) == 300
-    assert model.score(own_features, y) > 0.95
+    peer = linear_model.SGDRegressor(early_stopping=True, validation_fraction=0.25, random_state=0)
+    assert model.score(own_features, y) > peer.fit(own_features, y).score(own_features, y)
 
 
 @pytest.mark.parametrize("options", [{}, {"learning_rate": "adaptive", "tol": 0.01}], ids=str)

@@ -14,8 +14,12 @@ from tests.support import assert_same_model, blobs, each_estimator
 
 
 def expected_failures(estimator):
+    negative = "it ignores the tag against negative values"
+    if isinstance(estimator, gpulin.NBSVM):
+        return {"check_sparsify_coefficients": negative}
     if isinstance(estimator, gpulin.MultinomialNB | gpulin.ComplementNB):
-        return {"check_decision_proba_consistency": "it ignores the tag against negative values"}
+        checks = ["check_decision_proba_consistency", "check_sparsify_coefficients"]
+        return dict.fromkeys(checks, negative)
     if getattr(estimator, "average", False):
         return {"check_class_weight_classifiers": "the mean still holds the first, wild steps"}
     if not isinstance(estimator, gpulin.SGDClassifier | gpulin.SGDRegressor):

@@ -69,7 +69,7 @@ def test_a_model_comes_back_whole(name, path):
 
 
 def test_every_public_class_has_a_fixture():
-    saved = b"".join(path.read_bytes() for path in FOLDER.glob("v1/*.gpulin"))
+    saved = b"".join(path.read_bytes() for path in FOLDER.glob("v*/*.gpulin"))
     missing = [x for x in classes.CLASSES if "." not in x and f'["{x}"'.encode() not in saved]
     assert not missing
 

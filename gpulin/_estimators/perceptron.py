@@ -21,7 +21,8 @@ class Perceptron(OnlineClassifier):
     Parameters
     ----------
     penalty : "l2", "l1", "elasticnet" or None, default=None
-        Shrinks the weights between updates, as in `SGDClassifier`. Rows then go one at a time.
+        Shrinks the weights between updates, by their squares, their sizes or a blend. Rows then go
+        one at a time.
     alpha : float, default=1e-4
         The weight of that penalty, from 0 up.
     l1_ratio : float, default=0.15

@@ -126,6 +126,11 @@ class LinearSVC(CertifiedModel, LinearClassifier):
     ) -> None:
         rules.store_arguments(locals())
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = self.multi_class != "crammer_singer"
+        return tags
+
     def _loss(self, labels: Labels) -> CertifiedLoss:
         if self.multi_class == "ovr":
             return _LOSSES[self.loss]

@@ -83,6 +83,7 @@ class ResidualSteps(ChosenSteps):
         rows = _ROWS_PER_DIRECTION * directions / (own_share**2 + 1e-300)
         self._rows_per_decay = min(_ROWS_PER_DECAY, rows)
         self._hottest = self._first
+        self._keep_periods_short(self._first)
         self._share = len(visit.order) / (len(visit.order) + _ERROR_MEMORY)
         self._sample = visit.sample() if 0 < self.rule.loss.dual_bound < np.inf else None
 

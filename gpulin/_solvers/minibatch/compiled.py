@@ -22,18 +22,19 @@ _MIN_THREAD_OUTPUTS = 16
 _MAX_LATE_RATE = 16
 # So many steps by NumPy take longer than loading the kernels, however small the matrix is.
 _MANY_STEPS = 2000
-# For those, a dense matrix of up to this size is copied if it is in column order.
-_MAX_COPIED_BYTES = 1 << 27
+# For those, a dense matrix in column order is copied: if small, or if its batches are a few rows.
+_SMALL_BYTES, _MAX_COPIED_BYTES, _FEW_ROWS = 1 << 22, 1 << 27, 4
 
 _kernels = LazyModule("gpulin._solvers.minibatch.kernels")
 
 
-def suits_kernels(matrix: Matrix, steps: int) -> bool:
+def suits_kernels(matrix: Matrix, batch_size: int, steps: int) -> bool:
     if matrix.kernel_arrays or steps < _MANY_STEPS:
         return bool(matrix.kernel_arrays)
     if matrix.is_sparse:
         return bool(matrix.sequential_arrays)
-    return matrix.entries * matrix.dtype.itemsize <= _MAX_COPIED_BYTES and _jit.available()
+    limit = _MAX_COPIED_BYTES if batch_size <= _FEW_ROWS else _SMALL_BYTES
+    return matrix.entries * matrix.dtype.itemsize <= limit and _jit.available()
 
 
 class CompiledStepper(Stepper):

@@ -19,8 +19,6 @@ _INTERCEPT_SHARE = 0.05
 # A step times its batch's curvature. Past 2 it diverges, and past this even if only the half of
 # the rows on one side of a hinge pull.
 _DIVERGING = 4
-# The share of a weight that the penalty may take in one period.
-_PERIOD_SHRINKAGE = 0.02
 
 
 class GivenSteps(StepSizes):
@@ -32,7 +30,7 @@ class GivenSteps(StepSizes):
         schedule, loss = self._schedule, rule.step_loss
         step = schedule.step / (1 + rows_seen) ** schedule.power
         if schedule.is_guarded and rule.alpha:
-            self.longest_period = _PERIOD_SHRINKAGE / (step * rule.alpha + 1e-300)
+            self._keep_periods_short(step)
         if schedule.aggressive:
             self._take_each_row_alone(matrix, order, guard=batch_size > 1)
         elif batch_size > 1 and not loss.step_curvature:

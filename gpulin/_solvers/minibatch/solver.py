@@ -259,7 +259,7 @@ def _step_sizes(visit: Visit, state: MinibatchState, settings: MinibatchSettings
 
 def _stepper_for(matrix: Matrix, size: int, outputs: int, steps: int) -> type[Stepper]:
     if matrix.backend.is_host:
-        return CompiledStepper if suits_kernels(matrix, steps) else Stepper
+        return CompiledStepper if suits_kernels(matrix, size, steps) else Stepper
     work = matrix.entries * size // matrix.shape[0] * -(-outputs // BLOCKS_AT_ONCE)
     if matrix.min_batches > 1 or size > _MAX_FUSED_ROWS or work > _MAX_FUSED_ENTRIES:
         return Stepper

@@ -13,6 +13,9 @@ from gpulin._solvers.minibatch.scale import SAMPLE_ROWS
 from gpulin._solvers.minibatch.steps import Pace
 from gpulin._solvers.shard import Shard
 
+# The share of a weight that the penalty may take in one period.
+_PERIOD_SHRINKAGE = 0.02
+
 Model = Callable[[], tuple[Array, Array]]
 """It gives the latest weights and intercept, on the device."""
 
@@ -48,6 +51,10 @@ class StepSizes(ABC):
     scale: tuple[Any, ...] | None = None
     error_size = 0.0
     """With `scale`, what the next call needs to know of these rows."""
+
+    def _keep_periods_short(self, step: float) -> None:
+        """A penalty that comes seldom, in large steps, leaves the weights too small."""
+        self.longest_period = _PERIOD_SHRINKAGE / (step * self.rule.alpha + 1e-300)
 
     @abstractmethod
     def start_epoch(self, batches: np.ndarray, rows_seen: int, model: Model) -> Array:
