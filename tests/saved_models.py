@@ -9,6 +9,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.model_selection import RepeatedKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
@@ -61,6 +62,22 @@ def unfitted():
         "sgd_regressor": (gpulin.SGDRegressor("huber", random_state=0), NUMBERS[:, 0] / 3),
         "ridge_classifier_search": (gpulin.RidgeClassifierCV([1, 9]), CLASSES),
         "threshold": (gpulin.ThresholdClassifier(gpulin.BernoulliNB(binarize=3), cv=2), TWO),
+        **{
+            method: (CalibratedClassifierCV(svm(), method=method, cv=2), CLASSES)
+            for method in ("temperature", "sigmoid", "isotonic")
+        },
+        "positive": (
+            gpulin.ThresholdClassifier(
+                gpulin.MultinomialNB(), pos_label=-7, response_method="predict_proba", cv=2
+            ),
+            TWO,
+        ),
+        "abstaining": (
+            gpulin.ThresholdClassifier(
+                svm(), min_precision=0.6, confidence=0.6, fallback="?", cv=2
+            ),
+            CLASSES,
+        ),
         "scaled": (make_pipeline(StandardScaler(), MaxAbsScaler(), Normalizer(), svm()), CLASSES),
     }
     on_text = {
@@ -84,7 +101,7 @@ def unfitted():
 
 
 def answers(model, X):
-    scores = getattr(model, "decision_function", model.predict)(X)
+    scores = getattr(model, "decision_function", getattr(model, "predict_proba", model.predict))(X)
     return {"predicted": model.predict(X).tolist(), "scores": scores.tolist()}
 
 

@@ -4,6 +4,7 @@ import io
 
 import numpy as np
 import pytest
+from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_recall_curve, precision_score, recall_score
 from sklearn.pipeline import make_pipeline
 
@@ -49,6 +50,35 @@ def test_precision_against_recall(ax, backend):
     np.testing.assert_allclose(ax.lines[0].get_data(), (recall, precision))
     point = [score(y, model.predict(X)) for score in (recall_score, precision_score)]
     np.testing.assert_allclose(ax.lines[1].get_xydata(), [point])
+
+
+def test_curves_are_of_the_class_that_matters(ax):
+    X, y = blobs(80, classes=4)
+    y = np.where(y == 0, "fraud", "legit")
+    search = gpulin.LinearSVCCV([0.1, 1], scoring="f1", pos_label="fraud").fit(X, y)
+    plots.precision_recall(make_pipeline(search), X, y, ax=ax)
+    precision, recall, _ = precision_recall_curve(y == "fraud", -search.decision_function(X))
+    np.testing.assert_allclose(ax.lines[0].get_data(), (recall, precision))
+    assert ax.lines[0].get_label().startswith("fraud")
+    with pytest.warns(UserWarning, match="The curve is for the class 'legit'"):
+        plots.precision_recall(gpulin.LinearSVC().fit(X, y), X, y, ax=ax)
+    assert plots.validation_curve(search, ax=ax).get_ylabel() == "f1 of fraud"
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_reliability(ax, classes):
+    X, y = blobs(300, classes=classes)
+    model = gpulin.LogisticRegression(C=0.01).fit(X, y)
+    given = model.predict_proba(X)
+    truth, given = (y == 0, given[:, 0]) if classes == 2 else (model.predict(X) == y, given.max(1))
+    assert plots.reliability(model, X, y, pos_label=0 if classes == 2 else None, ax=ax) is ax
+    true, expected = calibration_curve(truth, given, n_bins=15)
+    np.testing.assert_allclose(ax.lines[0].get_data(), (expected, true))
+    cases = np.histogram(given, 15, (0, 1))[0]
+    error = np.average(abs(true - expected), weights=cases[cases > 0])
+    assert f"error {error:.3f}" in ax.get_legend().texts[0].get_text()
+    with pytest.raises(ValueError, match="needs predict_proba"):
+        plots.reliability(gpulin.LinearSVC().fit(X, y), X, y, ax=ax)
 
 
 @pytest.mark.parametrize(("classes", "lines"), [(3, 6), (11, 2)])

@@ -46,7 +46,7 @@ PUBLIC = {
         information_criteria log_loss mean_squared_error precision_recall_curve precision_score
         recall_score roc_auc_score top_k_accuracy_score""",
     gpulin.io: "read_documents read_svmlight",
-    gpulin.plots: "learning_curve precision_recall top_features validation_curve",
+    gpulin.plots: "learning_curve precision_recall reliability top_features validation_curve",
 }
 
 

@@ -20,6 +20,7 @@ from sklearn.pipeline import make_pipeline
 
 import gpulin
 from gpulin import text
+from gpulin._estimators.calibration import Member
 from gpulin._storage import classes, container
 from tests.saved_models import CLASSES, FOLDER, NUMBERS, TEXTS, answers, unfitted
 from tests.support import ROOT, assert_same_model, run_python
@@ -45,6 +46,8 @@ def assert_equal(first, second):
         assert_equal(
             *({k: v for k, v in x.items() if k not in ("_tfidf", "_stop_words_id")} for x in states)
         )
+    elif hasattr(first, "calibrators"):
+        assert_equal(Member.of(first), Member.of(second))
     elif isinstance(first, dict):
         assert first.keys() == second.keys()
         assert_equal([first[key] for key in first], [second[key] for key in first])
@@ -248,8 +251,9 @@ def test_a_newer_oversized_or_foreign_file_is_refused(path, document, array, mes
 def test_scikit_learns_object_predicts_the_same(name):
     model, X, y = unfitted()[name]
     model.fit(X, y)
-    if lacking := {"crossed": "FeatureCrosser", "scripts": "all_scripts"}.get(name):
-        with pytest.raises(ValueError, match=f"no equivalent of {lacking}"):
+    absent = {"crossed": "FeatureCrosser", "scripts": "all_scripts", "abstaining": "fallback"}
+    if lacking := absent.get(name):
+        with pytest.raises(ValueError, match=f"no equivalent of .*{lacking}"):
             gpulin.to_sklearn(model)
         return
     pickled = pickle.dumps(gpulin.to_sklearn(model))

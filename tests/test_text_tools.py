@@ -10,6 +10,7 @@ import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import feature_extraction
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -175,6 +176,35 @@ def test_top_features_of_classes_and_of_a_document(backend, labels):
     assert sum(strength for _, strength in words) == pytest.approx(total, rel=1e-5)
 
 
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [TfidfVectorizer(ngram_range=(1, 2))],
+        [HashingVectorizer(), TfidfTransformer()],
+        [CountVectorizer(), FeatureCrosser()],
+    ],
+)
+def test_reasons_for_and_against_add_up_to_the_score(steps):
+    model = make_pipeline(*steps, gpulin.LinearSVC(fit_intercept=False))
+    document = "Great, great but dull"
+    for reviews in (["dull fun", "great odd"] * 3, REVIEWS):  # a refit forgets the names
+        model.fit(reviews, list("npnpnp" if reviews is not REVIEWS else "pnpnpn"))
+        ((label, reasons),) = top_features(model, document=document, against=True).items()
+        strengths, score = dict(reasons), model.decision_function([document])[0]
+        assert sum(strengths.values()) == pytest.approx(abs(score), rel=1e-5)
+        assert list(strengths.values()) == sorted(strengths.values(), reverse=True)
+        assert label == "p"
+        assert strengths["great"] > 0 > strengths["dull"]
+    assert len(top_features(model, 1, document=document, against=True)["p"]) == 2
+
+
+def test_a_documents_reasons_list_no_vocabulary(monkeypatch):
+    model = make_pipeline(CountVectorizer(), gpulin.BernoulliNB()).fit(REVIEWS, list("pnpnpn"))
+    monkeypatch.setattr(CountVectorizer, "get_feature_names_out", None)
+    assert top_features(model, document="dull dull") == top_features(model, document="dull")
+    assert top_features(model, document="") in ({"n": []}, {"p": []})
+
+
 def test_top_features_of_searches_frames_and_several_labels():
     X = pd.DataFrame(np.tile(np.eye(3), (4, 1)), columns=["a", "b", "c"])
     search = GridSearchCV(gpulin.LogisticRegression(), {"C": [1, 10]}, cv=2).fit(X, [0, 1, 2] * 4)
@@ -182,6 +212,8 @@ def test_top_features_of_searches_frames_and_several_labels():
     several = gpulin.LinearSVC().fit(X.to_numpy(), X.to_numpy())
     top = top_features(several, document=np.array([1.0, 0, 1]) * 3)
     assert {label: words[0][0] for label, words in top.items()} == {0: "x0", 2: "x2"}
+    assert top_features(several, document=np.array([0, 0.1, 0])) == {}
+    assert list(top_features(several, document=np.array([0, 0.1, 0]), against=True)) == [1]
 
 
 def test_top_features_says_what_it_lacks():

@@ -1,5 +1,6 @@
 """What all linear models share: the frame of a fit, scoring and, for classifiers, prediction."""
 
+import copy
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,7 +28,7 @@ from gpulin._arrays import (
 )
 from gpulin._arrays.host.memory import require_address_space
 from gpulin._arrays.unused import naming_columns, narrowed, nonzero_rows, used_features, widened
-from gpulin._estimators.labels import Labels, label_array, read_labels
+from gpulin._estimators.labels import Labels, extended_classes, label_array, read_labels
 from gpulin._estimators.on_dask import lazy_on_dask, read_chunks, score_chunks
 from gpulin._estimators.training_set import Part, Placement, TrainingSet
 from gpulin._estimators.weights import read_sample_weight, require_weight
@@ -250,13 +251,35 @@ class LinearClassifier(ClassifierMixin, LinearModel):
             features, self._more_labels(y, features.shape[0], classes), sample_weight
         )
 
+    def _extend(self, X: Any, y: Any, classes: Any) -> tuple[Features, Labels]:
+        """Take on any further features of `X`, and read `y` under its new classes too."""
+        rows, width = read_features(X).shape
+        if width > self.coef_.shape[1] and not hasattr(self, "feature_names_in_"):
+            self._add_features(width)
+            self.n_features_in_ = width
+        wider = copy.copy(self)
+        wider.classes_ = extended_classes(self.classes_, self._multilabel, y, rows)
+        return self._read(X, reset=False), wider._more_labels(y, rows, classes)
+
+    def _add_features(self, width: int) -> None:
+        known = np.unique(np.concatenate([*self._known_features(), [0]]))
+        self._narrow(known)
+        self._widen(known, width)
+
+    def _is_extending(self, extend: bool) -> bool:
+        rules.require("extend", extend, rules.FLAG)
+        return extend and hasattr(self, "coef_")
+
     def _more_labels(self, y: Any, rows: int, classes: Any) -> Labels:
         if not hasattr(self, "coef_"):
             if classes is None and dense_array(y).shape[1:] in ((), (1,)):
                 raise ValueError("The first call of partial_fit needs `classes`, with every class.")
             return read_labels(y, rows, classes)
         if classes is not None and set(to_numpy(classes).tolist()) != set(self.classes_.tolist()):
-            raise ValueError(f"`classes` differs from the model's, {self.classes_.tolist()}.")
+            raise ValueError(
+                f"`classes` differs from the model's, {self.classes_.tolist()}. To add those "
+                "that y has, pass extend=True."
+            )
         labels = read_labels(y, rows, self.classes_)
         if labels.multilabel != self._multilabel:
             form = "an indicator matrix" if self._multilabel else "one label for each row"

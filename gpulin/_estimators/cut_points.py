@@ -1,6 +1,7 @@
 """The best thresholds for held-out scores."""
 
-from typing import NamedTuple
+from statistics import NormalDist
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,13 +15,35 @@ class Aim(NamedTuple):
 
     min_precision: float | None
     min_recall: float | None
+    confidence: float | None = None
+    repeats: float = 1.0
+    """How often a row is held out. Its later scores are no new evidence."""
+
+    def assured(self, share: Any, total: Any, squares: Any) -> Any:
+        """The least that a share may truly be, given the sums of its rows' weights and squares.
+
+        That is Wilson's one-sided bound with a continuity correction, on Kish's effective rows.
+        """
+        if self.confidence is None:
+            return share
+        z = NormalDist().inv_cdf(self.confidence)
+        rows = np.maximum(total**2 / (self.repeats * squares + 1e-300), 1e-9)
+        share = np.maximum(share - 0.5 / rows, 0)
+        spread = z * np.sqrt(share * (1 - share) * rows + z * z / 4)
+        return (share * rows + z * z / 2 - spread) / (rows + z * z)
 
 
 def label_thresholds(
-    present: np.ndarray, scores: np.ndarray, weights: np.ndarray, aim: Aim
+    present: np.ndarray, scores: np.ndarray, weights: np.ndarray, aim: Aim, *, probabilities: bool
 ) -> np.ndarray:
+    scale = (0.5, 0.0) if probabilities else (0.0, None)
     outputs = zip(present.T, scores.T, strict=True)
-    return np.array([_best_threshold(own, x, weights, aim) for own, x in outputs])
+    return np.array([_best_threshold(own, x, weights, aim, *scale) for own, x in outputs])
+
+
+def answer_cutoff(right: np.ndarray, sureness: np.ndarray, weights: np.ndarray, aim: Aim) -> float:
+    """The one above which most rows are answered, at the aim's precision. Sureness is from 0 up."""
+    return _best_threshold(right, sureness, weights, aim, 0.0, 0.0)
 
 
 def class_thresholds(
@@ -67,22 +90,39 @@ def _merit(
 
 
 def _best_threshold(
-    present: np.ndarray, scores: np.ndarray, weights: np.ndarray, aim: Aim
+    present: np.ndarray,
+    scores: np.ndarray,
+    weights: np.ndarray,
+    aim: Aim,
+    neutral: float = 0.0,
+    least_score: float | None = None,
 ) -> float:
-    """Halfway between two scores. Without rows on both sides of the label to judge by, it is 0."""
+    """Halfway between two scores, or `neutral` without rows on both sides of the label."""
     known = np.isfinite(scores) & (weights > 0)
     present, scores, weights = present[known], scores[known], weights[known]
     if present.all() or not present.any():
-        return 0.0
+        return neutral
     precision, recall, levels = precision_recall_curve(present, scores, sample_weight=weights)
     precision, recall = precision[:-1], recall[:-1]
-    min_precision, min_recall = aim
+    min_precision, min_recall = aim[:2]
     if min_precision is not None:
         keys = [precision, recall, np.minimum(precision, min_precision)]
     elif min_recall is not None:
         keys = [recall, precision, np.minimum(recall, min_recall)]
     else:
         keys = [precision, precision * recall / np.maximum(precision + recall, 1e-300)]
+    if aim.confidence is not None:
+        if min_precision is not None:
+            places = np.searchsorted(levels, scores)
+            sums = (np.bincount(places, x)[::-1].cumsum()[::-1] for x in (weights, weights**2))
+            bound = np.minimum(aim.assured(precision, *sums), min_precision)
+        else:
+            bound = aim.assured(recall, weights @ present, weights**2 @ present)
+            bound = np.minimum(bound, min_recall or 0)
+        # Where no threshold is sure enough, the surest of those that reach the aim at all.
+        reaches = keys[-1] >= (min_precision or min_recall or 0) - 1e-12
+        keys = [*keys[:2], bound, reaches]
     best = np.lexsort(np.round(keys, 12))[-1]  # the last key counts most
-    below = levels[best - 1] if best else levels[0] - 1
+    lowest = levels[0] - 1 if least_score is None else least_score
+    below = levels[best - 1] if best else lowest
     return float(min(0.5 * (below + levels[best]), np.nextafter(levels[best], -np.inf)))

@@ -10,7 +10,11 @@ from sklearn.metrics import get_scorer
 from gpulin._arrays import Matrix, to_host_matrix, to_numpy
 from gpulin._estimators.folds import Fold, take_rows
 from gpulin._estimators.labels import Labels, read_labels
-from gpulin._estimators.scorers import classification_metric, regression_metric
+from gpulin._estimators.scorers import (
+    classification_metric,
+    refuse_unheeded_class,
+    regression_metric,
+)
 from gpulin._estimators.targets import target_array
 
 
@@ -23,6 +27,13 @@ class ScoredRows(NamedTuple):
     matrix: Matrix
 
 
+def matrix_scores(matrix: Matrix, weights: np.ndarray, bias: float) -> np.ndarray:
+    backend = matrix.backend
+    scores = backend.xp.empty((matrix.shape[0], weights.shape[1]), dtype=matrix.dtype)
+    matrix.product(backend.from_host(weights[:-1], matrix.dtype), scores)
+    return to_numpy(scores) + weights[-1] * bias
+
+
 class FoldScorer:
     """gpulin's own metrics read one product with all of `X`. Other scorers get copies of rows."""
 
@@ -32,10 +43,13 @@ class FoldScorer:
         """Those that the weights are for, if not all."""
         self._metric = self._scorer = None
         self._is_named = isinstance(scoring, str)
+        refuse_unheeded_class(scoring, model.pos_label)
         if callable(scoring):
             self._scorer = scoring
         elif isinstance(targets, Labels):
-            self._metric = classification_metric(scoring, targets, model._loss(targets))
+            self._metric = classification_metric(
+                scoring, targets, model._loss(targets), model.pos_label
+            )
         else:
             self._metric = regression_metric(scoring)
         if self._metric is None and self._scorer is None:
@@ -59,7 +73,8 @@ class FoldScorer:
         result, scores = np.empty((2, len(folds))), None
         for side, data in enumerate((train, held_out)):
             if self._metric and (scores is None or data is not train):
-                scores = np.split(self._scores(data.matrix, weights), len(folds), axis=1)
+                together = matrix_scores(data.matrix, weights, self._model._bias())
+                scores = np.split(together, len(folds), axis=1)
             for index, fold in enumerate(folds):
                 rows = fold[side]
                 given = {} if data.weights is None else {"sample_weight": data.weights[rows]}
@@ -71,12 +86,6 @@ class FoldScorer:
                 else:
                     result[side, index] = self._ask_scorer(blocks[index], data, rows, given)
         return result
-
-    def _scores(self, matrix: Matrix, weights: np.ndarray) -> np.ndarray:
-        backend = matrix.backend
-        scores = backend.xp.empty((matrix.shape[0], weights.shape[1]), dtype=matrix.dtype)
-        matrix.product(backend.from_host(weights[:-1], matrix.dtype), scores)
-        return to_numpy(scores) + weights[-1] * self._model._bias()
 
     def _in_units(self, scores: np.ndarray) -> np.ndarray:
         targets = self._targets

@@ -10,8 +10,13 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
+from gpulin import _validation as rules
 from gpulin._arrays import Array, Ops, backend_of, dense_array, device_of, namespace, to_numpy
 from gpulin._solvers import OneHot
+
+_POS_LABEL = rules.option("pos_label", flag="positive")
+# The share of the rows from which one of two classes is clearly the common one.
+_COMMON = 0.6
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,33 @@ class Labels:
 
     def with_rows(self, by_row: Array) -> "Labels":
         return replace(self, codes=by_row)
+
+    def renamed(self, classes: np.ndarray) -> "Labels":
+        return replace(self, classes=classes)
+
+    def positive(self, pos_label: Any, default: int = 1) -> int:
+        """The position of the class that matters, of two."""
+        names = self.classes.tolist()
+        if pos_label is None:
+            return default
+        if self.outputs > 1:
+            raise ValueError(
+                f"{_POS_LABEL} is for two classes, with one to a row, but there are {len(names)} "
+                f"{'labels' if self.multilabel else 'classes'}."
+            )
+        if np.ndim(pos_label) or pos_label not in names:
+            raise ValueError(f"{_POS_LABEL} must be one of the classes {names}, not {pos_label!r}.")
+        return names.index(pos_label)
+
+    def warn_if_common(self, positive: int, subject: str) -> None:
+        """Of a positive class that nobody chose. The one that matters is mostly the rare one."""
+        if self.outputs == 1 and (share := float((self.codes == positive).mean())) >= _COMMON:
+            names = self.classes.tolist()
+            rules.warn(
+                f"{subject} is for the class {names[positive]!r}, which has {share:.0%} of the "
+                f"rows. If {names[1 - positive]!r} is the one that matters, or to say that it is "
+                f"not, pass {_POS_LABEL}."
+            )
 
     def read_alike(self, y: Any, rows: int) -> "Labels":
         """Other rows' labels, under these classes."""
@@ -100,6 +132,18 @@ def read_labels(y: Any, rows: int, classes: Any = None) -> Labels:
         return (_read_indicator if values.ndim == 2 else _read_vector)(values, classes)
 
 
+def extended_classes(classes: np.ndarray, multilabel: bool, y: Any, rows: int) -> np.ndarray:
+    """Those of a model, and any others that `y` has."""
+    values = label_array(y, rows)
+    if multilabel or values.ndim == 2:
+        is_wider = multilabel and values.ndim == 2 and values.shape[1] > len(classes)
+        return np.arange(values.shape[1]) if is_wider else classes
+    found = distinct_labels(values)
+    _check_objects(np.append(classes.astype(object), found.astype(object)))
+    new = [label for label in found.tolist() if label not in classes.tolist()]
+    return np.union1d(classes, np.array(new, found.dtype)) if new else classes
+
+
 def _read_vector(values: Array, classes: Any) -> Labels:
     xp = namespace(values)
     known = found = distinct_labels(values if classes is None else to_numpy(classes))
@@ -114,7 +158,8 @@ def _read_vector(values: Array, classes: Any) -> Labels:
         if unknown:
             raise ValueError(
                 f"y has labels that are not among the classes {known.tolist()}: "
-                f"{sorted(unknown)[:5]}. List every class in the first call of partial_fit."
+                f"{sorted(unknown)[:5]}. For partial_fit, list every class in the first call, or "
+                "pass extend=True."
             )
     if len(found) <= 2:
         codes = (values != found[0]).astype(np.intp)

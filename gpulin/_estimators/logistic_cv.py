@@ -34,6 +34,9 @@ class LogisticRegressionCV(Search, LogisticRegression):
         a development set.
     scoring : str, callable or None, default=None
         One of scikit-learn's names, or `scorer(model, X, y)`. Higher is better. None is accuracy.
+    pos_label : label or None, default=None
+        Of two classes, the one that "precision", "recall", "f1" and "average_precision" judge. None
+        is the class named 1, or else `classes_[1]`, with a warning if that is the common one.
     l1_ratio : float, default=0.0
         From 0 to 1. The penalty is `l1_ratio * sum(|w|) + (1 - l1_ratio) * |w|**2 / 2`, whose first
         term sets weights to exactly zero.
@@ -145,6 +148,7 @@ class LogisticRegressionCV(Search, LogisticRegression):
         *,
         cv: Any = 5,
         scoring: Any = None,
+        pos_label: Any = None,
         l1_ratio: float = 0.0,
         l1_ratios: Any = None,
         penalty: str = "auto",

@@ -114,11 +114,42 @@ class _NaiveBayes(Probabilistic):
             draft._count(draft._read_training_set(X, y, sample_weight), resume=False)
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Add these rows to the counts. The first call needs `classes`, with every class."""
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        extend: bool = False,
+    ) -> Self:
+        """Add these rows to the counts.
+
+        The first call needs `classes`, with every class. In a later one, `extend=True` takes on new
+        classes, and further features after the known ones.
+        """
         with self._draft() as draft:
+            if self._is_extending(extend):
+                draft._add_classes(draft._extend(X, y, classes)[1].classes)
             draft._count(draft._read_more(X, y, classes, sample_weight), hasattr(self, "coef_"))
         return self
+
+    def _add_features(self, width: int) -> None:
+        for name in ("feature_count_", "coef_"):
+            table = getattr(self, name)
+            more = np.zeros((*table.shape[:-1], width - table.shape[-1]))
+            setattr(self, name, np.concatenate([table, more], axis=-1))
+
+    def _add_classes(self, classes: np.ndarray) -> None:
+        is_old = np.isin(classes, self.classes_)
+        for name in ("feature_count_", "class_count_"):
+            old = getattr(self, name)
+            table = np.zeros((len(classes), *old.shape[1:]))
+            table[is_old] = old
+            if self._multilabel:  # every earlier row is without a new label
+                table[~is_old, 0] = old[0].sum(axis=0)
+            setattr(self, name, table)
+        self.classes_ = classes
 
     def _sums(self, part: Part) -> tuple[Any, Any]:
         sums: Any = (0, 0)

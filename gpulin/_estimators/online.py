@@ -12,6 +12,7 @@ from gpulin._arrays import dense_array, is_dask, to_numpy
 from gpulin._arrays.unused import nonzero_rows, widened
 from gpulin._estimators.base import LinearClassifier, LinearModel
 from gpulin._estimators.labels import Labels
+from gpulin._estimators.new_classes import add_classes
 from gpulin._estimators.progress import progress_bar
 from gpulin._estimators.training_set import TrainingSet
 from gpulin._penalties import Penalty
@@ -126,15 +127,18 @@ class OnlineModel(LinearModel):
                 raise ValueError("intercept_init must be zero with fit_intercept=False.")
         self.t_, self._scale, self._error_size, self._unaveraged_weights = 1.0, None, 0.0, None
 
+    def _check_more(self) -> None:
+        if self.early_stopping:
+            raise ValueError("partial_fit runs one epoch, so it needs early_stopping=False.")
+        if isinstance(self.class_weight, str):
+            raise ValueError(
+                'partial_fit cannot know what class_weight="balanced" means for all the data. '
+                "Pass a dict, such as one from sklearn.utils.compute_class_weight."
+            )
+
     def _fit_more(self, *batch: Any) -> Self:
         with self._draft() as draft:
-            if self.early_stopping:
-                raise ValueError("partial_fit runs one epoch, so it needs early_stopping=False.")
-            if isinstance(self.class_weight, str):
-                raise ValueError(
-                    'partial_fit cannot know what class_weight="balanced" means for all the data. '
-                    "Pass a dict, such as one from sklearn.utils.compute_class_weight."
-                )
+            draft._check_more()
             data = draft._read_more(*batch)
             with draft._on_used_features(data, resume=True) as (data, _):
                 draft._train(data, 1, hasattr(self, "coef_"))
@@ -316,10 +320,28 @@ class OnlineClassifier(LinearClassifier, OnlineModel):
         """
         return self._fit(X, y, sample_weight, coef_init, intercept_init)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        extend: bool = False,
+    ) -> Self:
         """Train for one epoch on these rows, going on from the current model.
 
-        `classes` lists every class that will ever come. The first call needs it, unless `y` is an
-        indicator matrix.
+        `classes` lists every class. The first call needs it, unless `y` is an indicator matrix.
+        In a later one, `extend=True` takes on new classes, and further features after the known
+        ones. A new class is fitted in full at once, and its rows don't change the old ones.
         """
-        return self._fit_more(X, y, classes, sample_weight)
+        if not self._is_extending(extend):
+            return self._fit_more(X, y, classes, sample_weight)
+        with self._draft() as draft:
+            draft._check_more()
+            features, labels = draft._extend(X, y, classes)
+            if len(labels.classes) == len(self.classes_):
+                draft._fit_more(X, y, None, sample_weight)
+            else:
+                add_classes(draft, X, features, labels, sample_weight)
+        return self

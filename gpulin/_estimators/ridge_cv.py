@@ -49,6 +49,8 @@ class _RidgeSearch(Search):
         """scikit-learn's closed form chooses, on the CPU, and the certified fit follows."""
         if given.groups is not None or not grid.all():
             raise ValueError("Leave-one-out takes no groups, and no alpha of 0. Pass a cv.")
+        if self.pos_label is not None:
+            raise ValueError("Leave-one-out takes no pos_label. Pass a cv.")
         kind = linear_model.RidgeCV
         if is_classifier(self):
             kind, options["class_weight"] = linear_model.RidgeClassifierCV, self.class_weight
@@ -182,6 +184,9 @@ class RidgeClassifierCV(_RidgeSearch, RidgeClassifier):
         None is leave-one-out, scored by default by minus the mean squared error.
     scoring : str, callable or None, default=None
         One of scikit-learn's names, or `scorer(model, X, y)`. Higher is better. None is accuracy.
+    pos_label : label or None, default=None
+        Of two classes, the one that "precision", "recall", "f1" and "average_precision" judge. None
+        is the class named 1, or else `classes_[1]`, with a warning if that is the common one.
     tol : float, default=1e-4
         The relative duality gap at which to stop. 0 means 1e-12.
     max_iter : int or None, default=None
@@ -249,6 +254,7 @@ class RidgeClassifierCV(_RidgeSearch, RidgeClassifier):
         *,
         cv: Any = None,
         scoring: Any = None,
+        pos_label: Any = None,
         tol: float = 1e-4,
         max_iter: int | None = None,
         fit_intercept: bool = True,

@@ -19,6 +19,9 @@ _BY_PREDICTION = {
     "recall": metrics.recall_score,
     "f1": metrics.f1_score,
 }
+OF_ONE_CLASS = (*_BY_PREDICTION, "average_precision")
+"""Of two classes, these judge the positive one."""
+_SKLEARNS_OF_ONE_CLASS = ("jaccard", "positive_likelihood_ratio", "neg_negative_likelihood_ratio")
 
 
 def _label_likelihood(truth: np.ndarray, scores: np.ndarray, sample_weight: Any = None) -> float:
@@ -33,11 +36,29 @@ def regression_metric(name: str | None) -> Metric | None:
     return r2_score if name in (None, "r2") else None
 
 
-def classification_metric(name: str | None, labels: Labels, loss: Loss) -> Metric | None:
+def default_positive(classes: np.ndarray) -> int:
+    """As in scikit-learn, a class named 1 is the positive one."""
+    names = classes.tolist()
+    return names.index(1) if len(names) == 2 and 1 in names else 1
+
+
+def refuse_unheeded_class(scoring: Any, pos_label: Any) -> None:
+    """scikit-learn's scorers hold their own positive class."""
+    if pos_label is not None and (callable(scoring) or scoring in _SKLEARNS_OF_ONE_CLASS):
+        raise ValueError(
+            f"pos_label cannot reach scoring={scoring!r}. Give it to sklearn.metrics.make_scorer "
+            f"instead, or use one of {OF_ONE_CLASS}."
+        )
+
+
+def classification_metric(
+    name: str | None, labels: Labels, loss: Loss, pos_label: Any
+) -> Metric | None:
     """None for a name that only scikit-learn knows."""
-    classes, every = labels.classes.tolist(), np.arange(len(labels.classes))
-    # As in scikit-learn, a class named 1 is the positive one.
-    positive = classes.index(1) if labels.outputs == 1 and 1 in classes else 1
+    every = np.arange(len(labels.classes))
+    positive = labels.positive(pos_label, default_positive(labels.classes))
+    if pos_label is None and name in OF_ONE_CLASS:
+        labels.warn_if_common(positive, f'The score "{name}"')
 
     def predict(scores: np.ndarray) -> np.ndarray:
         if labels.multilabel:

@@ -64,6 +64,7 @@ class Search(CertifiedModel):
     _value_rule: ClassVar[rules.Rule] = rules.POSITIVE
     cv: Any
     scoring: Any
+    pos_label: Any = None
 
     @property
     def _scoring(self) -> Any:
@@ -113,6 +114,8 @@ class Search(CertifiedModel):
             y, sample_weight = to_host_matrix(y), to_host_matrix(sample_weight)
             data = draft._read_training_set(X, y, sample_weight, on_dask=groups is None)
             data.require_classes(self.class_weight, 2)
+            if isinstance(data.targets, Labels):
+                data.targets.positive(self.pos_label)
             draft._search(data, grid, Given(X, y, sample_weight, groups))
         return self
 
@@ -149,7 +152,8 @@ class Search(CertifiedModel):
                 held_out = scorer.read(*development, None, part.backend.matrix(extra.values))
             for _ in self._penalty_forms():
                 found.append(Trials(len(folds), len(grid), self._keeps_fold_weights))
-                for group, value, solution in self._paths(part, folds, grid, stopping):
+                costs = [self._cost(value) for value in grid]
+                for group, value, solution in fold_paths(self, part, folds, costs, stopping):
                     self._report(solution, f" at {self._parameter}={grid[value]:g}")
                     scores = scorer.score(solution.weights, folds[group], train, held_out)
                     found[-1].record(group, value, scores, solution.weights)
@@ -224,43 +228,6 @@ class Search(CertifiedModel):
             warn_of_missing_classes(targets, totals)
         return folds
 
-    def _paths(
-        self, part: Part, folds: list[Fold], grid: np.ndarray, stopping: Stopping
-    ) -> Iterator[tuple[slice, int, Solution]]:
-        """Solutions for groups of folds, from the strongest penalty to the weakest."""
-        backend = part.backend
-        state = self._placement().state_bytes(part.features.shape, part.targets.outputs, 8)
-        room = (backend.free_bytes(4 * len(folds) * state) or 4 * MAX_HOST_GROUP_BYTES) // 4
-        room = min(room, MAX_HOST_GROUP_BYTES) if backend.is_host else room
-        at_once = max(1, room // state)
-        # A coupled loss ties a fold's outputs together, so its folds go side by side on threads.
-        coupled = self._loss(part.targets).coupled
-        size, wave = (1, min(at_once, backend.threads)) if coupled else (at_once, 1)
-        groups = [slice(first, first + size) for first in range(0, len(folds), size)]
-        for first in range(0, len(groups), wave):
-            running = groups[first : first + wave]
-            paths = [_Path(self._fold_problem(part, folds[group]), stopping) for group in running]
-            for value in self._strongest_first(grid):
-                cost = self._cost(grid[value]) * self._units(part.targets).cost
-                advance = functools.partial(_Path.advance, cost=cost)
-                for group, solution in zip(running, backend.map(advance, paths), strict=True):
-                    yield group, value, solution
-
-    def _fold_problem(self, part: Part, folds: list[Fold]) -> Problem:
-        """Some folds as the outputs of one problem. Class weights come from each one's own rows."""
-        targets, costs = part.targets, []
-        for samples in (fold.weights(part.samples) for fold in folds):
-            factors = class_factors(targets, targets.class_totals(samples), self.class_weight)
-            costs.append(row_weights(targets, samples, factors))
-        assert part.matrix
-        shard = Shard(part.matrix, targets.compact(), costs[0], self._bias())
-        if len(folds) > 1:
-            costs = [np.broadcast_to(own, shard.targets.shape) for own in costs]
-            shard = Shard(
-                part.matrix, np.tile(targets.encoded(), len(folds)), np.hstack(costs), self._bias()
-            )
-        return self._problem(LocalRows(shard), targets)
-
     def _choose(self, grid: np.ndarray, scores: np.ndarray) -> None:
         name = self._parameter
         self.train_scores_, self.validation_scores_ = scores
@@ -286,6 +253,45 @@ class Search(CertifiedModel):
                 f"The best {name}, {best:g}, is at the edge of the default grid. A {direction} one "
                 f"may do better: pass {argument}."
             )
+
+
+def fold_paths(
+    model: CertifiedModel, part: Part, folds: list[Fold], costs: list[float], stopping: Stopping
+) -> Iterator[tuple[slice, int, Solution]]:
+    """Solutions for groups of folds, at each of the loss's weights from the least up."""
+    backend = part.backend
+    state = model._placement().state_bytes(part.features.shape, part.targets.outputs, 8)
+    room = (backend.free_bytes(4 * len(folds) * state) or 4 * MAX_HOST_GROUP_BYTES) // 4
+    room = min(room, MAX_HOST_GROUP_BYTES) if backend.is_host else room
+    at_once = max(1, room // state)
+    # A coupled loss ties a fold's outputs together, so its folds go side by side on threads.
+    coupled = model._loss(part.targets).coupled
+    size, wave = (1, min(at_once, backend.threads)) if coupled else (at_once, 1)
+    groups = [slice(first, first + size) for first in range(0, len(folds), size)]
+    for first in range(0, len(groups), wave):
+        running = groups[first : first + wave]
+        paths = [_Path(_fold_problem(model, part, folds[group]), stopping) for group in running]
+        for value in sorted(range(len(costs)), key=costs.__getitem__):
+            cost = costs[value] * model._units(part.targets).cost
+            advance = functools.partial(_Path.advance, cost=cost)
+            for group, solution in zip(running, backend.map(advance, paths), strict=True):
+                yield group, value, solution
+
+
+def _fold_problem(model: CertifiedModel, part: Part, folds: list[Fold]) -> Problem:
+    """Some folds as the outputs of one problem. Class weights come from each one's own rows."""
+    targets, costs = part.targets, []
+    for samples in (fold.weights(part.samples) for fold in folds):
+        factors = class_factors(targets, targets.class_totals(samples), model.class_weight)
+        costs.append(row_weights(targets, samples, factors))
+    assert part.matrix
+    shard = Shard(part.matrix, targets.compact(), costs[0], model._bias())
+    if len(folds) > 1:
+        costs = [np.broadcast_to(own, shard.targets.shape) for own in costs]
+        shard = Shard(
+            part.matrix, np.tile(targets.encoded(), len(folds)), np.hstack(costs), model._bias()
+        )
+    return model._problem(LocalRows(shard), targets)
 
 
 class _Path:

@@ -23,6 +23,9 @@ class LinearSVCCV(Search, LinearSVC):
         a development set.
     scoring : str, callable or None, default=None
         One of scikit-learn's names, or `scorer(model, X, y)`. Higher is better. None is accuracy.
+    pos_label : label or None, default=None
+        Of two classes, the one that "precision", "recall", "f1" and "average_precision" judge. None
+        is the class named 1, or else `classes_[1]`, with a warning if that is the common one.
     penalty : "l2" or "l1", default="l2"
         "l2" is `|w|**2 / 2`. "l1" is `sum(|w|)`, which sets weights to exactly zero, and needs the
         squared hinge.
@@ -104,6 +107,7 @@ class LinearSVCCV(Search, LinearSVC):
         *,
         cv: Any = 5,
         scoring: Any = None,
+        pos_label: Any = None,
         penalty: str = "l2",
         loss: str = "squared_hinge",
         tol: float = 1e-4,

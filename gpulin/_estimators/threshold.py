@@ -4,19 +4,29 @@ import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from gpulin import _validation as rules
 from gpulin import metrics
 from gpulin._arrays import Array, Place, is_dask, to_host_matrix, to_numpy
-from gpulin._estimators.cut_points import Aim, class_thresholds, label_thresholds
-from gpulin._estimators.folds import cut_folds, development_set, take_rows, warn_of_missing_classes
+from gpulin._estimators.base import LinearClassifier
+from gpulin._estimators.calibration import calibrated_scores
+from gpulin._estimators.cut_points import Aim, answer_cutoff, class_thresholds, label_thresholds
+from gpulin._estimators.folds import development_set
+from gpulin._estimators.held_out import HeldOut, fitted_copy, held_out_scores
 from gpulin._estimators.labels import Labels, label_array, read_labels
 from gpulin._estimators.on_dask import lazy_on_dask
+from gpulin._estimators.search import Given
 from gpulin._estimators.weights import read_sample_weight
 from gpulin._state import Stateful
+
+_CONFIDENCE = rules.Rule(
+    "a number from 0.5 up to but not 1", lambda x: rules.FRACTION.accepts(x) and x >= 0.5
+)
 
 
 class ThresholdClassifier(Stateful, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -26,21 +36,34 @@ class ThresholdClassifier(Stateful, ClassifierMixin, MetaEstimatorMixin, BaseEst
     classes, the one furthest above its own threshold wins. Pass at most one of `threshold`,
     `min_precision` and `min_recall`. Held-out scores flatter the thresholds that were chosen on
     them, so new data usually falls a little short of `precision_`, `recall_` and `f1_`.
+    `confidence` allows for that. With `fallback` too, it answers a row's best class or nothing.
 
     Parameters
     ----------
     estimator : classifier
-        Any that has `decision_function`, or a pipeline that ends in one. Only copies are trained.
+        Any that has `decision_function` or `predict_proba`, or a pipeline that ends in one. Only
+        copies are trained, and scikit-learn's `FrozenEstimator` is not trained at all.
     threshold : float, array of shape (n_outputs,), or None, default=None
-        Fixed thresholds, in the units of `decision_function`.
+        Fixed thresholds, in the units of `response_method`.
     min_precision : float or None, default=None
         Choose the best recall that has this precision, and warn if none has.
     min_recall : float or None, default=None
         Choose the best precision that has this recall, and warn if none has.
+    confidence : float or None, default=None
+        Reach `min_precision` or `min_recall` with this confidence, such as 0.99, given how many
+        rows were held out. With a `fallback`, one cutoff then decides whether the best class is
+        answered, and `min_precision` is that of all the answers together. The cutoff is on the best
+        class's lead over the next or, with probabilities, on its own.
+    pos_label : label or None, default=None
+        Of two classes, the one that the threshold and the aim are for. None is `classes_[1]`, with
+        a warning if a threshold is chosen for it and it is the common one.
+    response_method : "auto", "decision_function" or "predict_proba", default="auto"
+        The scores that thresholds apply to. "auto" is the first of the two that `estimator` has.
     keep_top_label : bool, default=False
         For multilabel data: always predict the label with the highest score too.
     fallback : label or None, default=None
-        For three classes or more: the prediction for a row that is above no threshold.
+        The prediction for a row that is above no threshold. Two classes take it only with
+        `confidence`.
     cv : int, float, splitter, list of folds, tuple (X, y) or None, default=5
         Where held-out scores come from: a number of folds, a share of the rows, a scikit-learn
         splitter, a list of `(train, held_out)` row numbers, or a development set. None goes with
@@ -51,7 +74,12 @@ class ThresholdClassifier(Stateful, ClassifierMixin, MetaEstimatorMixin, BaseEst
     estimator_ : classifier
         The copy of `estimator` that was trained on all the rows.
     thresholds_ : ndarray of shape (n_outputs,)
-        One for two classes, which is that of `classes_[1]`; otherwise one for each class or label.
+        One for two classes, which is the positive one's; otherwise one for each class or label.
+        With `confidence` and `fallback`, each is the one cutoff.
+    coverage_ : float
+        The share of the held-out rows that don't fall back. NaN if `cv` is None.
+    answered_precision_ : float
+        The share of those rows whose prediction is right. NaN if `cv` is None.
     precision_ : ndarray of shape (n_outputs,)
         The precision of each output's predictions on the held-out scores. NaN if `cv` is None.
     recall_ : ndarray of shape (n_outputs,)
@@ -70,14 +98,16 @@ class ThresholdClassifier(Stateful, ClassifierMixin, MetaEstimatorMixin, BaseEst
     >>> from sklearn.datasets import load_breast_cancer
     >>> from gpulin import LogisticRegression, ThresholdClassifier
     >>> X, y = load_breast_cancer(return_X_y=True)
-    >>> model = ThresholdClassifier(LogisticRegression(), min_precision=0.99).fit(X, y)
-    >>> bool(model.precision_[0] >= 0.99), bool(model.thresholds_[0] > 0)
+    >>> model = ThresholdClassifier(LogisticRegression(), min_recall=0.99, pos_label=0).fit(X, y)
+    >>> bool(model.recall_[0] >= 0.99), bool(model.thresholds_[0] < 0)
     (True, True)
     """
 
     _rules: ClassVar[dict[str, rules.Rule]] = {
         "min_precision": rules.NONE | rules.SHARE,
         "min_recall": rules.NONE | rules.SHARE,
+        "confidence": rules.NONE | _CONFIDENCE,
+        "response_method": rules.one_of("auto", "decision_function", "predict_proba"),
         "keep_top_label": rules.FLAG,
     }
 
@@ -85,6 +115,9 @@ class ThresholdClassifier(Stateful, ClassifierMixin, MetaEstimatorMixin, BaseEst
     threshold: Any
     min_precision: float | None
     min_recall: float | None
+    confidence: float | None
+    pos_label: Any
+    response_method: str
     keep_top_label: bool
     fallback: Any
     cv: Any
@@ -96,6 +129,9 @@ class ThresholdClassifier(Stateful, ClassifierMixin, MetaEstimatorMixin, BaseEst
         threshold: Any = None,
         min_precision: float | None = None,
         min_recall: float | None = None,
+        confidence: float | None = None,
+        pos_label: Any = None,
+        response_method: str = "auto",
         keep_top_label: bool = False,
         fallback: Any = None,
         cv: Any = 5,
@@ -116,37 +152,79 @@ class ThresholdClassifier(Stateful, ClassifierMixin, MetaEstimatorMixin, BaseEst
     def feature_names_in_(self) -> np.ndarray:
         return self.estimator_.feature_names_in_
 
+    @property
+    def _method(self) -> str:
+        if self.response_method != "auto":
+            return self.response_method
+        has_scores = hasattr(self.estimator, "decision_function")
+        return "decision_function" if has_scores else "predict_proba"
+
+    def _on_probabilities(self) -> bool:
+        return self._method == "predict_proba"
+
+    @property
+    def _has_one_cutoff(self) -> bool:
+        return self.confidence is not None and self.fallback is not None
+
+    @property
+    def _is_for_first_class(self) -> bool:
+        return self.pos_label is not None and self.pos_label == self.classes_.tolist()[0]
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train on all the rows, and on each fold for held-out scores."""
         if is_dask(X):
             raise ValueError("ThresholdClassifier does not train on Dask input.")
         with self._draft() as draft:
-            draft.estimator_ = _fitted(self.estimator, X, y, sample_weight, groups)
-            y = to_host_matrix(y)  # for the splitters
-            labels = read_labels(y, len(to_numpy(y)), draft.estimator_.classes_)
-            draft.classes_, draft._multilabel = labels.classes, labels.multilabel
-            self._check_task(labels)
-            if self.threshold is not None:
-                draft.thresholds_ = self._given_thresholds(labels.outputs)
-            draft.precision_, draft.recall_, draft.f1_ = np.full((3, labels.outputs), np.nan)
+            given = Given(X, y, sample_weight, groups)
+            model, y = fitted_copy(self.estimator, given), to_host_matrix(y)
+            draft._adopt(model, read_labels(y, len(to_numpy(y)), model.classes_))
             if self.cv is not None:
-                draft._choose_thresholds(*draft._held_out(X, labels, sample_weight, groups))
+                draft._choose_thresholds(draft._held_out(given))
         return self
 
     def _check_arguments(self) -> None:
         super()._check_arguments()
-        if not hasattr(self.estimator, "decision_function"):
-            raise ValueError(f"estimator needs decision_function, which {self.estimator!r} lacks.")
-        if sum(x is not None for x in (self.threshold, self.min_precision, self.min_recall)) > 1:
+        if not hasattr(self.estimator, self._method):
+            needed = self.response_method.replace("auto", "decision_function or predict_proba")
+            raise ValueError(
+                f"estimator needs {needed}, which {self.estimator!r} lacks."
+                + " CalibratedClassifierCV would add it." * (needed == "predict_proba")
+            )
+        aims = sum(x is not None for x in (self.min_precision, self.min_recall))
+        if aims + (self.threshold is not None) > 1:
             raise ValueError("Pass only one of threshold, min_precision and min_recall.")
         if self.cv is None and self.threshold is None:
             raise ValueError("Choosing thresholds needs held-out scores. Pass cv, or a threshold.")
+        if self.confidence is not None and not aims:
+            raise ValueError("confidence needs min_precision or min_recall.")
+
+    def _adopt(self, model: Any, labels: Labels) -> None:
+        """Take on a fitted estimator, with nothing measured yet."""
+        self.estimator_, self.classes_, self._multilabel = model, labels.classes, labels.multilabel
+        self._check_task(labels)
+        if self.threshold is not None:
+            self.thresholds_ = self._given_thresholds(labels.outputs)
+        elif self.pos_label is None and not self._has_one_cutoff:
+            labels.warn_if_common(1, "The threshold")
+        self.precision_, self.recall_, self.f1_ = np.full((3, labels.outputs), np.nan)
+        self.coverage_ = self.answered_precision_ = np.nan
 
     def _check_task(self, labels: Labels) -> None:
+        labels.positive(self.pos_label)
         if self.keep_top_label and not labels.multilabel:
             raise ValueError("keep_top_label is for several labels a row, but y has one.")
-        if self.fallback is not None and (labels.multilabel or labels.outputs == 1):
-            raise ValueError("fallback is for three classes or more, with one to a row.")
+        is_lone = labels.outputs == 1 and self.confidence is None
+        if self.fallback is not None and (labels.multilabel or is_lone):
+            raise ValueError(
+                "fallback is for one class a row: of three classes or more, or with confidence."
+            )
+        competes = self.fallback is not None or (labels.outputs > 1 and not labels.multilabel)
+        answers = self.fallback is not None and self.min_precision is not None
+        if self.confidence is not None and competes and not answers:
+            raise ValueError(
+                "With three classes or more, or a fallback, confidence answers the best class or "
+                "nothing, and so needs both min_precision and fallback."
+            )
 
     def _given_thresholds(self, outputs: int) -> np.ndarray:
         try:
@@ -157,103 +235,153 @@ class ThresholdClassifier(Stateful, ClassifierMixin, MetaEstimatorMixin, BaseEst
             raise ValueError(
                 f"threshold must be a finite number, or {outputs} of them, not {self.threshold!r}."
             )
+        if self._on_probabilities() and (thresholds.min() < 0 or thresholds.max() > 1):
+            raise ValueError(f"threshold is a probability here, not {self.threshold!r}.")
+        has_both = hasattr(self.estimator, "predict_proba") and not self._on_probabilities()
+        are_fractions = thresholds.min() > 0 and thresholds.max() < 1
+        if self.response_method == "auto" and has_both and are_fractions:
+            rules.warn(
+                f"threshold={self.threshold!r} looks like a probability, but applies to "
+                "decision_function, whose even odds are at 0. Pass "
+                'response_method="predict_proba", or "decision_function" to keep that.'
+            )
         return thresholds.copy()
 
-    def _held_out(
-        self, X: Any, labels: Labels, sample_weight: Any, groups: Any
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Scores, whether each label is present, and the rows' weights."""
-        if development := development_set(self.cv, groups):
-            scores = self._aligned_scores(self.estimator_, development[0])
-            y = to_host_matrix(development[1])
-            present = read_labels(y, len(scores), self.classes_).encoded() > 0
-            return scores, present, np.ones(len(scores))
-        y, weights = labels.values, to_numpy(read_sample_weight(sample_weight, labels.codes))
-        folds = cut_folds(self.cv, np.empty((len(y), 1)), y, groups, stratify=True)
-        warn_of_missing_classes(
-            labels, [labels.class_totals(x.weights(np.ones(len(y)))) for x in folds]
-        )
-        folds = [fold for fold in folds if y.ndim == 2 or np.ptp(labels.codes[fold.train])]
-        if not folds:
-            raise ValueError("Every fold has only one class to train on. Shuffle the rows.")
-        blocks = []
-        for train, held_out in folds:
-            own_weights = None if sample_weight is None else weights[train]
-            own_groups = None if groups is None else to_numpy(groups)[train]
-            model = _fitted(self.estimator, take_rows(X, train), y[train], own_weights, own_groups)
-            blocks.append(self._aligned_scores(model, take_rows(X, held_out)))
-        rows = np.concatenate([fold.held_out for fold in folds])
-        return np.concatenate(blocks), labels.encoded()[rows] > 0, weights[rows]
+    def _held_out(self, given: Given) -> HeldOut:
+        model = self.estimator_
+        if type(model) is CalibratedClassifierCV and not development_set(self.cv, given.groups):
+            inner, *others = (member.estimator for member in model.calibrated_classifiers_)
+            # A number or two for each class learn too little to need folds of their own.
+            is_plain = model.ensemble is False and model.method != "isotonic" and not others
+            if is_plain and isinstance(inner, LinearClassifier):
+                codes = read_labels(to_numpy(given.y), len(given.y), self.classes_).codes
+                own = given._replace(y=inner.classes_[codes])  # it may have been given numbers
+                return calibrated_scores(model, held_out_scores(inner, own, self.cv))
+        return held_out_scores(model, given, self.cv, self._method)
 
-    def _aligned_scores(self, model: Any, X: Any) -> np.ndarray:
-        """(n, k) on the host. A class that the model never saw scores minus infinity."""
-        scores = to_numpy(model.decision_function(X)).astype(float)
-        if len(model.classes_) == len(self.classes_):
-            return scores.reshape(len(scores), -1)
-        aligned = np.full((len(scores), len(self.classes_)), -np.inf)
-        columns = np.searchsorted(self.classes_, model.classes_)
-        aligned[:, columns] = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-        return aligned
-
-    def _choose_thresholds(
-        self, scores: np.ndarray, present: np.ndarray, weights: np.ndarray
-    ) -> None:
-        if self.threshold is None:
-            given = (present, scores, weights, Aim(self.min_precision, self.min_recall))
-            if self._multilabel or scores.shape[1] == 1:
-                self.thresholds_ = label_thresholds(*given)
+    def _choose_thresholds(self, held: HeldOut) -> None:
+        present, weights = held.labels.encoded() > 0, held.weights
+        present = ~present if self._is_for_first_class else present
+        repeats = len(held.rows) / len(np.unique(held.rows))
+        aim = Aim(self.min_precision, self.min_recall, self.confidence, repeats)
+        if self._has_one_cutoff:
+            best, sureness = self._best(np, held.scores)
+            cutoff = answer_cutoff(best == held.labels.codes, sureness, weights, aim)
+            self.thresholds_ = np.full(held.labels.outputs, cutoff)
+        elif self.threshold is None:
+            given = (present, self._for_positive(held.scores), weights, aim)
+            if self._multilabel or held.labels.outputs == 1:
+                self.thresholds_ = label_thresholds(*given, probabilities=self._on_probabilities())
             else:
                 self.thresholds_ = class_thresholds(*given, may_abstain=self.fallback is not None)
-        decided = self._decide(np, scores)
+        self._measure(held, present, aim)
+
+    def _measure(self, held: HeldOut, present: np.ndarray, aim: Aim) -> None:
+        decided, weights = self._decide(np, held.scores, len(self.classes_)), held.weights
+        right = (decided == held.labels.codes).reshape(len(weights), -1).all(axis=1)
+        answered = weights if self._multilabel else weights * (decided < len(self.classes_))
+        self.coverage_ = float(answered.sum() / (weights.sum() or 1))
+        self.answered_precision_ = float(answered @ right / (answered.sum() or 1))
+        judged = np.arange(len(self.classes_))[-held.labels.outputs :] - self._is_for_first_class
         if not self._multilabel:
-            decided = decided[:, None] == np.arange(len(self.classes_))[-scores.shape[1] :]
+            decided = self._decide(np, held.scores)[:, None] == judged
         options: dict[str, Any] = {"average": None, "sample_weight": weights, "zero_division": 0}
-        options |= {"labels": [True]} if scores.shape[1] == 1 else {}
+        options |= {"labels": [True]} if held.labels.outputs == 1 else {}
         self.precision_, self.recall_, self.f1_ = (
             metric(present, decided, **options)
             for metric in (metrics.precision_score, metrics.recall_score, metrics.f1_score)
         )
-        for name, reached in (("min_precision", self.precision_), ("min_recall", self.recall_)):
-            missed = reached < (getattr(self, name) or 0) - 1e-9
-            if missed.any():
-                must_answer = len(missed) > 1 and not self._multilabel and self.fallback is None
-                hint = ", and fallback" * (must_answer and name == "min_precision")
-                rules.warn(
-                    f"{name}={getattr(self, name)} was not reached on held-out rows for "
-                    f"{self.classes_[-len(missed) :][missed].tolist()[:10]}. "
-                    f"See {name[4:]}_{hint}."
-                )
+        if self._has_one_cutoff:
+            reached = aim.assured(self.answered_precision_, answered.sum(), answered @ answered)
+            self._warn_if_short("precision", np.array([reached]), None)
+        elif self.min_precision is not None:
+            reached = aim.assured(self.precision_, weights @ decided, weights**2 @ decided)
+            self._warn_if_short("precision", reached, self.classes_[judged])
+        elif self.min_recall is not None:
+            reached = aim.assured(self.recall_, weights @ present, weights**2 @ present)
+            self._warn_if_short("recall", reached, self.classes_[judged])
 
-    def _decide(self, xp: Any, scores: Array) -> Array:
+    def _warn_if_short(self, name: str, reached: np.ndarray, classes: np.ndarray | None) -> None:
+        wanted = getattr(self, f"min_{name}")
+        if not (missed := reached < wanted - 1e-9).any():
+            return
+        which = "" if classes is None else f" for {classes[missed].tolist()[:10]}"
+        must_answer = len(missed) > 1 and not self._multilabel and self.fallback is None
+        advice = f"See {name}_" + ", and fallback" * (must_answer and name == "precision")
+        if self.confidence is not None:
+            advice = (
+                f"They assure only {reached.min():.3f} with a confidence of {self.confidence}. Add "
+                f"rows, or lower the aim or {rules.option('confidence')}"
+            )
+        rules.warn(f"min_{name}={wanted} was not reached on held-out rows{which}. {advice}.")
+
+    def _for_positive(self, scores: Array) -> Array:
+        """From the scores of `classes_[1]`."""
+        return self._on_probabilities() - scores if self._is_for_first_class else scores
+
+    def _best(self, xp: Any, scores: Array) -> tuple[Array, Array]:
+        """Each row's best class, and its probability or its lead over the next."""
+        if scores.shape[1] == 1:
+            middle = 0.5 * self._on_probabilities()
+            return (scores[:, 0] > middle).astype(np.int64), middle + abs(scores[:, 0] - middle)
+        if self._on_probabilities():
+            return scores.argmax(axis=1), scores.max(axis=1)
+        top = xp.sort(scores, axis=1)[:, -2:]
+        return scores.argmax(axis=1), top[:, 1] - top[:, 0]
+
+    def _decide(self, xp: Any, scores: Array, fallback: int | None = None) -> Array:
         """An indicator matrix, or positions in `classes_`, where one past the end is `fallback`."""
-        margins = scores - xp.asarray(self.thresholds_)
+        if fallback is None:  # which may be one of the classes
+            fallback = [*self.classes_.tolist(), self.fallback].index(self.fallback)
+        if self._has_one_cutoff:
+            best, sureness = self._best(xp, scores)
+            return xp.where(sureness > self.thresholds_[0], best, fallback)
+        margins = self._for_positive(scores) - xp.asarray(self.thresholds_)
         if self._multilabel:
             top = scores.argmax(axis=1)[:, None] == xp.arange(scores.shape[1])
             return ((margins > 0) | (top & bool(self.keep_top_label))).astype(np.int64)
         if scores.shape[1] == 1:
-            return (margins[:, 0] > 0).astype(np.int64)
+            return ((margins[:, 0] > 0) ^ self._is_for_first_class).astype(np.int64)
         undecided = (margins.max(axis=1) <= 0) & (self.fallback is not None)
-        fallback = [*self.classes_.tolist(), self.fallback].index(self.fallback)
         return xp.where(undecided, fallback, margins.argmax(axis=1))
 
-    def _scores(self, X: Any) -> tuple[Place, Any]:
+    def _scores(self, X: Any) -> tuple[Place, Array]:
+        """(n, outputs), in float64."""
         check_is_fitted(self)
-        scores = self.estimator_.decision_function(X)
-        return Place(scores), scores
+        scores = getattr(self.estimator_, self._method)(X)
+        place = Place(scores)
+        with place.active():
+            table = place.put(scores).reshape(len(scores), -1)
+            return place, table[:, -len(self.thresholds_) :].astype(np.float64)
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> Any:
-        """Return the estimator's scores, less the thresholds."""
+        """Return the estimator's scores less the thresholds, or under one cutoff as they are.
+
+        Of two classes, above 0 speaks for `classes_[1]`, whichever is the positive one.
+        """
         place, scores = self._scores(X)
+        is_binary = scores.shape[1] == 1
         with place.active():
-            return place.hand_back(place.put(scores) - place.put(self.thresholds_))
+            if not self._has_one_cutoff:
+                scores = self._for_positive(scores) - place.put(self.thresholds_)
+                scores = -scores if self._is_for_first_class else scores
+            elif is_binary and self._on_probabilities():
+                scores = scores - 0.5
+            return place.hand_back(scores[:, 0] if is_binary else scores)
+
+    @available_if(_on_probabilities)
+    def predict_proba(self, X: Any) -> Any:
+        """Return the estimator's probabilities, if the thresholds apply to them."""
+        check_is_fitted(self)
+        return self.estimator_.predict_proba(X)
 
     @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """Return each row's class or, with several labels a row, an indicator matrix."""
         place, scores = self._scores(X)
         with place.active():
-            decided = self._decide(place.xp, place.put(scores).reshape(len(scores), -1))
+            decided = self._decide(place.xp, scores)
             if self._multilabel:
                 return place.hand_back(decided)
             names = place.put(self._names())
@@ -278,12 +406,3 @@ class ThresholdClassifier(Stateful, ClassifierMixin, MetaEstimatorMixin, BaseEst
         truth = to_numpy(label_array(y, len(predicted)))
         right = to_numpy(predicted).astype(object) == truth.astype(object)
         return float(np.average(right, weights=to_numpy(read_sample_weight(sample_weight, right))))
-
-
-def _fitted(estimator: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> Any:
-    name, final = estimator.steps[-1] if hasattr(estimator, "steps") else ("", estimator)
-    # A search may want the groups, unless its folds are only a number.
-    splits = hasattr(getattr(final, "cv", None), "split")
-    given = {"sample_weight": sample_weight, "groups": groups if splits else None}
-    prefix = name and f"{name}__"
-    return clone(estimator).fit(X, y, **{prefix + k: x for k, x in given.items() if x is not None})

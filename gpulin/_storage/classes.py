@@ -8,16 +8,21 @@ import numpy as np
 import scipy.sparse
 from sklearn import model_selection, preprocessing
 from sklearn.base import BaseEstimator
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from gpulin import _estimators, text
+from gpulin._estimators.calibration import Member
 from gpulin._storage.container import Malformed
 
 _SPLITTERS = """GroupKFold GroupShuffleSplit KFold LeaveOneGroupOut LeaveOneOut LeavePGroupsOut
     LeavePOut PredefinedSplit RepeatedKFold RepeatedStratifiedKFold ShuffleSplit
     StratifiedGroupKFold StratifiedKFold StratifiedShuffleSplit TimeSeriesSplit"""
 _FROM_SKLEARN = [
+    CalibratedClassifierCV,
+    FrozenEstimator,
     Pipeline,
     TfidfTransformer,
     preprocessing.MaxAbsScaler,
@@ -46,6 +51,7 @@ _PRIVATE = {
     "sublinear_and_norm": "_fitted_scaling",
     "unaveraged_weights": "_unaveraged_weights",
 }
+_MEMBERS = "calibrated_classifiers_"
 _FITTED = re.compile(r"[A-Za-z]\w*_")
 
 
@@ -61,6 +67,8 @@ def state_of(model: Any) -> dict[str, Any]:
         return {}
     held = model.__getstate__()
     state = {name: value for name, value in held.items() if _FITTED.fullmatch(name)}
+    if _MEMBERS in state:
+        state[_MEMBERS] = [tuple(Member.of(member)) for member in state[_MEMBERS]]
     return state | {key: held[name] for key, name in _PRIVATE.items() if name in held}
 
 
@@ -71,6 +79,8 @@ def rebuild(name: str, arguments: dict[str, Any], state: dict[str, Any]) -> Any:
     for key, value in state.items():
         if key not in _PRIVATE and not _FITTED.fullmatch(key):
             raise Malformed(f"it gives {name} the unknown attribute {key!r:.60}")
+        if key == _MEMBERS:
+            value = [Member(*member).rebuilt() for member in value]
         vars(model)[_PRIVATE.get(key, key)] = value
     if not _is_consistent(vars(model)):
         raise Malformed(f"the arrays of its {name} don't fit together")

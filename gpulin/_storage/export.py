@@ -10,8 +10,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 from sklearn import feature_extraction, linear_model, naive_bayes, svm
-from sklearn.base import is_regressor
+from sklearn.base import clone, is_regressor
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_selection import SelectKBest
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -54,7 +57,8 @@ _COUNTS = ("feature_count_", "feature_log_prob_", "class_count_", "class_log_pri
 def to_sklearn(model: Any) -> Any:
     """Return a fitted scikit-learn object that predicts the same, and runs without gpulin.
 
-    A search gives its refitted model, and `NBSVM` and `ThresholdClassifier` give a `LinearSVC`.
+    A search gives its refitted model, and `NBSVM` and `ThresholdClassifier` give a `LinearSVC`. A
+    threshold on a probability gives a `FixedThresholdClassifier`.
     Multilabel models, and logistic regression of each class against the rest, give a
     `OneVsRestClassifier`. What has no equivalent raises `ValueError`.
 
@@ -79,6 +83,10 @@ def to_sklearn(model: Any) -> Any:
 def _converted(model: Any) -> Any:
     if isinstance(model, Pipeline):
         return Pipeline([(name, to_sklearn(step)) for name, step in model.steps])
+    if type(model) is FrozenEstimator:
+        return FrozenEstimator(to_sklearn(model.estimator))
+    if type(model) is CalibratedClassifierCV and hasattr(model, "calibrated_classifiers_"):
+        return _calibrated(model)
     if not any(kind.__module__.startswith("gpulin") for kind in type(model).__mro__):
         if not hasattr(model, "get_params") and model not in (None, "passthrough"):
             raise ValueError(f"to_sklearn needs a model, not {type(model).__name__}.")
@@ -239,16 +247,49 @@ def _weights(model: Any, result: Any, rows: slice) -> Any:
     return table[0] if len(table) == 1 and is_regressor(result) else table
 
 
+def _calibrated(model: Any) -> Any:
+    members = []
+    for member in model.calibrated_classifiers_:
+        converted = to_sklearn(member.estimator)
+        members.append(copy.deepcopy(member, {id(member.estimator): converted}))
+    result = CalibratedClassifierCV(
+        clone(members[0].estimator), method=model.method, n_jobs=model.n_jobs
+    )
+    result.set_params(cv=copy.deepcopy(model.cv), ensemble=model.ensemble)
+    result.calibrated_classifiers_, result.classes_ = members, model.classes_.copy()
+    return _with_input_of(model, result)
+
+
+def _thresholded_probability(model: Any) -> Any:
+    if len(model.thresholds_) > 1:
+        raise ValueError("scikit-learn has thresholds on probabilities only for two classes.")
+    inner, positive = to_sklearn(model.estimator_), int(not model._is_for_first_class)
+    result = FixedThresholdClassifier(
+        clone(inner),
+        threshold=float(np.nextafter(model.thresholds_[0], 2)),  # there, reaching it is enough
+        pos_label=model.classes_.tolist()[positive],
+        response_method="predict_proba",
+    )
+    result.estimator_ = inner
+    return _with_input_of(model, result)
+
+
 def _thresholded(model: Any) -> Any:
     if model.keep_top_label or model.fallback is not None:
         raise ValueError("scikit-learn has no equivalent of keep_top_label, or of fallback.")
+    if model._on_probabilities():
+        return _thresholded_probability(model)
     inner = model.estimator_
     steps: list[Any] = []
-    while isinstance(inner, Pipeline):
-        steps, inner = steps + [to_sklearn(step) for _, step in inner.steps[:-1]], inner[-1]
+    while isinstance(inner, Pipeline | FrozenEstimator):
+        if isinstance(inner, FrozenEstimator):
+            inner = inner.estimator
+        else:
+            steps, inner = steps + [to_sklearn(step) for _, step in inner.steps[:-1]], inner[-1]
     if not issubclass(type(inner), tuple(_LINEAR)):
         raise ValueError(f"Thresholds cannot be moved into {type(inner).__name__}.")
     if getattr(inner, "binarize", None) is not None:
         steps.append(Binarizer(threshold=inner.binarize))
-    shifted = _linear(inner, svm.LinearSVC, inner.intercept_ - model.thresholds_)
+    shift = model.thresholds_ if model._is_for_first_class else -model.thresholds_
+    shifted = _linear(inner, svm.LinearSVC, inner.intercept_ + shift)
     return make_pipeline(*steps, shifted) if steps else shifted

@@ -28,7 +28,8 @@ def save(model: Any, path: Any) -> None:
     ----------
     model : estimator, transformer or pipeline
         Any of gpulin's. A pipeline may also hold scikit-learn's `StandardScaler`, `MaxAbsScaler`,
-        `Normalizer` and `TfidfTransformer`.
+        `Normalizer` and `TfidfTransformer`. Its `CalibratedClassifierCV` and `FrozenEstimator` may
+        wrap any of these.
     path : str or path
         The file to write. It is replaced in one step, so a failure or a kill leaves any earlier one
         whole.

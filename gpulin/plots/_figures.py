@@ -11,7 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpulin import metrics, text
 from gpulin._arrays import to_host_matrix, to_numpy
-from gpulin._estimators.labels import read_labels
+from gpulin._estimators.labels import Labels, read_labels
+from gpulin._estimators.scorers import OF_ONE_CLASS, default_positive
+from gpulin.metrics._calibration import calibration_error, reliability_sums, top_class
 
 _MAX_CURVES = 10
 
@@ -117,7 +119,7 @@ def learning_curve(
     return ax
 
 
-def precision_recall(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
+def precision_recall(model: Any, X: Any, y: Any, *, pos_label: Any = None, ax: Any = None) -> Any:
     """Plot precision against recall, with a dot where the model's predictions are.
 
     Up to ten classes or labels get a curve each. More get one, over all their decisions together.
@@ -125,22 +127,43 @@ def precision_recall(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     Parameters
     ----------
     model : fitted classifier
-        Any that has `decision_function`, or a pipeline that ends in one.
+        Any that has `decision_function` or `predict_proba`, or a pipeline that ends in one.
     X : matrix, or a pipeline's input
         Rows that it was not trained on.
     y : array
         Their classes or, for multilabel data, an indicator matrix.
+    pos_label : label or None, default=None
+        Of two classes, the one to draw. None is the model's own `pos_label`, or else `classes_[1]`,
+        with a warning if that is the common one.
     ax : Matplotlib axes or None, default=None
         Where to draw, which is also returned. None makes a new figure.
     """
     check_is_fitted(model)
-    scores = to_numpy(model.decision_function(X))
-    scores = scores.reshape(len(scores), -1)
+    method = "decision_function" if hasattr(model, "decision_function") else "predict_proba"
+    scores = to_numpy(getattr(model, method)(X))
     labels = read_labels(to_host_matrix(y), len(scores), model.classes_)
+    scores = scores.reshape(len(scores), -1)[:, -labels.outputs :]
     present, names = labels.encoded() > 0, labels.classes[-labels.outputs :]
+    if _positive(model, labels, pos_label, "The curve") == 0:
+        scores, present, names = -scores, ~present, labels.classes[:1]
     predicted = to_numpy(model.predict(X))
     predicted = predicted > 0 if labels.multilabel else predicted[:, None] == names
     return draw_precision_recall(_axes(ax), names, scores, present, predicted)
+
+
+def _positive(model: Any, labels: Labels, pos_label: Any, subject: str | None = None) -> int:
+    """Given the `subject`, a default that is the common class gets a warning."""
+    pos_label = own_positive(model) if pos_label is None else pos_label
+    if pos_label is None and subject:
+        labels.warn_if_common(1, subject)
+    return labels.positive(pos_label)
+
+
+def own_positive(model: Any) -> Any:
+    """The `pos_label` of a model, or of one that it holds."""
+    while model is not None and getattr(model, "pos_label", None) is None:
+        model = model[-1] if isinstance(model, Pipeline) else getattr(model, "estimator", None)
+    return getattr(model, "pos_label", None)
 
 
 def draw_precision_recall(
@@ -161,27 +184,87 @@ def draw_precision_recall(
     return ax
 
 
+def reliability(model: Any, X: Any, y: Any, *, pos_label: Any = None, ax: Any = None) -> Any:
+    """Plot how often a probability comes true, in 15 equal ranges. The diagonal is perfect.
+
+    Of two classes it is the positive one's, of more each row's highest, and of labels all of them.
+    The legend gives the expected calibration error, which is the mean distance from the diagonal.
+
+    Parameters
+    ----------
+    model : fitted classifier
+        Any that has `predict_proba`, or a pipeline that ends in one.
+    X : matrix, or a pipeline's input
+        Rows that it was neither trained nor calibrated on.
+    y : array
+        Their classes or, for multilabel data, an indicator matrix.
+    pos_label : label or None, default=None
+        Of two classes, the one to draw. None is the model's own `pos_label`, or else `classes_[1]`.
+    ax : Matplotlib axes or None, default=None
+        Where to draw, which is also returned. None makes a new figure.
+    """
+    check_is_fitted(model)
+    if not hasattr(model, "predict_proba"):
+        raise ValueError(
+            "reliability needs predict_proba, which scikit-learn's CalibratedClassifierCV adds."
+        )
+    given = to_numpy(model.predict_proba(X))
+    labels = read_labels(to_host_matrix(y), len(given), model.classes_)
+    positive, present = _positive(model, labels, pos_label), labels.encoded() > 0
+    if labels.outputs == 1:
+        name, pair = labels.classes[positive], (given[:, positive], labels.codes == positive)
+    elif labels.multilabel:
+        name, pair = "All labels", (given, present)
+    else:
+        name, pair = "Best class", top_class(given, present)
+    return draw_reliability(_axes(ax), name, reliability_sums(*pair))
+
+
+def draw_reliability(ax: Any, name: Any, sums: np.ndarray) -> Any:
+    cases, expected, true = sums[:, sums[0] > 0]
+    label = f"{name} (calibration error {calibration_error(sums):.3f})".replace("$", r"\$")
+    (line,) = ax.plot(expected / cases, true / cases)
+    sizes = 10 + 190 * np.sqrt(cases / cases.sum())
+    ax.scatter(*line.get_data(), sizes, color=line.get_color(), label=label)
+    ax.plot([0, 1], [0, 1], color="grey", linestyle=":")
+    ax.set(xlabel="Probability", ylabel="Share that is true")
+    ax.legend(loc="upper left")
+    return ax
+
+
 def top_features(
-    model: Any, n: int = 10, *, document: Any = None, feature_names: Any = None, ax: Any = None
+    model: Any,
+    n: int = 10,
+    *,
+    document: Any = None,
+    against: bool = False,
+    feature_names: Any = None,
+    ax: Any = None,
 ) -> Any:
     """Plot bars for what `gpulin.text.top_features` lists, in one colour for each class.
 
     Parameters
     ----------
     model : fitted classifier
-        A linear one, or a pipeline, search or `ThresholdClassifier` that ends in one.
+        A linear one, or a pipeline, search, `ThresholdClassifier` or `CalibratedClassifierCV` that
+        ends in one.
     n : int, default=10
-        The most features for a class. Only those in its favour count.
+        The most features in a class's favour.
     document : text, row or None, default=None
         One input for `model`: text for a pipeline that starts with a vectorizer, or else one row.
-        Only its predicted classes then count, and a strength is weight times value.
+        Only its predicted classes then count, or its best one if the model abstains, and a strength
+        is weight times value.
+    against : bool, default=False
+        Also draw up to `n` features that speak against a class.
     feature_names : sequence of str, or None, default=None
         By default the names come from the pipeline or the training data frame, or are `x0`, `x1`
         and so on.
     ax : Matplotlib axes or None, default=None
         Where to draw, which is also returned. None makes a new figure.
     """
-    top = text.top_features(model, n, document=document, feature_names=feature_names)
+    top = text.top_features(
+        model, n, document=document, against=against, feature_names=feature_names
+    )
     names = [name for features in top.values() for name, _ in features]
     ax, first = _axes(ax, height=1 + 0.22 * len(names)), 0
     for label, features in top.items():
@@ -199,6 +282,11 @@ def top_features(
 def _score_name(model: Any, scoring: Any) -> str:
     if scoring is None:
         return "Accuracy" if is_classifier(model) else "R²"
+    classes = getattr(model, "classes_", ())
+    if scoring in OF_ONE_CLASS and len(classes) == 2 and not getattr(model, "_multilabel", False):
+        given = getattr(model, "pos_label", None)
+        name = classes[default_positive(classes)] if given is None else given
+        return f"{scoring} of {name}".replace("$", r"\$")
     return scoring if isinstance(scoring, str) else "Score"
 
 

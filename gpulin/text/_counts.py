@@ -11,6 +11,7 @@ from gpulin import _validation as rules
 from gpulin._arrays import CsrParts, Weighting
 from gpulin._state import Stateful
 from gpulin.text._analysis import WORDS, ReadsAllScripts, TakesTokens, check_settings
+from gpulin.text._new_terms import add_terms
 from gpulin.text._output import finish, open_device, output_dtype
 from gpulin.text._pruning import Pruning
 from gpulin.text._vocabulary import KeepsVocabulary
@@ -127,6 +128,20 @@ class CountVectorizer(Stateful, TakesTokens, ReadsAllScripts, KeepsVocabulary, B
     def fit(self, raw_documents: Any, y: Any = None) -> Self:
         """Learn the vocabulary from an iterable of documents, which is read once."""
         self.fit_transform(raw_documents)
+        return self
+
+    def partial_fit(self, raw_documents: Any, y: Any = None) -> Self:
+        """Add these documents' new terms after the known ones, which stay as they are.
+
+        `min_df` and `max_df` count in these documents alone, and `max_features` caps the total.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(raw_documents)
+        if self.vocabulary is not None:
+            raise ValueError("A vocabulary that was given takes no new terms.")
+        with self._draft() as draft:
+            draft._check_settings(raw_documents)
+            add_terms(draft, raw_documents)
         return self
 
     def fit_transform(self, raw_documents: Any, y: Any = None) -> Any:

@@ -1,32 +1,48 @@
-"""The features that weigh most in a linear model."""
+"""The features that weigh most in a linear model, or in one of its predictions."""
 
-from typing import Any
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from gpulin import _validation as rules
 from gpulin._arrays import read_features, to_numpy
 from gpulin._arrays.unused import nonzero_rows
+from gpulin.text._feature_names import all_names, reads_terms, term_names
 from gpulin.text._matrices import host_copy
+
+Strengths = list[tuple[str, float]]
 
 
 def top_features(
-    model: Any, n: int = 10, *, document: Any = None, feature_names: Any = None
-) -> dict[Any, list[tuple[str, float]]]:
+    model: Any,
+    n: int = 10,
+    *,
+    document: Any = None,
+    against: bool = False,
+    feature_names: Any = None,
+) -> dict[Any, Strengths]:
     """List the features that speak most for each class, or for one document's prediction.
 
     Parameters
     ----------
     model : fitted classifier
-        A linear one, or a pipeline, search or `ThresholdClassifier` that ends in one.
+        A linear one, or a pipeline, search, `ThresholdClassifier` or `CalibratedClassifierCV` that
+        ends in one.
     n : int, default=10
-        The most features for a class. Only those in its favour count.
+        The most features in a class's favour.
     document : text, row or None, default=None
         One input for `model`: text for a pipeline that starts with a vectorizer, or else one row.
-        Only its predicted classes then count, and a strength is weight times value.
+        Only its predicted classes then count, or its best one if the model abstains, and a strength
+        is weight times value.
+    against : bool, default=False
+        Also list up to `n` features that speak against a class, with negative strengths. A document
+        that gets none of several labels is then explained by the nearest.
     feature_names : sequence of str, or None, default=None
         By default the names come from the pipeline or the training data frame, or are `x0`, `x1`
         and so on.
@@ -34,7 +50,7 @@ def top_features(
     Returns
     -------
     dict
-        For each class, `(name, strength)` pairs from the strongest down.
+        For each class, `(name, strength)` pairs from the highest strength down.
 
     Examples
     --------
@@ -44,81 +60,176 @@ def top_features(
     >>> model = make_pipeline(CountVectorizer(), Perceptron())
     >>> top_features(model.fit(["dull film", "great film"], ["neg", "pos"]))
     {'neg': [('dull', 1.0)], 'pos': [('great', 1.0)]}
+    >>> top_features(model, document="Great, great, but dull", against=True)
+    {'pos': [('great', 2.0), ('dull', -1.0)]}
     """
     rules.require("n", n, rules.COUNT)
-    steps, classifier = _unwrap(model)
-    weights = _weights(classifier)
-    names = _names(steps, classifier, feature_names, weights.shape[1])
-    classes = np.asarray(classifier.classes_).tolist()
-    chosen = list(range(len(classes)))
-    if document is not None:
-        row = _transform(steps, document)
-        predicted = to_numpy(model.predict(_as_batch(document)))[0]
-        is_chosen = predicted == (1 if np.ndim(predicted) else classifier.classes_)
-        chosen, entries = np.flatnonzero(is_chosen).tolist(), host_copy(read_features(row))
-        columns, weights = entries.indices, weights[:, entries.indices] * entries.data
-    else:
-        columns = nonzero_rows(weights.T)
-        weights = weights[:, columns]
-    weights = np.vstack([-weights, weights]) if len(weights) == 1 else weights
-    result = {}
-    for index in chosen:
-        strengths = weights[index]
-        best = [i for i in np.argsort(-strengths, kind="stable")[:n] if strengths[i] > 0]
-        result[classes[index]] = [
-            (f"x{column}" if names is None else str(names[column]), float(strength))
-            for column, strength in zip(columns[best], strengths[best], strict=True)
-        ]
-    return result
+    rules.require("against", against, rules.FLAG)
+    if document is None:
+        parts = list(_linear_parts(model, []))
+        classes = np.asarray(model.classes_).tolist()
+        tables = [part.weighted(None, None, feature_names) for part in parts]
+        return {x: _strongest(tables, x, n, against) for x in classes}
+    ((reasons, _),) = explain(model, _as_batch(document), n, against, feature_names, single=True)
+    return reasons
 
 
-def _unwrap(model: Any) -> tuple[list[Any], Any]:
-    """The transformers, and the classifier after them."""
-    steps = []
-    while True:
-        check_is_fitted(model)
-        if hasattr(model, "best_estimator_"):
-            model = model.best_estimator_
-        elif hasattr(model, "thresholds_") and hasattr(model, "estimator_"):
-            model = model.estimator_
-        elif isinstance(model, Pipeline):
-            *earlier, model = (step for _, step in model.steps if step not in (None, "passthrough"))
-            steps += earlier
+def explain(
+    model: Any, X: Any, n: int, against: bool, feature_names: Any, *, single: bool = False
+) -> Iterator[tuple[dict[Any, Strengths], Any]]:
+    """For each row of `X`, the reasons and the prediction."""
+    steps, final = _split(model)
+    parts, features = list(_linear_parts(final, steps)), _transform(steps, X)
+    predicted, classes = to_numpy(final.predict(features)), np.asarray(final.classes_).tolist()
+    if single and len(predicted) != 1:
+        raise ValueError(f"document must be one input, but it gives {len(predicted)} rows.")
+    matrices = [
+        host_copy(read_features(_transform(x.steps[len(steps) :], features))) for x in parts
+    ]
+    documents, scores = list(X) if any(reads_terms(x.steps) for x in parts) else None, None
+    for row, answer in enumerate(predicted.tolist()):
+        if predicted.ndim == 2:
+            chosen = [classes[label] for label in np.flatnonzero(answer)]
         else:
-            return steps, model
+            chosen = [classes[classes.index(answer)]] if answer in classes else []
+        if not chosen and (against or predicted.ndim == 1):
+            scores = to_numpy(final.decision_function(features)) if scores is None else scores
+            chosen = [classes[scores[row].argmax() if scores.ndim == 2 else int(scores[row] > 0)]]
+        document, tables = documents and documents[row], []
+        for part, matrix in zip(parts, matrices, strict=True):
+            own = slice(*matrix.indptr[row : row + 2])
+            entries = matrix.indices[own], matrix.data[own]
+            tables.append(part.weighted(entries, document, feature_names))
+        yield {x: _strongest(tables, x, n, against) for x in chosen}, answer
 
 
-def _weights(classifier: Any) -> np.ndarray:
-    if not (hasattr(classifier, "coef_") and hasattr(classifier, "classes_")):
+class _Table(NamedTuple):
+    """The strengths of some features, in one linear model."""
+
+    part: "_Linear"
+    columns: np.ndarray
+    strengths: np.ndarray
+    document: Any
+    names: Any
+
+    def of_class(self, label: Any) -> np.ndarray:
+        classes = self.part.classes
+        if label not in classes:
+            return np.zeros(len(self.columns))
+        if len(self.strengths) == 1:
+            return self.strengths[0] if label == classes[1] else -self.strengths[0]
+        return self.strengths[classes.index(label)]
+
+    def name(self, places: np.ndarray) -> list[str]:
+        columns = self.columns[places].tolist()
+        if self.names is not None:
+            return [str(self.names[column]) for column in columns]
+        if self.document is not None and reads_terms(self.part.steps):
+            return term_names(self.part.steps[0], self.document, columns)
+        return [f"x{column}" for column in columns]
+
+
+class _Linear(NamedTuple):
+    """A linear classifier, and the transformers before it."""
+
+    steps: list[Any]
+    classifier: Any
+    classes: list[Any]
+    factors: Any = 1.0
+    """What calibration multiplies each output by, and its share of an ensemble."""
+
+    def weighted(self, entries: Any, document: Any, names: Any) -> _Table:
+        """Its weights or, given a row's columns and values, their products with those."""
+        classifier, weights = self.classifier, self.classifier.coef_
+        is_sparse = scipy.sparse.issparse(weights)
+        weights = weights.tocsr() if is_sparse else np.atleast_2d(to_numpy(weights))
+        if entries is None:
+            columns, values = (
+                np.unique(weights.indices) if is_sparse else nonzero_rows(weights.T),
+                1,
+            )
+        else:
+            columns, values = entries
+            if (least := getattr(classifier, "binarize", None)) is not None:
+                values = values > least
+        strengths = weights[:, columns].toarray() if is_sparse else weights[:, columns]
+        if np.shape(getattr(classifier, "feature_log_prob_", ())) == weights.shape:
+            # Naive Bayes weighs common words in every class.
+            strengths = strengths - strengths.mean(axis=0)
+        if names is None and (entries is None or not reads_terms(self.steps)):
+            names = all_names(self.steps)
+            names = getattr(classifier, "feature_names_in_", None) if names is None else names
+        if names is not None and len(names) != weights.shape[1]:
+            raise ValueError(
+                f"There are {len(names)} feature names for {weights.shape[1]} features."
+            )
+        names = names if isinstance(names, range | list | None) else np.asarray(names, object)
+        return _Table(self, columns, strengths * values * self.factors, document, names)
+
+
+def _strongest(tables: list[_Table], label: Any, n: int, against: bool) -> Strengths:
+    if len(tables) == 1:
+        strengths, name = tables[0].of_class(label), tables[0].name
+    else:  # the members of an ensemble may each have their own vocabulary
+        totals = Counter[str]()
+        for table in tables:
+            own = table.name(np.arange(len(table.columns)))
+            totals.update(dict(zip(own, table.of_class(label).tolist(), strict=True)))
+        strengths, names = np.array(list(totals.values())), list(totals)
+
+        def name(places: np.ndarray) -> list[str]:
+            return [names[place] for place in places]
+
+    order = np.argsort(-strengths, kind="stable")
+    places = np.append(
+        order[strengths[order] > 0][:n], order[(strengths[order] < 0) & against][-n:]
+    )
+    return list(zip(name(places), strengths[places].tolist(), strict=True))
+
+
+def _split(model: Any) -> tuple[list[Any], Any]:
+    """A pipeline's transformers, and its last step."""
+    steps: list[Any] = []
+    while isinstance(model, Pipeline):
+        *earlier, model = (step for _, step in model.steps if step not in (None, "passthrough"))
+        steps += earlier
+    return steps, model
+
+
+def _linear_parts(model: Any, steps: list[Any]) -> Iterator[_Linear]:
+    """There are several only in a calibrated ensemble."""
+    check_is_fitted(model)
+    if isinstance(model, FrozenEstimator):
+        yield from _linear_parts(model.estimator, steps)
+    elif isinstance(model, Pipeline):
+        earlier, final = _split(model)
+        yield from _linear_parts(final, steps + earlier)
+    elif hasattr(model, "best_estimator_"):
+        yield from _linear_parts(model.best_estimator_, steps)
+    elif hasattr(model, "thresholds_") and hasattr(model, "estimator_"):
+        yield from _linear_parts(model.estimator_, steps)
+    elif members := getattr(model, "calibrated_classifiers_", None):
+        for member in members:
+            slopes = np.array([[_slope(x) / len(members)] for x in member.calibrators])
+            # Under a temperature, two classes have the scores -s and s.
+            slopes *= 1 + (member.method == "temperature" and len(model.classes_) == 2)
+            for part in _linear_parts(member.estimator, steps):
+                classes = part.classes
+                if not set(classes) <= set(model.classes_.tolist()):  # it was given numbers
+                    classes = model.classes_[classes].tolist()
+                yield part._replace(classes=classes, factors=part.factors * slopes)
+    elif hasattr(model, "coef_") and hasattr(model, "classes_"):
+        yield _Linear(steps, model, np.asarray(model.classes_).tolist())
+    else:
         raise ValueError(
             f"top_features needs a linear classifier, with coef_ and classes_, and "
-            f"{type(classifier).__name__} is not one."
+            f"{type(model).__name__} is not one."
         )
-    weights = classifier.coef_
-    weights = weights.toarray() if scipy.sparse.issparse(weights) else to_numpy(weights)
-    weights = np.atleast_2d(weights)
-    if (
-        hasattr(classifier, "feature_log_prob_")
-        and classifier.feature_log_prob_.shape == weights.shape
-    ):
-        weights = weights - weights.mean(axis=0)  # naive Bayes weighs common words in every class
-    return weights
 
 
-def _names(steps: list[Any], classifier: Any, names: Any, width: int) -> Any:
-    if names is None:
-        for step in steps:
-            if not hasattr(step, "get_feature_names_out"):
-                raise ValueError(
-                    f"{type(step).__name__} gives its features no names. Pass feature_names, or "
-                    "use a vectorizer with a vocabulary."
-                )
-            names = step.get_feature_names_out(names)
-    if names is None:
-        names = getattr(classifier, "feature_names_in_", None)
-    if names is not None and len(names) != width:
-        raise ValueError(f"There are {len(names)} feature names for {width} features.")
-    return names if names is None or isinstance(names, range) else np.asarray(names, dtype=object)
+def _slope(calibrator: Any) -> float:
+    """Of a temperature, of Platt's sigmoid, or else 1."""
+    return float(getattr(calibrator, "beta_", -getattr(calibrator, "a_", -1.0)))
 
 
 def _as_batch(document: Any) -> Any:
@@ -127,10 +238,7 @@ def _as_batch(document: Any) -> Any:
     return document if dimensions == 2 else document.reshape(1, -1) if is_numbers else [document]
 
 
-def _transform(steps: list[Any], document: Any) -> Any:
-    row = _as_batch(document)
+def _transform(steps: list[Any], X: Any) -> Any:
     for step in steps:
-        row = step.transform(row)
-    if (rows := read_features(row).shape[0]) != 1:
-        raise ValueError(f"document must be one input, but it gives {rows} rows.")
-    return row
+        X = step.transform(X)
+    return X

@@ -1,0 +1,26 @@
+"""How well probabilities match the rates at which they come true."""
+
+import numpy as np
+
+_BINS = 15
+
+
+def reliability_sums(probabilities: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """(3, bins): in equal ranges of probability, the cases, their probabilities and the true ones.
+
+    Both arrays have a column for each class or label, which are pooled.
+    """
+    given = np.ravel(probabilities).astype(float)
+    bins = np.minimum((given * _BINS).astype(np.intp), _BINS - 1)
+    return np.array([np.bincount(bins, x, _BINS) for x in (None, given, np.ravel(present))], float)
+
+
+def top_class(probabilities: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's highest probability, and whether that class is the row's."""
+    best = probabilities.argmax(axis=1)
+    return probabilities.max(axis=1), present[np.arange(len(best)), best]
+
+
+def calibration_error(sums: np.ndarray) -> float:
+    """The expected calibration error: the bins' gaps, weighted by their cases."""
+    return float(np.abs(sums[1] - sums[2]).sum() / sums[0].sum())
