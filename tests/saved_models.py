@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import RepeatedKFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, Normalizer, StandardScaler
@@ -66,6 +67,10 @@ def unfitted():
             method: (CalibratedClassifierCV(svm(), method=method, cv=2), CLASSES)
             for method in ("temperature", "sigmoid", "isotonic")
         },
+        "frozen": (
+            CalibratedClassifierCV(FrozenEstimator(svm().fit(NUMBERS, TWO)), cv=2),
+            TWO,
+        ),
         "positive": (
             gpulin.ThresholdClassifier(
                 gpulin.MultinomialNB(), pos_label=-7, response_method="predict_proba", cv=2

@@ -241,6 +241,7 @@ def test_a_frozen_pipeline_and_later_rows(tmp_path):
             assert own.predict(texts[:2]).tolist() == y[:2]
         assert top_features(model, 1, document="fun")["pos"][0][0] == "fun"
     assert frozen.estimator[-1].coef_ is before
+    assert (tmp_path / "model").read_bytes().count(b'"TfidfVectorizer"') == 1
 
 
 @pytest.mark.parametrize("classes", [2, 4])

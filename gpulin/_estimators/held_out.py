@@ -130,6 +130,7 @@ def _folds_at_once(model: CertifiedModel, given: Given, folds: list[Fold]) -> li
         model._stopping(len(folds)) as stopping,
     ):
         part = data.map(Part.uploaded).parts.total(Part.uploaded)
+        assert part.matrix
         for group, _, solution in fold_paths(model, part, folds, [of_loss / of_penalty], stopping):
             model._report(solution, " on a fold")
             scores = matrix_scores(part.matrix, solution.weights, model._bias())

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+from sklearn.frozen import FrozenEstimator
 
 from gpulin._arrays import read_features, to_numpy
 from gpulin._arrays.host.memory import require_address_space
@@ -21,6 +22,8 @@ _MAX_INLINE_ITEMS = 100
 _BYTES_OF_AN_ITEM = 80
 # Larger arrays that are mostly zero are stored without their zeros.
 MIN_SPARSE_BYTES = 1 << 25
+# Repeats inside repeats could make a small file into a model that never finishes a prediction.
+_MAX_REPEATED_OBJECTS = 100_000
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _CONSTANTS = {"float": float, "int": int, "bool": bool, "str.split": str.split}
 _GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
@@ -31,15 +34,20 @@ class Encoder:
         self.arrays: list[np.ndarray] = []
         self.version = 1
         """The oldest format that has every form used, so that older releases read what they can."""
+        self._frozen: list[Any] = []
 
     def encode(self, value: Any, where: str) -> Any:
         """`where` names the value, for the error if it cannot be saved."""
+        # A frozen model is both an argument and an attribute of whatever wraps it.
+        if type(value) is FrozenEstimator and value in self._frozen:
+            return {"repeat": self._frozen.index(value)}
         if type(value) in classes.NAMES:
             name, parts = classes.NAMES[type(value)], (classes.arguments_of, classes.state_of)
             arguments, state = (
                 {key: self.encode(x, f"{key} of {name}") for key, x in part(value).items()}
                 for part in parts
             )
+            self._frozen += [value] * (type(value) is FrozenEstimator)
             return {"object": [name, arguments, state]}
         if isinstance(value, np.generic):
             return {"scalar": self._store(np.asarray(value))}
@@ -118,7 +126,9 @@ def _narrow(integers: list[int]) -> np.ndarray:
 
 class Decoder:
     def __init__(self, archive: Archive) -> None:
-        self._archive = archive
+        self._archive, self._objects_made = archive, 0
+        self._frozen: list[tuple[Any, int]] = []
+        """Each with the number of objects in it."""
         self._forms: dict[str, Callable[[Any], Any]] = {
             "array": archive.array,
             "bytes": bytes.fromhex,
@@ -132,6 +142,7 @@ class Decoder:
             "object": self._object,
             "objects": self._objects,
             "random_state": self._random_state,
+            "repeat": self._repeat,
             "scalar": lambda number: archive.array(number)[()],
             "sparse": self._sparse,
             "strings": self._strings,
@@ -151,8 +162,19 @@ class Decoder:
         return self._forms[tag](content)
 
     def _object(self, content: Any) -> Any:
-        name, *parts = content
-        return classes.rebuild(name, *({key: self.decode(x[key]) for key in x} for x in parts))
+        (name, *parts), before = content, self._objects_made
+        model = classes.rebuild(name, *({key: self.decode(x[key]) for key in x} for x in parts))
+        self._objects_made += 1
+        if type(model) is FrozenEstimator:
+            self._frozen.append((model, self._objects_made - before))
+        return model
+
+    def _repeat(self, number: int) -> Any:
+        model, size = self._frozen[number]
+        self._objects_made += size
+        if self._objects_made > _MAX_REPEATED_OBJECTS:
+            raise Malformed("it repeats its parts too often")
+        return model
 
     def _integers(self, number: int) -> list[int]:
         array = self._archive.array(number)

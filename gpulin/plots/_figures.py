@@ -282,7 +282,7 @@ def top_features(
 def _score_name(model: Any, scoring: Any) -> str:
     if scoring is None:
         return "Accuracy" if is_classifier(model) else "R²"
-    classes = getattr(model, "classes_", ())
+    classes = getattr(model, "classes_", np.empty(0))
     if scoring in OF_ONE_CLASS and len(classes) == 2 and not getattr(model, "_multilabel", False):
         given = getattr(model, "pos_label", None)
         name = classes[default_positive(classes)] if given is None else given

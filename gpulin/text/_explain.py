@@ -140,7 +140,8 @@ class _Linear(NamedTuple):
 
     def weighted(self, entries: Any, document: Any, names: Any) -> _Table:
         """Its weights or, given a row's columns and values, their products with those."""
-        classifier, weights = self.classifier, self.classifier.coef_
+        classifier = self.classifier
+        weights: Any = classifier.coef_
         is_sparse = scipy.sparse.issparse(weights)
         weights = weights.tocsr() if is_sparse else np.atleast_2d(to_numpy(weights))
         if entries is None:

@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from gpulin._state import Stateful
 
 # For a last step: the states of the steps that the names were read from, and those names.
-_known: "weakref.WeakKeyDictionary[Any, tuple[list[dict[str, Any]], Any]]"
+_known: "weakref.WeakKeyDictionary[Any, tuple[list[Any], Any]]"
 _known = weakref.WeakKeyDictionary()
 
 
