@@ -2,8 +2,10 @@
 
 import gc
 import os
+import random
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -41,14 +43,25 @@ def pytest_configure():
 
 
 # Between them they reach every solver, reader and kernel, and every library that gpulin calls.
-CORE = "cases command_line coordinate documents losses naive_bayes online ridge storage svmlight"
+CORE = """accel cases command_line coordinate documents losses naive_bayes online onnx ridge storage
+    svmlight"""
 CORE_TESTS = ("optimality_conditions", "blocks_reach", "a_search_scores", "any_text_and_settings")
+# These take long, and meet no other library than the rest do.
+NOT_CORE = ("a_quick_part", "its_workers", "a_million", "from_a_stream", "single_rows", "momentum")
+_CASES_OF_A_CORE_TEST = 4
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """Of a test that has many cases, a fixed sample is enough."""
+    cases = defaultdict(list)
     for item in items:
-        if item.path.stem[5:] in CORE.split() or any(name in item.name for name in CORE_TESTS):
+        is_core = item.path.stem[5:] in CORE.split() or any(x in item.name for x in CORE_TESTS)
+        if is_core and not any(x in item.name for x in (*NOT_CORE, "cuda")):
+            cases[item.path, item.originalname].append(item)
+    for (path, _), group in cases.items():
+        count = len(group) if path.stem == "test_onnx" else _CASES_OF_A_CORE_TEST
+        for item in random.Random(0).sample(group, min(count, len(group))):
             item.add_marker("core")
 
 

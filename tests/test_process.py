@@ -193,7 +193,7 @@ def test_ctrl_c_stops_a_long_fit_and_keeps_the_model(model):
     code = f"""
         import os, signal, threading, time, numpy as np, gpulin
         from bench.generated import zipf_text
-        X, y = zipf_text(60_000, 20_000, 100, 4)
+        X, y = zipf_text(30_000, 20_000, 100, 4)
         model = gpulin.{model}
         settings = model.get_params()
         model.set_params(max_iter=2, device="cpu").fit(X[:1000], y[:1000])

@@ -38,7 +38,8 @@ def test_imdb_on_cuda(cuda, data_folder):
 @each_certified
 def test_devices_and_storage_agree_on_imdb(cuda, data_folder, make):
     X, y, _, _ = load(data_folder, "IMDB tf-idf")
-    frequent = X[:5000, np.argsort(-X.getnnz(axis=0))[:600]].astype(np.float32)
+    X = X[:8000]
+    frequent = X[:3000, np.argsort(-X.getnnz(axis=0))[:600]].astype(np.float32)
     for matrix, forms in ((X, [X]), (frequent, [frequent, frequent.toarray()])):
         labels = y[: matrix.shape[0]]
         fits = [

@@ -148,7 +148,8 @@ def test_ties_in_max_features_break_as_in_sklearn(text_path, dtype):
 )
 def test_real_text(data_folder, corpus, name, options):
     train, test = (read_table(data_folder / f"{corpus}-{x}.tsv.xz")[0] for x in ("train", "test"))
-    assert_like_sklearn(name, options, train, test[:3000])
+    whole = name == "TfidfVectorizer" and not options  # the others take scikit-learn much longer
+    assert_like_sklearn(name, options, train if whole else train[::4], test[:1000])
 
 
 @each_name

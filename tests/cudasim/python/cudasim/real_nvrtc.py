@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import importlib.util
+import tempfile
 from pathlib import Path
 
 from cudasim import build, compiling, settings
@@ -23,6 +24,14 @@ def _toolkit():
     )
 
 
+_header_folder = functools.cache(tempfile.TemporaryDirectory)
+
+
+def _sooner(folder):
+    """The code is never run, so it needs no optimising, and CuPy's headers are parsed once."""
+    return "-Ofc=max", "--pch", f"--pch-dir={folder}", "--pch-messages=false"
+
+
 def check(source, options, name_expressions):
     """Raise BuildError with NVRTC's log if it rejects the source. Successes are cached."""
     nvrtc, include = _toolkit()
@@ -38,8 +47,10 @@ def check(source, options, name_expressions):
         try:
             for expression in name_expressions:
                 nvrtc.nvrtcAddNameExpression(program, expression.encode())
-            words = (ctypes.c_char_p * len(options))(*(option.encode() for option in options))
-            if nvrtc.nvrtcCompileProgram(program, len(options), words):
+            given = [option.encode() for option in (*options, *_sooner(_header_folder().name))]
+            if nvrtc.nvrtcCompileProgram(
+                program, len(given), (ctypes.c_char_p * len(given))(*given)
+            ):
                 size = ctypes.c_size_t()
                 nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
                 log = ctypes.create_string_buffer(size.value)
