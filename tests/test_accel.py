@@ -31,10 +31,7 @@ from gpulin.accel.__main__ import main
 from tests.accel_suite import __main__ as suite
 from tests.support import ROOT, blobs, each_storage
 
-pytestmark = [
-    pytest.mark.core,
-    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 IN_GPULIN = "ran in gpulin (cpu)\n"
 TEXTS = ["Warm, warm and funny", "zany café plot", "", "the plot is far too long", "and so on"] * 3

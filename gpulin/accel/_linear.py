@@ -11,7 +11,6 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from gpulin import _estimators as models
 from gpulin._arrays import count_matrix, output_backend
-from gpulin._jit.threads import thread_count
 from gpulin.accel._calls import Call, Declined, Given
 from gpulin.accel._fitting import (
     DUAL,
@@ -146,9 +145,8 @@ def ridge(call: Call, given: Given) -> tuple[Any, ...]:
         raise Declined("that solver refuses sparse input")
     if solver in _EXACT:
         require_gain(call, X, outputs, None, wins_on_a_cpu=min(X.shape) > _MAX_FACTORISED)
-    else:  # both use conjugate gradients, so only gpulin's threads gain
-        wins = is_sparse and outputs == 1 and thread_count(None) > 1
-        require_gain(call, X, outputs, given.max_iter, wins_on_a_cpu=wins)
+    else:
+        require_gain(call, X, outputs, given.max_iter, wins_on_a_cpu=is_sparse)
     arguments = {
         "alpha": alpha if np.ptp(alpha) else alpha[0],
         "positive": given.positive,
