@@ -226,10 +226,19 @@ def test_scikit_learn_gives_the_same_features(name, options):
     ("vectorizer", "cause"),
     [
         (text.TfidfVectorizer(), "that of '好'"),
-        (text.HashingVectorizer(), "hashed words"),
         (text.CountVectorizer(analyzer="char", strip_accents="unicode"), "together with"),
     ],
 )
 def test_what_scikit_learn_cannot_do_is_refused(vectorizer, cause):
     with pytest.raises(ValueError, match=f"no equivalent of all_scripts=True .*{cause}"):
         gpulin.to_sklearn(vectorizer.set_params(all_scripts=True).fit(["good 好"]))
+
+
+@pytest.mark.parametrize("name", ["CountVectorizer", "HashingVectorizer"])
+def test_english_with_a_stray_letter_is_exported_with_a_warning(name):
+    english = [f"word{number} café" for number in range(600)]
+    ours = getattr(text, name)(all_scripts=True).fit([*english, "ツ"])
+    with pytest.warns(UserWarning, match="skips text in scripts without spaces"):
+        exported = gpulin.to_sklearn(ours)
+    assert_same_matrix(ours.transform(english), exported.transform(english))
+    assert not exported.transform(["好吃"]).nnz

@@ -7,7 +7,7 @@ from sklearn import linear_model
 from sklearn.base import is_classifier
 
 from gpulin import _validation as rules
-from gpulin._arrays import to_host_matrix, to_numpy
+from gpulin._arrays import read_features, to_host_matrix, to_numpy
 from gpulin._estimators.ridge import Ridge, RidgeClassifier
 from gpulin._estimators.search import DEFAULT_GRID, Given, Search
 from gpulin._estimators.training_set import TrainingSet
@@ -54,7 +54,7 @@ class _RidgeSearch(Search):
         kind = linear_model.RidgeCV
         if is_classifier(self):
             kind, options["class_weight"] = linear_model.RidgeClassifierCV, self.class_weight
-        X = to_host_matrix(given.X)
+        X = to_host_matrix(read_features(given.X).values)
         X = (X if hasattr(X, "nnz") else to_numpy(X)).astype(float, copy=False)
         weights = None if given.sample_weight is None else to_numpy(given.sample_weight)
         found = kind(grid, fit_intercept=self.fit_intercept, scoring=self._scoring, **options)

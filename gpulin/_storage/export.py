@@ -24,9 +24,12 @@ from sklearn.utils.validation import check_is_fitted
 from gpulin import _estimators as own
 from gpulin import text
 from gpulin._state import is_public
+from gpulin._validation import warn
 from gpulin.text._analysis import script_regex
 from gpulin.text._scripts import unspaced_regex
 
+# Up to this share of a vocabulary may be in unspaced scripts, as emoticons and names are.
+_STRAY_SHARE = 0.01
 _VECTORIZERS = {
     text.CountVectorizer: feature_extraction.text.CountVectorizer,
     text.TfidfVectorizer: feature_extraction.text.TfidfVectorizer,
@@ -149,20 +152,24 @@ def _vectorizer(model: Any) -> Any:
 def _for_all_scripts(model: Any) -> dict[str, Any]:
     """scikit-learn can find the same tokens, but cannot take n-grams of a run's letters."""
     regex, terms = script_regex(model), getattr(model, "vocabulary_", None)
+    unspaced = list(filter(unspaced_regex().search, map(str, terms or ()))) if regex else []
+    cause = None
     if model.preprocessor or model.strip_accents:
         cause = "together with preprocessor or strip_accents"
-    elif regex and terms is None:
-        cause = "for hashed words"
-    elif regex and (term := next(filter(unspaced_regex().search, map(str, terms or ())), None)):
-        cause = f"for words in a script such as that of {term.strip()!r}"
-    else:
-        to_nfc = {"strip_accents": functools.partial(unicodedata.normalize, "NFC")}
-        return to_nfc | ({"token_pattern": regex.pattern} if regex else {})
-    raise ValueError(
-        f"scikit-learn has no equivalent of all_scripts=True {cause}. Train on analyzer='char_wb' "
-        "(--chars) with neither of preprocessor and strip_accents. Or, for English, set the "
-        "vectorizer's all_scripts to False, which leaves its features as they are."
-    )
+    elif len(unspaced) > _STRAY_SHARE * len(terms or ()):
+        cause = f"for words in a script such as that of {unspaced[0].strip()!r}"
+    if cause:
+        raise ValueError(
+            f"scikit-learn has no equivalent of all_scripts=True {cause}. Train on "
+            "analyzer='char_wb' (--chars) with neither of preprocessor and strip_accents."
+        )
+    if unspaced or (regex and terms is None):
+        warn(
+            "The exported vectorizer skips text in scripts without spaces, such as Chinese or "
+            "Thai. For such text, train on analyzer='char_wb' (--chars). All else is the same."
+        )
+    to_nfc = {"strip_accents": functools.partial(unicodedata.normalize, "NFC")}
+    return to_nfc | ({"token_pattern": regex.pattern} if regex else {})
 
 
 def _linear(model: Any, kind: Any, intercept: Any) -> Any:
