@@ -25,6 +25,7 @@ from gpulin._estimators import (
 )
 from gpulin._state import _blank as _blank
 from gpulin._storage import load, load_liblinear, save, save_liblinear, to_sklearn
+from gpulin._tables import TableVectorizer
 
 __version__ = "0.1.0"
 
@@ -47,6 +48,7 @@ __all__ = [
     "RidgeClassifierCV",
     "SGDClassifier",
     "SGDRegressor",
+    "TableVectorizer",
     "ThresholdClassifier",
     "accel",
     "devices",

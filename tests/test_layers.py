@@ -17,7 +17,7 @@ LAYERS = [
     "__init__",
     "accel plots _streaming _diagnostics",
     "_storage",
-    "_estimators",
+    "_estimators _tables",
     "text io metrics",
     "_dask",
     "_solvers",
@@ -32,7 +32,7 @@ HOMES = {
     "cupy cupyx": r"\._arrays\.|\.cuda$",
     "numba llvmlite": r"\._jit\.",
     "dask distributed": r"\._dask\.",
-    "scipy": r"\.(_arrays|text|_storage|_streaming|_cli|_diagnostics|_ahead|accel)\b",
+    "scipy": r"\.(_arrays|text|_tables|_storage|_streaming|_cli|_diagnostics|_ahead|accel)\b",
     "sklearn": r"^gpulin\.(?!_solvers|_losses|_penalties|_jit|_dask)",
 }
 PATHS = {

@@ -7,18 +7,30 @@ from typing import Any, NoReturn
 
 import gpulin
 from gpulin import _validation as rules
+from gpulin._cli.data import MAX_ROWS
 from gpulin._cli.models import MODELS
 from gpulin._storage.container import MAX_BYTES
-from gpulin.io._documents import FORMATS
+from gpulin._tables.vectorizer import MAX_CATEGORIES
+from gpulin.io._documents import DELIMITER
+from gpulin.io._fields import MAX_COLUMNS, as_columns
+from gpulin.io._formats import FORMATS
 from gpulin.io._svmlight import MAX_INDEX
 from gpulin.io._text_file import MAX_LINE_LENGTH
 
-_DATA = "a file or a folder of documents, an svmlight file, or - for standard input"
+_DATA = "a table, a file or a folder of documents, an svmlight file, or - for standard input"
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
+class _Repeated(argparse.Action):
+    """Keeps one column as it is, and several as a list."""
+
+    def __call__(self, parser: Any, options: Any, value: Any, option_string: Any = None) -> None:
+        earlier = as_columns(getattr(options, self.dest))
+        setattr(options, self.dest, [*earlier, value] if earlier else value)
 
 
 def _checked(convert: Callable[[str], Any], rule: rules.Rule) -> Callable[[str], Any]:
@@ -45,14 +57,19 @@ def _lengths(word: str) -> tuple[int, int]:
 
 
 def _column(word: str) -> str | int:
+    if not word:
+        raise argparse.ArgumentTypeError("must be a name or a number")
     return _checked(int, rules.COUNT)(word) - 1 if word.isdecimal() else word
 
 
 def _separator(word: str) -> str:
+    if not word:
+        raise argparse.ArgumentTypeError("must not be empty")
     return "\t" if word in (r"\t", "tab") else word
 
 
 _count = _checked(int, rules.COUNT)
+_COLUMNS: dict[str, Any] = {"type": _column, "action": _Repeated, "metavar": "COLUMN"}
 
 
 def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
@@ -76,8 +93,11 @@ def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
             "--max-model-bytes", type=_count, default=MAX_BYTES, metavar="N", help="%(default)s"
         )
     for each in (train, predict, evaluate):
-        each.add_argument("data", metavar="DATA", help=_DATA)
+        each.add_argument("data", metavar="DATA", nargs="+" if each is train else None, help=_DATA)
         _add_reading(each)
+    predict.add_argument(
+        "--id", type=_column, metavar="COLUMN", help="print this before each answer"
+    )
     predict.add_argument("--scores", action="store_true", help="add each class's score, as CSV")
     evaluate.add_argument("--json", action="store_true", help="print JSON")
     evaluate.add_argument("--plot", metavar="IMAGE", help="save precision against recall")
@@ -110,6 +130,16 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     large("--epochs", type=_count, metavar="N", help="passes over the stream; default: 5")
     large("--checkpoint", metavar="FOLDER", help="stream, and let a stopped run go on from here")
     large("--from", dest="start", metavar="MODEL", help="stream, and update this model")
+    table = parser.add_argument_group(
+        "tables; each option with a COLUMN may be repeated"
+    ).add_argument
+    table("--all-columns", action="store_true", default=None, help="and not only a column of text")
+    table("--numeric", **_COLUMNS, help="read it as numbers")
+    table("--categorical", **_COLUMNS, help="read it as categories")
+    table("--date", **_COLUMNS, help="read it as dates")
+    table("--ignore", **_COLUMNS, help="leave it out")
+    table("--max-rows", type=_count, default=MAX_ROWS, metavar="N", help="%(default)s")
+    table("--max-categories", type=_count, default=MAX_CATEGORIES, metavar="N", help="%(default)s")
     text = parser.add_argument_group("features of text")
     units = text.add_mutually_exclusive_group().add_argument
     units("--ngrams", type=_lengths, metavar="N", help="runs of up to N words, or M-N; default: 2")
@@ -123,15 +153,24 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
 def _add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading, all found from the file by default").add_argument
     flag = argparse.BooleanOptionalAction
-    add("--text", type=_column, metavar="COLUMN", help="its name, or its number from 1")
-    add("--label", type=_column, metavar="COLUMN", help="its name, or its number from 1")
+    add("--text", **_COLUMNS, help="its name, or its number from 1; may be repeated")
+    add("--label", **_COLUMNS, help="likewise; repeat it for a column of 0 and 1 for each label")
     add("--label-separator", type=_separator, metavar="S", help="between several labels in a row")
     add("--format", choices=[*FORMATS, "svmlight"])
     add("--encoding")
-    add("--delimiter", type=_separator, metavar="D", help="between a table's columns")
+    add(
+        "--delimiter",
+        type=_checked(_separator, DELIMITER),
+        metavar="D",
+        help="between a table's columns",
+    )
     add("--header", action=flag, help="whether a table has one")
     add("--quoted", action=flag, help="whether a table's fields may be in quotes")
+    add("--sheet", metavar="NAME", help="of an xlsx file")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="whether 1,234 has a decimal . or ,")
+    add("--day-first", action=flag, help="whether 01/02/2024 is in February")
     add("--zero-based", action=flag, help="whether svmlight's indices start at 0")
-    add("--multilabel", action=flag, help="whether svmlight's rows may have any number of labels")
+    add("--multilabel", action=flag, help="whether rows may have any number of labels")
     add("--max-index", type=_count, default=MAX_INDEX, metavar="N", help="%(default)s")
+    add("--max-columns", type=_count, default=MAX_COLUMNS, metavar="N", help="%(default)s")
     add("--max-line-length", type=_count, default=MAX_LINE_LENGTH, metavar="N", help="%(default)s")

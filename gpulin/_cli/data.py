@@ -1,109 +1,226 @@
-"""The commands' input: text or svmlight, and its labels."""
+"""The commands' input, as chunks of rows: documents, svmlight or a table's columns."""
 
-import os
+import codecs
+import contextlib
+import itertools
 import re
-import sys
-import unicodedata
-import warnings
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.preprocessing import MultiLabelBinarizer
+import scipy.sparse
 from tqdm import tqdm
 
-from gpulin._storage.record import name_of
+from gpulin._cli import roles
+from gpulin._cli.input_file import InputFile
+from gpulin._cli.labels import one_spelling
+from gpulin._cli.tables import check_size, table_batches, without_blank_labels
+from gpulin._storage.record import ModelRecord, name_of
 from gpulin._streaming import Chunks
-from gpulin.io import read_documents, read_svmlight
-from gpulin.io._svmlight_lines import looks_like_svmlight
-from gpulin.io._text_file import TextFile
+from gpulin.io import read_svmlight
+from gpulin.io._cells import join_columns
+from gpulin.io._fields import Batch, as_columns, one_or_list
+from gpulin.io._labels import Labels
 
-_TEXT_OPTIONS = ("text", "label", "label_separator", "delimiter", "header", "quoted")
-_SVMLIGHT_OPTIONS = ("zero_based", "multilabel")
+_COLUMN_OPTIONS = ("text", "label", "label_separator", "delimiter", "header", "quoted", "sheet")
+_TABLE_OPTIONS = ("all_columns", *roles.KIND_OPTIONS, "decimal", "day_first")
+_FOREIGN_OPTIONS = {
+    "svmlight": (*_COLUMN_OPTIONS, *_TABLE_OPTIONS, "id"),
+    "text": ("zero_based", *_TABLE_OPTIONS),
+    "table": ("zero_based",),
+}
+_TABLE_ROWS_AT_A_TIME = 1000
 
 
 def refuse_options(options: Namespace, names: tuple[str, ...], reason: str) -> None:
     for name in names:
-        if getattr(options, name) is not None:
+        if getattr(options, name, None) is not None:
             raise ValueError(f"--{name.replace('_', '-')} does not apply {reason}.")
 
 
 class Source:
-    """A file, a folder or standard input, which can be read once."""
+    """Files that are read as one. The first settles how, unless a model has."""
 
-    def __init__(self, path: str, options: Namespace) -> None:
-        self._options, self._file = options, path
-        self.name, self.is_svmlight, self._sample = path, False, ""
-        if path == "-" or not os.path.isdir(path):
-            source = sys.stdin.buffer if path == "-" else path
-            file: Any = TextFile(source, options.encoding, options.max_line_length)
-            self._file, self.name, self._sample = file, file.name, file.sample
-            guess = options.format is None and looks_like_svmlight(file.sample)
-            self.is_svmlight = guess or options.format == "svmlight"
-        self.settled: dict[str, Any] = {}
+    def __init__(
+        self,
+        paths: list[str],
+        options: Namespace,
+        kind: str | None = None,
+        kept: dict[str, Any] | None = None,
+        *,
+        labelled: bool = True,
+    ) -> None:
+        """For a model, `kind` is what it takes: "text", "table" or "svmlight"."""
+        self._paths, self._options, self._labelled = paths, options, labelled
+        self.settled: dict[str, Any] = dict(kept or {})
         """Once it is read, the options under which a later file reads as this one did."""
+        self.column_kinds: dict[str, str] = {}
+        """Those that the options give to a table's columns."""
+        self._first = InputFile(paths[0], options, self.settled, labelled)
+        self.name = ", ".join([self._first.name, *paths[1:]])
+        self._text: list[int] | None = None
+        self.kind = kind or self._choose_kind()
+        what = "a table" if self.kind == "table" else self.kind
+        reason = f"to {self.name}, which is read as {what}"
+        refuse_options(options, _FOREIGN_OPTIONS[self.kind], reason)
+        if options.encoding and self.kind != "svmlight":
+            with contextlib.suppress(LookupError):  # which the reader names
+                if codecs.lookup(options.encoding).name not in ("utf-8", "utf-8-sig"):
+                    self.settled["encoding"] = options.encoding
 
-    def read(self, **reading: Any) -> Chunks:
-        """Takes the readers' arguments, which flags override. Without `chunk_rows`, one chunk."""
-        options, kind = self._options, "svmlight" if self.is_svmlight else "text"
-        foreign = _TEXT_OPTIONS if self.is_svmlight else _SVMLIGHT_OPTIONS
-        refuse_options(options, foreign, f"to {self.name}, which is read as {kind}")
-        for name in (*_TEXT_OPTIONS, *_SVMLIGHT_OPTIONS):
-            if (given := getattr(options, name)) is not None:
-                reading[name] = given
-        if not self.is_svmlight:
-            limits = {"encoding": options.encoding, "max_line_length": options.max_line_length}
-            result = read_documents(self._file, format=options.format, **limits, **reading)
-        elif self._sample.strip() or reading.get("labelled", True):
-            result = read_svmlight(self._file, max_index=options.max_index, **reading)
+    def _choose_kind(self) -> str:
+        if not self._first.has_columns:
+            return "svmlight" if self._first.is_svmlight else "text"
+        content, table = self._first.content, self._first.table
+        self._text = roles.text_columns(content, table, self._options)
+        if self._text is not None:
+            roles.guess_text_field(content, table, self._text)
+            return "text"
+        labels, self.column_kinds = roles.training_roles(content, table, self._options)
+        self.settled["label"] = one_or_list([table.names[i] for i in labels])
+        self.settled["columns"] = table.names
+        return "table"
+
+    def _inputs(self) -> Iterator[InputFile]:
+        later = (InputFile(x, self._options, self.settled, self._labelled) for x in self._paths[1:])
+        for each in itertools.chain([self._first], later):
+            with each.file or contextlib.nullcontext():
+                yield each
+
+    def read(
+        self, rows: int | None = None, record: ModelRecord | None = None, **reading: Any
+    ) -> Chunks:
+        """So many `rows` at a time, or all at once, with labels as `record`'s model has them.
+
+        Unlabelled chunks have ids in place of labels, if a column of them is asked for.
+        """
+        if self.kind == "svmlight":
+            chunks = self._svmlight(rows, reading)
+            chunks = chunks if rows else iter([_joined_svmlight(list(chunks))])
         else:
+            batches = self._table(rows, **reading) if self.kind == "table" else self._text_of(rows)
+            if not self._labelled:
+                return ((batch.X, batch.labels) for batch in _counted(batches))
+            chunks = self._with_labels(_counted(batches), rows, record)
+        names = record.names if record else []
+        return one_spelling(chunks, self.name, names) if self._labelled else chunks
+
+    def _svmlight(self, rows: int | None, reading: dict[str, Any]) -> Iterator[Any]:
+        given = {name: getattr(self._options, name) for name in ("zero_based", "multilabel")}
+        reading |= {name: value for name, value in given.items() if value is not None}
+        reading |= {"chunk_rows": rows, "max_index": self._options.max_index}
+        with _progress() as bar:
+            for each in self._inputs():
+                if each.file is None or each.file.packed:
+                    raise ValueError(f"{each.name} is not in svmlight, the model's format.")
+                if each.is_empty and not self._labelled:
+                    continue
+                result = read_svmlight(each.file, labelled=self._labelled, **reading)
+                for chunk in result if rows else [result]:
+                    X, y = chunk
+                    self.settled["zero_based"] = reading["zero_based"] = chunk.zero_based
+                    reading["multilabel"] = isinstance(y, list)
+                    yield X, [list(map(name_of, row)) for row in y] if isinstance(y, list) else y
+                    bar.update(X.shape[0])
+
+    def refuse_if_dense(self, labels: list[str]) -> None:
+        """Rows of plain numbers would be read as labels with no features."""
+        sample = self._first.file.sample if self._first.file else ""
+        if self._options.format == "svmlight" or re.search(r"\d:[-+.\d]", sample):
             return
-        with tqdm(desc="Reading", unit=" rows", disable=None, leave=False, delay=1) as bar:
-            for chunk in result if "chunk_rows" in reading else [result]:
-                X, y = chunk
-                if self.is_svmlight:
-                    self.settled["zero_based"] = chunk.zero_based
-                    y = [list(map(name_of, row)) for row in y] if isinstance(y, list) else y
-                yield X, y
-                bar.update(X.shape[0] if self.is_svmlight else len(X))
-        self.settled |= getattr(self._file, "columns", {})
-        if options.label_separator:
-            self.settled["label_separator"] = options.label_separator
-
-    def has_column(self, name: str) -> bool:
-        top = self._sample[:100_000].split("\n", 20)[:20]
-        cells = {cell.strip() for line in top for cell in re.split(r'[\t,;|"]', line)}
-        return name.strip() in cells and (len(top) > 2 or top[0].startswith("{"))
-
-
-def distinct_labels(y: Any) -> set[Any]:
-    return {label for row in y for label in row} if isinstance(y[0], list) else set(y)
-
-
-def checked_labels(chunks: Chunks, options: Namespace, known: Iterable[str] = ()) -> Chunks:
-    """The same chunks, if their labels and the `known` ones can be a model's classes."""
-    names = set(known)
-    for X, y in chunks:
-        names.update(map(name_of, distinct_labels(y)))
-        if len(names) > options.max_classes:
+        lines = {line.partition("#")[0].strip().lstrip("+") for line in sample.split("\n")}
+        if not lines <= {"", *labels}:
             raise ValueError(
-                f"{options.data} has at least {len(names):,} distinct labels, above the limit of "
-                f"{options.max_classes:,}. Check --label and --label-separator, or raise "
-                "--max-classes."
+                f"{self.name} has no index:value pairs, but the model takes the svmlight format. "
+                "Write the rows so, or train on a table. If it is svmlight, pass --format."
             )
-        yield X, y
-    if len(names) < 2:
-        raise ValueError(f"{options.data} needs two classes or more, not {list(names)}.")
-    spellings: dict[str, list[str]] = {}
-    for name in sorted(names):
-        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        spellings.setdefault(plain, []).append(name)
-    if alike := next((group for group in spellings.values() if len(group) > 1), None):
-        message = f"{options.data} has labels that look alike, and stay apart: {alike}."
-        warnings.warn(message, stacklevel=1)
+
+    def _text_of(self, rows: int | None) -> Iterator[Batch]:
+        for each in self._inputs():
+            for batch in each.documents(rows):
+                if self._text is not None:
+                    roles.note_left_out(each.content, each.table, self._text)
+                    self._text = None
+                yield batch
+            if each is self._first and each.file:
+                self.settled |= each.file.columns
+
+    def _table(self, rows: int | None, needed: list[str] | None = None) -> Iterator[Batch]:
+        """With the columns that a model has `needed`. For a new one, ignored columns are blank."""
+        label_names, count = list(map(str, as_columns(self.settled.get("label")))), 0
+        given = needed or [name for name in self.settled["columns"] if name not in label_names]
+        wanted = [name for name in given if self.column_kinds.get(name) != "ignore"]
+        for each in self._inputs():
+            if not each.is_empty and not each.has_columns:
+                raise ValueError(f"{each.name} is not a table, as the model needs. See --format.")
+            if each.is_empty or not (table := each.table).names:
+                continue
+            if needed is None and each is self._first:
+                own = {name: i for i, name in enumerate(table.names)}
+                found, labels = [own[x] for x in wanted], [own[x] for x in label_names]
+            else:
+                found, labels = roles.later_roles(each.content, table, wanted, label_names)
+            features = dict.fromkeys(given) | dict(zip(wanted, found, strict=True))
+            if not rows:
+                check_size(self.name, count + table.row_count, len(given), self._options)
+            size = rows or _TABLE_ROWS_AT_A_TIME
+            for batch in table_batches(each.content, table, features, labels, size):
+                count += len(batch.lines)
+                if not rows:
+                    check_size(self.name, count, len(given), self._options)
+                yield batch
+        if self._labelled and not count:
+            raise ValueError(f"{self.name}: there are no rows.")
+
+    def _with_labels(
+        self, batches: Iterator[Batch], rows: int | None, record: ModelRecord | None
+    ) -> Iterator[Any]:
+        settled, separator = self.settled, self._options.label_separator
+        several, multi_hot = self._options.multilabel, None
+        if record:
+            several = record.multilabel if several is None and not separator else several
+            separator = separator or (settled.get("label_separator") if several else None)
+            multi_hot = settled.get("multi_hot", False)
+        labels = Labels(separator, several, multi_hot)
+        for group in ([batch] for batch in batches) if rows else [list(batches)]:
+            labels.settle(group)
+            found = {"label_separator": labels.separator, "multi_hot": labels.multi_hot}
+            settled |= {name: value for name, value in found.items() if value}
+            if self.kind == "table" and not labels.several:
+                group = [batch for batch in map(without_blank_labels, group) if batch.lines]
+            if group:
+                y = list(itertools.chain.from_iterable(map(labels.read, group)))
+                yield joined_rows([batch.X for batch in group], take=True), y
+            elif not rows:
+                raise ValueError(f"{self.name}: no row has a label.")
 
 
-def indicator(rows: list[list[str]], names: list[str]) -> np.ndarray:
-    binarizer = MultiLabelBinarizer(classes=names, sparse_output=True)
-    return binarizer.fit_transform(rows).astype(bool).toarray()
+def _progress() -> tqdm:
+    return tqdm(desc="Reading", unit=" rows", disable=None, leave=False, delay=1)
+
+
+def _counted(batches: Iterator[Batch]) -> Iterator[Batch]:
+    with _progress() as bar:
+        for batch in batches:
+            yield batch
+            bar.update(len(batch.lines))
+
+
+def joined_rows(parts: list[Any], *, take: bool = False) -> Any:
+    """Lists of documents or dicts of columns, as one. `take` frees each column as it is copied."""
+    if isinstance(parts[0], list):
+        return list(itertools.chain.from_iterable(parts))
+    get = dict.pop if take else dict.get
+    return {name: join_columns([get(part, name) for part in parts]) for name in list(parts[0])}
+
+
+def _joined_svmlight(chunks: list[Any]) -> Any:
+    if len(chunks) == 1:
+        return chunks[0]
+    matrices, labels = zip(*chunks, strict=True)
+    for matrix in matrices:
+        matrix.resize(matrix.shape[0], max(x.shape[1] for x in matrices))
+    are_lists = isinstance(labels[0], list)
+    y = list(itertools.chain.from_iterable(labels)) if are_lists else np.concatenate(labels)
+    return scipy.sparse.vstack(matrices, "csr"), y

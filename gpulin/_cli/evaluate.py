@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpulin._arrays import to_numpy
-from gpulin._cli.data import indicator
+from gpulin._cli.labels import indicator
 from gpulin._cli.saved import load_trained, predict_names, read_for
 from gpulin._storage.container import replacing
 from gpulin._storage.record import ModelRecord, name_of
@@ -35,12 +35,14 @@ def count_outcomes(
     if not record.names:
         raise ValueError("evaluate is for classifiers, and this model predicts numbers.")
     tally = Tally(record.names)
-    for X, y in read_for(record, path, options):
+    for X, y in read_for(record, [path], options):
         if isinstance(y[0], list) != record.multilabel:
             raise ValueError(f"{path} has several labels a row, but the model predicts one.")
         features, truth = record.transform(X), y if record.multilabel else [[name_of(x)] for x in y]
         scores = record.final.decision_function(features) if keep_scores else None
         tally.add(truth, predict_names(record, features), scores)
+    if not tally.rows:
+        raise ValueError(f"{path}: no row has a label.")
     if unknown := sorted(set(tally.true) - set(record.names)):
         message = f"{path} has labels that the model never saw, and so misses: {listing(unknown)}."
         warnings.warn(message, stacklevel=1)
@@ -51,14 +53,14 @@ class Tally:
     """Counts by label, which take no more memory as rows go by."""
 
     def __init__(self, names: list[str]) -> None:
-        self._names, self._rows, self._right = names, 0, 0
+        self._names, self.rows, self._right = names, 0, 0
         self.true, self._predicted, self._hits = Counter[str](), Counter[str](), Counter[str]()
         self._kept: list[tuple[np.ndarray, ...]] = []
 
     def add(self, truth: list[list[str]], predicted: list[list[str]], scores: Any) -> None:
         sides = [list(map(set, side)) for side in (truth, predicted)]
         for own, given in zip(*sides, strict=True):
-            self._rows, self._right = self._rows + 1, self._right + (own == given)
+            self.rows, self._right = self.rows + 1, self._right + (own == given)
             self.true.update(own)
             self._predicted.update(given)
             self._hits.update(own & given)
@@ -74,8 +76,8 @@ class Tally:
         )
         rates, seen = _rates(counts), counts[1:].any(axis=0)
         return {
-            "rows": self._rows,
-            "accuracy": self._right / self._rows,
+            "rows": self.rows,
+            "accuracy": self._right / self.rows,
             "classes": {name: _entry(rates[:, i], counts[2, i]) for i, name in enumerate(names)},
             "macro": _entry(rates[:, seen].sum(axis=1) / max(seen.sum(), 1), counts[2].sum()),
             "micro": _entry(_rates(counts.sum(axis=1)), counts[2].sum()),

@@ -9,7 +9,8 @@ from sklearn.pipeline import Pipeline
 
 import gpulin
 from gpulin._arrays.unused import nonzero_rows
-from gpulin._cli.saved import load_record
+from gpulin._cli.saved import load_record, table_step
+from gpulin._cli.tables import describe_columns
 
 _MAX_LISTED_CLASSES = 100
 
@@ -22,7 +23,8 @@ def run(options: Namespace) -> None:
         for step in steps:
             print(" ".join(repr(step).split()))
     names, reading = record.names, record.reader_options or {}
-    for title, value in _facts(steps[-1], names, reading).items():
+    columns = describe_columns(getattr(table_step(record), "kinds_", {}))
+    for title, value in (columns | _facts(steps[-1], names, reading)).items():
         print(f"{title}: {value}")
     if 0 < len(names) <= _MAX_LISTED_CLASSES:
         _print_top_features(model, names, reading, options.top)
@@ -50,8 +52,8 @@ def _facts(final: Any, names: list[str], reading: dict[str, Any]) -> dict[str, A
     ):
         if hasattr(owner, name):
             facts[title] = ", ".join(f"{value:.4g}" for value in np.ravel(getattr(owner, name)))
-    if reading:
-        facts["Reads with"] = ", ".join(f"{name}={value!r}" for name, value in reading.items())
+    if shown := [f"{name}={value!r}" for name, value in reading.items() if name != "columns"]:
+        facts["Reads with"] = ", ".join(shown)
     return facts
 
 

@@ -1,5 +1,6 @@
 """Run a command, which is the module of its name, with notes and errors as one line each."""
 
+import functools
 import gc
 import io
 import os
@@ -20,7 +21,7 @@ def main(arguments: list[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = lambda message, *_, **__: _say(f"note: {message}")
+            warnings.showwarning = functools.partial(_note, set())
             import_module(f"gpulin._cli.{options.command}").run(options)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -35,6 +36,13 @@ def main(arguments: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _note(said: set[str], message: object, *_: object, **__: object) -> None:
+    """Once, though each chunk of a file may give another example."""
+    if (topic := str(message).partition(", such as ")[0]) not in said:
+        said.add(topic)
+        _say(f"note: {message}")
 
 
 def _say(message: object) -> None:

@@ -6,12 +6,14 @@ from typing import Any
 
 import scipy.sparse
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.pipeline import make_pipeline
 
 import gpulin
 from gpulin._arrays import read_features
 from gpulin._arrays.host.memory import require_address_space, require_host_memory
 from gpulin._arrays.unused import narrowed, used_features, widened
 from gpulin._cli.data import Source, refuse_options
+from gpulin.io._fields import listing
 from gpulin.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 
 MODELS: dict[str, Any] = {
@@ -29,6 +31,7 @@ _SEARCHES: dict[str, Any] = {"svm": gpulin.LinearSVCCV, "logistic": gpulin.Logis
 _STREAMED = {name: MODELS[name] for name in ("sgd", "logistic", "perceptron", "nb", "cnb")}
 _STREAMED["logistic"] = partial(MODELS["sgd"], "log_loss")
 _STREAMED_HASH_BITS = 20
+_ON_PRESENCE = ("nb", "cnb", "nbsvm")
 # What `TfidfTransformer.fit` holds at once for each feature, used or not.
 _IDF_BYTES = 16
 _MAX_FULL_IDF_FEATURES = 1 << 24
@@ -49,14 +52,36 @@ def new_classifier(options: Namespace, *, streaming: bool) -> Any:
 
 
 def new_vectorizers(options: Namespace, source: Source, *, streaming: bool) -> list[Any]:
-    if source.is_svmlight:
+    if source.kind == "svmlight":
         refuse_options(options, FEATURE_OPTIONS, f"to {source.name}, which is read as svmlight")
         return []
-    on_presence = options.model in ("nb", "cnb", "nbsvm")
+    if source.kind == "text":
+        return _text_vectorizers(options, streaming=streaming)
+    text = None
+    if streaming or any(getattr(options, name) for name in FEATURE_OPTIONS):
+        steps = _text_vectorizers(options, streaming=streaming)
+        text = steps[0] if len(steps) == 1 else make_pipeline(*steps)
+    given = {name: getattr(options, name) for name in ("decimal", "day_first", "max_categories")}
+    return [gpulin.TableVectorizer(source.column_kinds or None, text_vectorizer=text, **given)]
+
+
+def check_table(table: Any, options: Namespace) -> None:
+    """Naive Bayes counts, and scaled numbers can be negative."""
+    numbers = [name for name, kind in table.kinds_.items() if kind in ("number", "date")]
+    if options.model in _ON_PRESENCE and numbers:
+        raise ValueError(
+            f"--model {options.model} takes categories and text, and not the numbers in "
+            f"{listing(numbers)}. Pass --categorical or --ignore for those, or another model."
+        )
+
+
+def _text_vectorizers(options: Namespace, *, streaming: bool) -> list[Any]:
+    on_presence = options.model in _ON_PRESENCE
     terms: dict[str, Any] = {
         "analyzer": "char_wb" if options.chars else "word",
         "ngram_range": options.chars or options.ngrams or (1, 2),
         "binary": on_presence or streaming,  # idf would need all the rows first
+        "all_scripts": True,
     }
     if streaming or options.hash_bits:
         width = 2 ** (options.hash_bits or _STREAMED_HASH_BITS)
@@ -86,8 +111,8 @@ def fit_transform(step: Any, X: Any) -> Any:
 
 def fewer_features(options: Namespace, source: Source) -> str:
     """Which flags would make a model of this file smaller."""
-    if source.is_svmlight:
-        return ""
+    if source.kind != "text":
+        return "For fewer features, pass --ignore." if source.kind == "table" else ""
     if options.hash_bits or options.stream or options.checkpoint:
         return "For fewer features, lower --hash-bits."
     lengths = "--chars" if options.chars else "--ngrams"

@@ -7,7 +7,7 @@ from argparse import Namespace
 from typing import Any
 
 from gpulin._arrays import to_numpy
-from gpulin._cli.saved import load_trained, predict_names, read_for, takes_text
+from gpulin._cli.saved import input_kind, load_trained, predict_names, read_for
 from gpulin._storage.record import ModelRecord
 
 _NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+")
@@ -18,8 +18,11 @@ def run(options: Namespace) -> None:
     if options.scores and not record.names:
         raise ValueError("--scores is for classifiers. A regressor's prediction is its score.")
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    for X, _ in read_for(record, options.data, options, labelled=False):
-        for row in _rows(record, record.transform(X), options.scores):
+    for X, ids in read_for(record, [options.data], options, labelled=False):
+        rows = _rows(record, record.transform(X), options.scores)
+        if options.id is not None:
+            rows = [[_as_text(own.strip()), *row] for own, row in zip(ids, rows, strict=True)]
+        for row in rows:
             writer.writerow([] if row == [""] else row)
         sys.stdout.flush()
 
@@ -35,7 +38,7 @@ def _rows(record: ModelRecord, X: Any, with_scores: bool) -> list[list[str]]:
 
 
 def _separator(record: ModelRecord) -> str:
-    choices, letters = " ,|;" if takes_text(record) else ",", "".join(record.names)
+    choices, letters = "," if input_kind(record) == "svmlight" else " ,|;", "".join(record.names)
     unused = next((x for x in choices if x not in letters), " | ")
     return (record.reader_options or {}).get("label_separator", unused)
 

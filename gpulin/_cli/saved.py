@@ -1,6 +1,5 @@
 """A trained model as the commands use it: reading files for it, and predicting names."""
 
-import warnings
 from argparse import Namespace
 from typing import Any
 
@@ -15,10 +14,10 @@ from gpulin._storage.container import MAX_BYTES
 from gpulin._storage.liblinear import load_liblinear, starts_as_liblinear
 from gpulin._storage.record import ModelRecord, flat_steps, name_of
 from gpulin._streaming import Chunks
+from gpulin._tables import TableVectorizer
+from gpulin._validation import warn
 
 CHUNK_ROWS = 10_000
-# As a separator, it only makes every row's labels a list.
-_NEVER_SPLITS = "\0\0"
 
 
 def load_record(path: str, max_bytes: int = MAX_BYTES) -> ModelRecord:
@@ -43,32 +42,41 @@ def _first_step(record: ModelRecord) -> Any:
     return flat_steps(getattr(record.steps[0], "estimator_", record.steps[0]))[0]
 
 
-def takes_text(record: ModelRecord) -> bool:
-    return get_tags(_first_step(record)).input_tags.string
+def table_step(record: ModelRecord) -> TableVectorizer | None:
+    first = _first_step(record)
+    return first if isinstance(first, TableVectorizer) else None
 
 
-def read_for(record: ModelRecord, path: str, options: Namespace, **reading: Any) -> Chunks:
-    """Chunks of a file, read as the model's training file was."""
-    source, kept = Source(path, options), record.reader_options or {}
-    if not takes_text(record):
+def input_kind(record: ModelRecord) -> str:
+    if table_step(record):
+        return "table"
+    return "text" if get_tags(_first_step(record)).input_tags.string else "svmlight"
+
+
+def read_for(
+    record: ModelRecord,
+    paths: list[str],
+    options: Namespace,
+    *,
+    labelled: bool = True,
+    chunk_rows: int | None = None,
+) -> Chunks:
+    """Chunks of files, read as the model's training file was."""
+    kind, kept = input_kind(record), record.reader_options or {}
+    reading: dict[str, Any] = {}
+    if table := table_step(record):
+        kept = {"columns": table.feature_names_in_.tolist()} | kept
+        reading["needed"] = [name for name, own in table.kinds_.items() if own != "ignore"]
+        given = {name: getattr(options, name) for name in ("decimal", "day_first")}
+        table.set_params(**{name: value for name, value in given.items() if value is not None})
+    source = Source(paths, options, kind, kept, labelled=labelled)
+    if kind == "svmlight":
+        source.refuse_if_dense(record.names)
         if "zero_based" not in kept and options.zero_based is None:
-            message = "Indices are taken to start at 1. If not, pass --zero-based."
-            warnings.warn(message, stacklevel=1)
-        source.is_svmlight = True
+            warn("Indices are taken to start at 1. If not, pass --zero-based.")
         reading["zero_based"] = kept.get("zero_based", False)
         reading |= {"multilabel": record.multilabel, "n_features": record.steps[0].n_features_in_}
-    elif source.is_svmlight:
-        raise ValueError(
-            f"{source.name} looks like svmlight, but the model takes text. If it is text, pass "
-            "--format."
-        )
-    else:
-        separator = _NEVER_SPLITS if record.multilabel else None
-        reading["label_separator"] = kept.get("label_separator", separator)
-        # A later file need not have the training file's columns.
-        columns = kept.keys() & {"text", "label"}
-        reading |= {role: kept[role] for role in columns if source.has_column(kept[role])}
-    return source.read(**{"chunk_rows": CHUNK_ROWS} | reading)
+    return source.read(chunk_rows or CHUNK_ROWS, record, **reading)
 
 
 def predict_names(record: ModelRecord, features: Any) -> list[list[str]]:

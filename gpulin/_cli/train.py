@@ -1,5 +1,6 @@
 """`gpulin train`."""
 
+import itertools
 import os
 import sys
 import time
@@ -15,24 +16,39 @@ from tqdm import tqdm
 
 import gpulin
 from gpulin._arrays import output_backend
-from gpulin._cli.data import Source, checked_labels, distinct_labels, indicator, refuse_options
+from gpulin._cli.data import Source, joined_rows, refuse_options
 from gpulin._cli.evaluate import count_outcomes, format_report
+from gpulin._cli.labels import checked_labels, distinct_labels, indicator
 from gpulin._cli.models import (
     FEATURE_OPTIONS,
     MODELS,
+    check_table,
     fewer_features,
     fit_transform,
     new_classifier,
     new_vectorizers,
 )
 from gpulin._cli.saved import load_trained, read_for
+from gpulin._cli.tables import describe_columns
 from gpulin._storage.container import starts_as_model
 from gpulin._storage.record import ModelRecord, label_array
-from gpulin._streaming import fit_stream
+from gpulin._streaming import Chunks, fit_stream
+from gpulin._validation import warn
+from gpulin.io._fields import as_columns
 
 CHUNK_ROWS = 2_000
 # These may change between a killed run and its sequel.
-_FREE_OPTIONS = ("output", "test", "device", "checkpoint")
+_FREE_OPTIONS = (
+    "output",
+    "test",
+    "device",
+    "checkpoint",
+    "max_rows",
+    "max_columns",
+    "max_categories",
+)
+_CHUNKS_THAT_FIT_A_TABLE = 50
+_MAX_LISTED_COLUMNS = 50
 # What is predicted for a row that no class is sure enough of.
 _UNSURE = "?"
 
@@ -62,13 +78,15 @@ def _check_paths(options: Namespace) -> None:
         raise ValueError(f"{output} is a folder. Give the name of a file.")
     if os.path.isfile(output) and os.path.getsize(output) and not starts_as_model(output):
         raise ValueError(f"{output} exists and is not a model. Remove it, or give another name.")
-    if options.test == "-" == options.data:
-        raise ValueError("DATA and --test cannot both be standard input.")
-    if options.test not in (None, "-"):
-        os.stat(options.test)
-    if options.checkpoint and options.data == "-":
+    inputs = [*options.data, options.test]
+    if inputs.count("-") > 1:
+        raise ValueError("Of DATA and --test, only one can be standard input.")
+    for path in inputs:
+        if path not in (None, "-"):
+            os.stat(path)
+    if options.checkpoint and "-" in options.data:
         raise ValueError("--checkpoint needs a file, to tell that a later run has the same data.")
-    for path in filter(None, (output, options.data, options.start, options.test)):
+    for path in filter(None, (output, options.start, *inputs)):
         if options.checkpoint and Path(options.checkpoint).resolve() == Path(path).resolve().parent:
             raise ValueError(f"{path} is in the checkpoint, which is removed at the end. Move one.")
 
@@ -77,13 +95,15 @@ def _train_in_memory(options: Namespace) -> tuple[ModelRecord, int]:
     refuse_options(options, ("epochs",), "without --stream")
     classifier, source = new_classifier(options, streaming=False), Source(options.data, options)
     steps = new_vectorizers(options, source, streaming=False)
-    ((X, labels),) = checked_labels(source.read(), options)
+    ((X, labels),) = checked_labels(source.read(), source.name, options)
     names = sorted(distinct_labels(labels)) if isinstance(labels[0], list) else None
     y = label_array(labels) if names is None else indicator(labels, names)
-    X = tqdm(X, unit=" rows", disable=None, leave=False) if steps else X
+    X = tqdm(X, unit=" rows", disable=None, leave=False) if source.kind == "text" else X
     try:
         for step in steps:
             X = fit_transform(step, X)
+        if source.kind == "table":
+            _report_table(steps[0], source, options)
         with _advising(fewer_features(options, source)):
             classifier = _fit(classifier, X, y, options)
     except ValueError as error:
@@ -91,6 +111,25 @@ def _train_in_memory(options: Namespace) -> tuple[ModelRecord, int]:
     record = ModelRecord(_joined(steps, classifier), source.settled, names)
     record.save(options.output)
     return record, len(y)
+
+
+def _report_table(table: Any, source: Source, options: Namespace) -> None:
+    check_table(table, options)
+    print("Label:", ", ".join(map(str, as_columns(source.settled["label"]))))
+    for title, names in describe_columns(table.kinds_, _MAX_LISTED_COLUMNS).items():
+        print(f"{title}: {names}", flush=True)
+
+
+def _fit_on_first_rows(table: Any, source: Source, chunks: Chunks, options: Namespace) -> Chunks:
+    """The same chunks, once the first of them have fitted a table's vectorizer."""
+    chunks = iter(chunks)
+    if not (first := list(itertools.islice(chunks, _CHUNKS_THAT_FIT_A_TABLE))):
+        raise ValueError(f"{source.name}: no row has a label.")
+    _report_table(table.fit(joined_rows([X for X, _ in first])), source, options)
+    if len(first) == _CHUNKS_THAT_FIT_A_TABLE:
+        rows = sum(len(y) for _, y in first)
+        warn(f"{source.name}: only the first {rows:,} rows settle the scales and the categories.")
+    return itertools.chain(first, chunks)
 
 
 @contextmanager
@@ -136,11 +175,13 @@ def _train_streaming(options: Namespace) -> tuple[ModelRecord, int]:
         classifier, source = new_classifier(options, streaming=True), Source(options.data, options)
         steps = new_vectorizers(options, source, streaming=True)
         start = ModelRecord(_joined(steps, classifier), source.settled)
-        chunks, advice = source.read(chunk_rows=CHUNK_ROWS), fewer_features(options, source)
+        chunks, advice = source.read(CHUNK_ROWS), fewer_features(options, source)
+        if source.kind == "table":
+            chunks = _fit_on_first_rows(steps[0], source, chunks, options)
     with _advising(advice):
         return fit_stream(
             start,
-            checked_labels(chunks, options, start.names),
+            checked_labels(chunks, ", ".join(options.data), options, start.names),
             epochs=options.epochs,
             scale_alpha=not options.start and isinstance(start.final, gpulin.SGDClassifier),
             output=options.output,
@@ -152,10 +193,10 @@ def _train_streaming(options: Namespace) -> tuple[ModelRecord, int]:
 
 def _describe_job(options: Namespace) -> dict[str, Any]:
     job = {name: value for name, value in vars(options).items() if name not in _FREE_OPTIONS}
-    for name in ("data", "start"):
-        if job[name] not in (None, "-"):
-            status = os.stat(job[name])
-            job[name] = [status.st_size, status.st_mtime_ns]
+    for name, paths in (("data", options.data), ("start", [options.start])):
+        if paths[0] is not None:
+            statuses = [os.stat(path) for path in paths if path != "-"]
+            job[name] = [x for status in statuses for x in (status.st_size, status.st_mtime_ns)]
     return job
 
 

@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from gpulin import _estimators, text
+from gpulin import _estimators, _tables, text
 from gpulin._estimators.calibration import Member
 from gpulin._storage.container import Malformed
 
@@ -30,7 +30,7 @@ _FROM_SKLEARN = [
     preprocessing.StandardScaler,
     *(getattr(model_selection, name) for name in _SPLITTERS.split()),
 ]
-_OWN = [getattr(module, name) for module in (_estimators, text) for name in module.__all__]
+_OWN = [getattr(module, name) for module in (_estimators, _tables, text) for name in module.__all__]
 
 CLASSES: dict[str, type] = {
     **{kind.__name__: kind for kind in _OWN if isinstance(kind, type)},
@@ -42,6 +42,7 @@ NAMES = {kind: name for name, kind in CLASSES.items()}
 _PRIVATE = {
     "added_columns": "_added",
     "averaged_steps": "_averaged_steps",
+    "columns": "_columns",
     "duals": "_duals",
     "error_size": "_error_size",
     "idf": "_idf",

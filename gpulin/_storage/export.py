@@ -24,6 +24,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpulin import _estimators as own
 from gpulin import text
 from gpulin._state import is_public
+from gpulin._tables import TableVectorizer
 from gpulin._validation import warn
 from gpulin.text._analysis import script_regex
 from gpulin.text._scripts import unspaced_regex
@@ -106,6 +107,11 @@ def _converted(model: Any) -> Any:
         selector = SelectKBest(k=len(model.columns_))
         selector.scores_, selector.pvalues_ = model.get_support().astype(float), None
         return _with_input_of(model, selector)
+    if type(model) is TableVectorizer:
+        raise ValueError(
+            "scikit-learn has no equivalent of TableVectorizer, which reads values as people write "
+            "them. Convert the steps after it, or train with scikit-learn's ColumnTransformer."
+        )
     if type(model) is own.ThresholdClassifier:
         return _thresholded(model)
     for kind in type(model).__mro__:

@@ -34,11 +34,19 @@ class Progress:
 def resume(state: Path, job: Any, settings: Any) -> tuple[ModelRecord, Progress]:
     model = load(state, max_bytes=sys.maxsize)  # the run could hold it, so it can again
     progress = Progress(**vars(model).pop("progress_"))
-    if progress.job != job or not _are_alike(progress.settings or settings, settings):
+    if _given(progress.job) != _given(job) or not _are_alike(
+        progress.settings or settings, settings
+    ):
         raise ValueError(
             f"{state.parent} is the checkpoint of other data or options. Remove it first."
         )
     return ModelRecord.of(model), progress
+
+
+def _given(job: Any) -> Any:
+    """Without options that are not set, of which an older release had fewer."""
+    is_options = isinstance(job, dict)
+    return {name: value for name, value in job.items() if value is not None} if is_options else job
 
 
 def _are_alike(saved: list[Any], settings: list[Any]) -> bool:

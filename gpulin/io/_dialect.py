@@ -11,8 +11,8 @@ from gpulin.io._fields import Request
 from gpulin.io._text_file import TextFile, split_lines
 
 MAX_TITLE_ROWS = 20
-_DELIMITERS = "\t;,|"
-_SAMPLE_LINES = 2000
+DELIMITERS = "\t;,|"
+SAMPLE_LINES = 2000
 _WELL_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 Row = tuple[int, list[str]]
@@ -62,9 +62,9 @@ class Trial(NamedTuple):
 
 
 def choose_dialect(file: TextFile, request: Request) -> Trial:
-    lines = split_lines(file.sample)[:_SAMPLE_LINES]
+    lines = split_lines(file.sample)[:SAMPLE_LINES]
     declared = re.fullmatch(r'"?sep=(.)"?', lines[0], re.IGNORECASE)
-    delimiters = request.delimiter or (declared[1] if declared else _DELIMITERS)
+    delimiters = request.delimiter or (declared[1] if declared else DELIMITERS)
     expected = {".csv": ",", ".tsv": "\t", ".tab": "\t"}.get(file.suffix)
     trials = [_choose_quoting(file, lines, delimiter, request) for delimiter in delimiters]
 
@@ -80,6 +80,12 @@ def choose_dialect(file: TextFile, request: Request) -> Trial:
 def _choose_quoting(file: TextFile, lines: list[str], delimiter: str, request: Request) -> Trial:
     follows = [line.partition(delimiter)[2][:1] == " " for line in lines if delimiter in line]
     spaced = delimiter in ",;" and sum(follows) > 0.6 * len(follows) > 0.6
+    # Runs of spaces line up columns, where single ones would give rows of unequal widths.
+    spaced |= (
+        delimiter == " "
+        and len({line.count(" ") for line in lines if line}) > 1
+        and (len({len(line.split()) for line in lines if line}) == 1)
+    )
     if request.quoted is not None:
         return _try(file, lines, Dialect(delimiter, request.quoted, spaced), request)
     quoted, plain = (
@@ -108,7 +114,7 @@ def _try(file: TextFile, lines: list[str], dialect: Dialect, request: Request) -
                 rows.append(row)
     except ValueError:
         # A sample may end inside a quoted field.
-        was_cut = len(lines) == _SAMPLE_LINES or len(file.sample) >= 2**20
+        was_cut = len(lines) == SAMPLE_LINES or len(file.sample) >= 2**20
         if next(unread, None) is not None or not was_cut:
             share_read = (rows[-1][0] if rows else 0) / (len(lines) + 1)
     widths = Counter(len(cells) for _, cells in rows)

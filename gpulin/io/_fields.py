@@ -1,11 +1,15 @@
 """Which field holds the text, and which the label."""
 
+import functools
 import re
+import unicodedata
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from gpulin._validation import option
 from gpulin.io._text_file import TextFile
 
+MAX_COLUMNS = 100_000
 # The first name wins over the others, which are equals.
 _USUAL_NAMES = {
     "text": "text review message sentence content body comment tweet document doc sms post "
@@ -14,60 +18,130 @@ _USUAL_NAMES = {
     "topics intent polarity y v1 classlabel",
 }
 
+Column = str | int
+"""A name, or a position from 0."""
+
 
 class Request(NamedTuple):
     """The caller's options."""
 
-    text: str | int | None
-    label: str | int | None
-    labelled: bool
-    delimiter: str | None
-    header: bool | None
-    quoted: bool | None
+    text: tuple[Column, ...] = ()
+    label: tuple[Column, ...] = ()
+    labelled: bool = True
+    delimiter: str | None = None
+    header: bool | None = None
+    quoted: bool | None = None
+    sheet: str | None = None
+    id: Column | None = None
+    """A column to give in place of the labels."""
+    expected: tuple[str, ...] = ()
+    """All the columns of the table that a model was trained on."""
+    max_columns: int = MAX_COLUMNS
 
     def matches(self, names: list[str]) -> tuple[list[int], list[int]]:
         """Where the text could be, and where the label could."""
-        return _matches("text", self.text, names), _matches("label", self.label, names)
+        text, label = (
+            [position for given in columns or [None] for position in matches(role, given, names)]
+            for role, columns in (("text", self.text), ("label", self.label))
+        )
+        return text, label
+
+    @property
+    def describes_a_table(self) -> bool:
+        given = (self.delimiter, self.header, self.id)
+        return bool(self.text or self.expected) or any(x is not None for x in given)
+
+    @property
+    def names(self) -> list[str]:
+        """Those that the caller asks for."""
+        return [x for x in (*self.text, *self.label, self.id) if isinstance(x, str)]
 
 
 class Record(NamedTuple):
     line: int
     text: str
     label: Any
-    """A string, JSON's list, fastText's tuple, or None if labels were not asked for."""
+    """A string, JSON's list, fastText's tuple, the id, or None if neither was asked for."""
+
+
+class Batch(NamedTuple):
+    """Rows of one file, with their labels as they were written."""
+
+    name: str
+    lines: Sequence[int]
+    X: Any
+    labels: Sequence[Any]
+
+
+def as_columns(given: Any) -> tuple[Column, ...]:
+    """One column, several or None."""
+    several = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    return tuple(dict.fromkeys(x if isinstance(x, str) else int(x) for x in several))
+
+
+def one_or_list(names: list[str]) -> str | list[str]:
+    return names[0] if len(names) == 1 else names
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name)).casefold() or name.strip()
 
 
 def plain_name(name: str) -> str:
-    """Without case, spaces or punctuation."""
-    return re.sub(r"[\W_]+", "", name).casefold() or name.strip()
+    """Without case, spaces or punctuation. What is too long for a name stays as it is."""
+    return _plain(name) if len(name) < 200 else name
 
 
-def _matches(role: str, given: str | int | None, names: list[str]) -> list[int]:
+def match_names(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
+    """The position of each name, or else of the only other that differs just in its spelling."""
+    exact, taken = {name: position for position, name in enumerate(names)}, set(wanted)
+    if taken <= exact.keys():
+        return [exact[name] for name in wanted]
+    loose: dict[str, int | None] = {}
+    for position, name in enumerate(names):
+        if name not in taken:
+            loose[plain_name(name)] = None if plain_name(name) in loose else position
+    return [exact[name] if name in exact else loose.pop(plain_name(name), None) for name in wanted]
+
+
+def matches(role: str, given: Column | None, names: list[str]) -> list[int]:
     """The positions of the names that could be the field of this role."""
     if isinstance(given, str) and given in names:
         return [position for position, name in enumerate(names) if name == given]
-    plain = [plain_name(name) if len(name) < 200 else "" for name in names]
+    plain = list(map(plain_name, names))
     usual = [plain_name(given)] if isinstance(given, str) else _USUAL_NAMES[role].split()
     wanted = usual[:1] if usual[0] in plain else usual
     return [position for position, name in enumerate(plain) if name in wanted]
 
 
-def find_field(
-    file: TextFile, line: int, role: str, given: str | int | None, names: list[str]
-) -> int | None:
-    """The position of the field that was given or has a usual name, if any has."""
-    if isinstance(given, int):
-        if not 0 <= given < len(names):
+def find_fields(
+    file: TextFile, line: int | None, role: str, columns: Sequence[Column], names: list[str]
+) -> list[int]:
+    """The positions of the fields that were given, or of one with a usual name, if any has."""
+    positions = []
+    for given in columns or [None]:
+        if isinstance(given, int) and not 0 <= given < len(names):
             raise file.error(line, f"{option(role)} is outside the {len(names)} columns.")
-        return given
-    found = _matches(role, given, names)
-    if len(found) > 1:
-        listed = ", ".join(repr(names[position]) for position in found)
-        raise file.error(line, f"any of {listed} could be the {role}. Pass {option(role)}.")
-    if given is not None and not found:
-        raise file.error(line, f"there is no {given!r} among {listing(names)}. See {option(role)}.")
-    return found[0] if found else None
+        found = [given] if isinstance(given, int) else matches(role, given, names)
+        if len(found) > 1:
+            listed = ", ".join(repr(names[position]) for position in found)
+            raise file.error(line, f"any of {listed} could be the {role}. Pass {option(role)}.")
+        if given is not None and not found:
+            message = f"there is no {given!r} among {listing(names)}"
+            raise file.error(line, f"{message}. See {option(role)}, which also takes a number.")
+        positions += found
+    return list(dict.fromkeys(positions))
 
 
-def listing(names: list[str]) -> str:
-    return ", ".join(repr(name[:30]) for name in names[:12]) + ", ..." * (len(names) > 12)
+def check_width(file: TextFile, width: int, request: Request) -> None:
+    if width > request.max_columns:
+        raise file.error(
+            None,
+            f"there are {width:,} columns, above the limit of {request.max_columns:,}. If that is "
+            f"right, raise {option('max_columns')}.",
+        )
+
+
+def listing(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(repr(name[:30]) for name in names[:most]) + ", ..." * (len(names) > most)

@@ -12,7 +12,7 @@ _SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
 
 
 def folder_files(
-    folder: Path, labelled: bool, encoding: str | None, limit: int
+    folder: Path, labelled: bool, encoding: str | None, limit: int, fallback: str | None = None
 ) -> Iterator[Record]:
     entries = sorted(filter(_is_visible, folder.iterdir()))
     classes = [path for path in entries if path.is_dir() and path.name != "unsup"]
@@ -28,7 +28,7 @@ def folder_files(
     said: set[str] = set()
     for group in classes or [folder]:
         for path in _files_under(group):
-            with TextFile(path, encoding, limit, said) as file:
+            with TextFile(path, encoding, limit, said, fallback=fallback) as file:
                 yield Record(0, _whole_text(file), group.name)
 
 

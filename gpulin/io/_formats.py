@@ -1,20 +1,77 @@
-"""Which format a file has, and the records of those with one to a line."""
+"""Which format a file has, and the records of those with a document to a line."""
 
-import json
+import functools
+import itertools
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from gpulin._validation import option
-from gpulin.io._dialect import choose_dialect
-from gpulin.io._fields import Record, Request, find_field, listing
-from gpulin.io._text_file import TextFile, split_lines
+from gpulin.io._dialect import MAX_TITLE_ROWS, SAMPLE_LINES, Trial, choose_dialect
+from gpulin.io._fields import Record, Request
+from gpulin.io._grid import Grid, delimited_grid, workbook_grid
+from gpulin.io._objects import Objects, json_array, json_lines, object_records
+from gpulin.io._parquet import Parquet
+from gpulin.io._table import grid_records
+from gpulin.io._text_file import JSON_ARRAY, TextFile, split_lines
 
+FORMATS = ("table", "jsonl", "json", "fasttext", "lines", "parquet", "xlsx")
 # `re` searches many times faster for a pattern that starts with plain text.
 _FASTTEXT_LABEL = re.compile(r"__label__(?<!\S__label__)(\S+)\s*")
+_JOINED_LABELS = re.compile(r"[,;]__label__")
 
 
-def detect_format(file: TextFile, request: Request) -> str:
+class Content:
+    """A file in its format. Its first rows may be looked at before all are read, once."""
+
+    def __init__(
+        self, file: TextFile, request: Request, format: str | None, *, described: bool
+    ) -> None:
+        """`described` says that the caller has spoken of columns, and so expects a table."""
+        if format in ("parquet", "xlsx") and format != file.packed_format:
+            raise file.error(None, f"the file is not {format}. See {option('format')}.")
+        self.file, self.request = file, request
+        self.format = file.packed_format or format or _detect_format(file, request, described)
+        if request.sheet is not None and self.format != "xlsx":
+            raise file.error(None, f"{option('sheet')} is for xlsx files.")
+        self.has_columns = self.format not in ("fasttext", "lines")
+        self.is_grid = self.format in ("table", "xlsx")
+
+    @functools.cached_property
+    def grid(self) -> Grid:
+        return (workbook_grid if self.format == "xlsx" else delimited_grid)(self.file, self.request)
+
+    @functools.cached_property
+    def parquet(self) -> Parquet:
+        return Parquet(self.file)
+
+    @functools.cached_property
+    def objects(self) -> tuple[list[dict[str, Any]], Objects]:
+        """The first ones, and all."""
+        if self.format == "parquet":
+            objects = self.parquet.objects()
+        else:
+            objects = (json_array if self.format == "json" else json_lines)(self.file)
+        # The sample's lines bound the memory that this takes.
+        count = self.file.sample.count("\n") if self.format == "jsonl" else SAMPLE_LINES
+        first = list(itertools.islice(objects, min(count, SAMPLE_LINES)))
+        return [record for _, record in first], itertools.chain(first, objects)
+
+    def records(self) -> Iterator[Record]:
+        if self.is_grid:
+            yield from grid_records(self.file, self.grid, self.request)
+        elif self.has_columns:
+            yield from object_records(self.file, self.objects[1], self.request)
+        elif self.request.id is not None:
+            raise self.file.error(None, f"lines have no columns, so {option('id')} does not apply.")
+        else:
+            read = _plain_lines if self.format == "lines" else _fasttext_lines
+            yield from read(self.file, self.request)
+
+
+def _detect_format(file: TextFile, request: Request, described: bool) -> str:
+    if re.match(r"\s*\[" if file.suffix == ".json" else JSON_ARRAY, file.sample):
+        return "json"
     lines = [line.strip() for line in split_lines(file.sample)[:50] if line.strip()]
     if not lines:
         return "lines"
@@ -22,23 +79,46 @@ def detect_format(file: TextFile, request: Request) -> str:
         return "jsonl"
     if re.match(r"__label__[^\s,;]+(\s|$)|\S.*\s__label__\S+$", lines[0]):
         return "fasttext"
-    described = any(x is not None for x in (request.text, request.delimiter, request.header))
+    # With one label to a line, a comma after it would be a table's.
+    several = (re.match(r"__label__[^\s,;]+[,;]\s*__label__", line) for line in lines)
+    if lines[0].startswith("__label__") and any(several):
+        return "fasttext"
     if request.labelled or described or file.suffix in (".csv", ".tsv", ".tab"):
         return "table"
+    return _table_or_lines(file, request, lines)
+
+
+def _table_or_lines(file: TextFile, request: Request, lines: list[str]) -> str:
     trial = choose_dialect(file, request)
     regular = trial.width > 1 and trial.regularity == 1 and not trial.dialect.spaced
-    if lines[0].lower() == "text" and len(lines) > 1:
+    is_its_name = request.matches([lines[0]])[0] if request.text else lines[0].lower() == "text"
+    if (is_its_name and len(lines) > 1) or (regular and trial.dialect.delimiter == "\t"):
         return "table"
-    if trial.names_found == 2 or (regular and trial.dialect.delimiter == "\t"):
-        return "table"
-    if regular and len(lines) > 1:
-        kind = "table" if trial.names_found else "lines"
-        file.note("format", f"the format is taken to be {kind!r}. If not, pass {option('format')}.")
-        return kind
-    return "lines"
+    if trial.names_found == 2 or (trial.names_found and request.text):
+        is_table, is_spaced = _judge_header(trial, request)
+        if is_table and not is_spaced:
+            return "table"
+    elif regular and len(lines) > 1:
+        is_table = trial.names_found > 0
+    else:
+        return "lines"
+    kind = "table" if is_table else "lines"
+    file.note("format", f"the format is taken to be {kind!r}. If not, pass {option('format')}.")
+    return kind
 
 
-def plain_lines(file: TextFile, request: Request) -> Iterator[Record]:
+def _judge_header(trial: Trial, request: Request) -> tuple[bool, bool]:
+    """Whether most rows are as wide as the one that has the names, and if that reads as prose."""
+    rows = [cells for _, cells in trial.rows]
+    found = [sum(map(bool, request.matches(cells))) for cells in rows[:MAX_TITLE_ROWS]]
+    header, *body = rows[found.index(trial.names_found) :]
+    width = max(i for i, cell in enumerate(header) if cell.strip()) + 1
+    is_spaced = trial.dialect.spaced or all(cell.startswith(" ") for cell in header[1:] or [""])
+    fitting = sum(len(cells) >= width for cells in body)
+    return 2 * fitting > len(body) if body else not is_spaced, is_spaced
+
+
+def _plain_lines(file: TextFile, request: Request) -> Iterator[Record]:
     """A blank line is a document too, so that results line up with the input."""
     if request.labelled and file.sample.strip():
         raise file.error(None, "plain lines have no labels.")
@@ -46,55 +126,11 @@ def plain_lines(file: TextFile, request: Request) -> Iterator[Record]:
         yield from (Record(number, line, None) for number, line in enumerate(file.lines(), 1))
 
 
-def fasttext_lines(file: TextFile, request: Request) -> Iterator[Record]:
+def _fasttext_lines(file: TextFile, request: Request) -> Iterator[Record]:
     for number, line in enumerate(file.lines(), 1):
         if line.strip() or not request.labelled:
             parts = _FASTTEXT_LABEL.split(line)
-            yield Record(number, "".join(parts[::2]).strip(), tuple(parts[1::2]))
-
-
-def json_lines(file: TextFile, request: Request) -> Iterator[Record]:
-    keys: dict[str, str] = {}
-    for number, line in enumerate(file.lines(), 1):
-        if not line.strip():
-            continue
-        try:
-            record = json.loads(line)
-        except (ValueError, RecursionError) as error:
-            record = getattr(error, "msg", "it is too large or too deep")
-        if not isinstance(record, dict):
-            cause = f" ({record:.60})" if isinstance(record, str) else ""
-            cause = ", and not an array" if line.lstrip().startswith("[") else cause
-            raise file.error(number, f"JSON Lines needs one whole object on each line{cause}.")
-        for role in ("text", "label")[: 1 + request.labelled]:
-            if keys.get(role) not in record:
-                names = list(record)
-                position = find_field(
-                    file, number, role, keys.get(role, getattr(request, role)), names
-                )
-                if position is None:
-                    message = (
-                        f"none of {listing(names)} is known as the {role}. Pass {option(role)}."
-                    )
-                    raise file.error(number, message)
-                keys[role] = file.columns[role] = names[position]
-        text = record[keys["text"]]
-        if text is None:
-            file.note("empty", f"rows with no text are kept, the first in line {number}.")
-            text = ""
-        if not isinstance(text, str):
-            raise file.error(number, f"the text must be a string, not {json.dumps(text):.40}.")
-        label = _json_label(file, number, record[keys["label"]]) if request.labelled else None
-        yield Record(number, text, label)
-
-
-def _json_label(file: TextFile, number: int, value: Any, *, nested: bool = False) -> Any:
-    if isinstance(value, list) and not nested:
-        return [_json_label(file, number, item, nested=True) for item in value]
-    if not isinstance(value, str | int | float) or value != value:
-        raise file.error(
-            number, f"a label must be a string or a number, not {json.dumps(value):.40}."
-        )
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return value if isinstance(value, str) else json.dumps(value)
+            labels = [x for part in parts[1::2] for x in _JOINED_LABELS.split(part)]
+            if (bare := [label.rstrip(",;") or label for label in labels]) != labels:
+                file.note("commas", f"commas after labels are dropped, the first in line {number}.")
+            yield Record(number, "".join(parts[::2]).strip(), tuple(bare))

@@ -1,5 +1,6 @@
 """LIBSVM files."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,8 @@ MAX_INDEX = 1 << 28
 _INDEX = rules.Rule(
     "an integer below 2**31 - 1", lambda x: rules.WHOLE.accepts(x) and x < 2**31 - 1
 )
+# Rows, features and labels, as the Extreme Classification Repository's files start.
+_SIZES = re.compile(r" *([0-9]{1,18})[ \t]+([0-9]{1,18})[ \t]+[0-9]{1,18}[ \t]*(?=\n)")
 
 
 class SvmlightData(tuple[Any, Any]):
@@ -49,7 +52,8 @@ def read_svmlight(
         The width of `X`. Features beyond it are dropped, with a warning. For a test file, pass
         this and `zero_based` as the training file gave them.
     zero_based : bool, optional
-        By default, indices start at 1 unless a 0 occurs.
+        By default, indices start at 1 unless a 0 occurs, or all are below a width that the file's
+        first line gives, as `rows features labels`.
     multilabel : bool, optional
         By default, true if some row has labels joined by commas.
     labelled : bool, default=True
@@ -85,12 +89,17 @@ def read_svmlight(
         raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}.")
     file = open_text(source, None, max_line_length)
     builder = _Builder(file, n_features, zero_based, multilabel, labelled)
+    sizes = _SIZES.match(file.sample)
 
     def parse(_thread: int, block: tuple[int, str]) -> Rows:
-        return parse_block(file, *block, int(max_index), np.dtype(dtype))
+        first, text = block
+        text = text[sizes.end() :] if sizes and first == 1 else text
+        return parse_block(file, first, text, int(max_index), np.dtype(dtype))
 
     def chunks() -> Any:
         with file:
+            if sizes:
+                builder.declare_width(int(sizes[2]), int(max_index))
             blocks = map_stream(parse, file.blocks(), thread_count(n_jobs))
             yield from map(builder.build, _regroup(file, blocks, chunk_rows))
 
@@ -130,6 +139,13 @@ class _Builder:
     multilabel: bool | None
     labelled: bool
     widest: int = 1
+    declared: int = 0
+
+    def declare_width(self, width: int, highest: int) -> None:
+        if width > highest:
+            message = f"the width, {width:,}, is above the limit of {highest:,}"
+            raise self.file.error(1, f"{message}. If it is right, raise {option('max_index')}.")
+        self.declared, self.widest = width, max(width, 1)
 
     def build(self, rows: Rows) -> SvmlightData:
         data = SvmlightData((self._matrix(rows), self._labels(rows) if self.labelled else None))
@@ -140,7 +156,7 @@ class _Builder:
     def _matrix(self, rows: Rows) -> Any:
         has_zero = rows.indices.min(initial=1) == 0
         if self.zero_based is None:
-            self.zero_based = bool(has_zero)
+            self.zero_based = bool(has_zero or rows.indices.max(initial=0) < self.declared)
         if has_zero and not self.zero_based:
             raise self.file.error(
                 rows.line_of(int(rows.indices.argmin())),

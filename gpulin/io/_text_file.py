@@ -13,11 +13,15 @@ from gpulin import _validation as rules
 from gpulin._validation import option, warn
 
 MAX_LINE_LENGTH = 1 << 26
+MAX_PACKED_BYTES = 1 << 31
 BLOCK_CHARACTERS = 1 << 20
+NOT_TEXT = "this is an archive, a spreadsheet or a model, and not text. Save it as CSV or xlsx."
+JSON_ARRAY = re.compile(r'\s*\[\s*\{\s*"')
 
 _HEAD_BYTES = 512
-# ZIP, old Office files, and Parquet.
-_NOT_TEXT = (b"PK\3\4", b"\xd0\xcf\x11\xe0", b"PAR1\x15")
+_PACKED = {b"PK\3\4": "xlsx", b"PAR1\x15": "parquet"}
+# Old Office files, and Arrow's.
+_NOT_TEXT = (*_PACKED, b"\xd0\xcf\x11\xe0", b"ARROW1\0")
 # What "surrogateescape" leaves for a byte that is not UTF-8. A file may mix the two encodings.
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _WINDOWS_1252 = {
@@ -29,24 +33,39 @@ class TextFile(contextlib.ExitStack):
     """Every kind of line end becomes a newline. It is read once, and never seeks."""
 
     def __init__(
-        self, source: Any, encoding: str | None, max_line_length: int, said: set[str] | None = None
+        self,
+        source: Any,
+        encoding: str | None,
+        max_line_length: int,
+        said: set[str] | None = None,
+        *,
+        fallback: str | None = None,
+        may_be_packed: bool = False,
     ) -> None:
-        """`said` is the topics already noted, which the files of a folder share."""
+        """`said` is the topics already noted, which the files of a folder share.
+
+        `fallback` is the encoding if the file is not UTF-8. One that `may_be_packed` may be
+        Parquet or xlsx, which has no lines.
+        """
         super().__init__()
         rules.require("max_line_length", max_line_length, rules.COUNT)
         self.max_line_length = max_line_length
         self._said = set() if said is None else said
-        self._line = 1
-        self.columns: dict[str, str] = {}
+        self._line, self._fallback, self._in_fallback = 1, fallback, False
+        self._is_one_array = False
+        self.columns: dict[str, Any] = {}
         """The names under which a reader found the text and the label."""
+        self.packed: Any = None
+        """The bytes of Parquet or xlsx, as a file that can seek."""
+        self.packed_format: str | None = None
         is_path = isinstance(source, str | os.PathLike)
         if not is_path and not hasattr(source, "read"):
             raise ValueError(f"The source must be a path or an open file, not {source!r:.60}.")
         self.name = os.fspath(source) if is_path else str(getattr(source, "name", "<stream>"))
         try:
             stream = self.enter_context(open(source, "rb")) if is_path else source  # noqa: SIM115
-            with self._named_errors():
-                self._stream = self._decoded(stream, encoding)
+            with self.named_errors():
+                self._stream = self._decoded(stream, encoding, may_be_packed)
             self.sample = self._read_block()
             """The first lines, about a megabyte of them."""
         except BaseException:
@@ -67,7 +86,7 @@ class TextFile(contextlib.ExitStack):
             warn(f"{self.name}: {message}")
 
     def blocks(self) -> Iterator[tuple[int, str]]:
-        """Runs of whole lines, each with the number of its first."""
+        """Runs of whole lines, each with the number of its first. A JSON array is cut anywhere."""
         first, block = 1, self.sample
         while block:
             following = self._line
@@ -75,18 +94,25 @@ class TextFile(contextlib.ExitStack):
             first, block = following, self._read_block()
 
     def lines(self) -> Iterator[str]:
+        if self._is_one_array:
+            raise self.error(None, f"this is one long JSON array. See {option('format')}.")
         return itertools.chain.from_iterable(split_lines(block) for _, block in self.blocks())
 
-    def _decoded(self, stream: Any, encoding: str | None) -> io.TextIOWrapper:
-        encoding = "utf-8" if isinstance(stream.read(0), str) else encoding
-        stream = io.BufferedReader(_Borrowed(stream))
+    def _decoded(self, source: Any, encoding: str | None, may_be_packed: bool) -> io.TextIOBase:
+        encoding = "utf-8" if isinstance(source.read(0), str) else encoding
+        stream = plain = io.BufferedReader(_Borrowed(source))
         if (unpacked := _decompressed(stream)) is not stream:
             stream = io.BufferedReader(_Borrowed(self.enter_context(unpacked)))
         head = stream.peek()[:_HEAD_BYTES]
         if head[257:262] == b"ustar":
             raise self.error(None, "this is a tar archive. Unpack it first.")
+        self.packed_format = next((x for key, x in _PACKED.items() if head.startswith(key)), None)
+        if self.packed_format and may_be_packed:
+            can_seek = stream is plain and getattr(source, "seekable", bool)()
+            self.packed, self._guessing = source if can_seek else self._in_memory(stream), False
+            return io.StringIO()
         if head.startswith(_NOT_TEXT):
-            raise self.error(None, "this is an archive, a spreadsheet or a model, and not text.")
+            raise self.error(None, NOT_TEXT)
         encoding = encoding or self._wide_encoding(head)
         self._guessing = not encoding
         try:
@@ -96,12 +122,25 @@ class TextFile(contextlib.ExitStack):
         except LookupError:
             raise ValueError(f"encoding={encoding!r} is not a text encoding.") from None
 
+    def _in_memory(self, stream: Any) -> io.BytesIO:
+        held = io.BytesIO()
+        while held.write(stream.read(BLOCK_CHARACTERS)):
+            if held.tell() > MAX_PACKED_BYTES:
+                limit = f"{MAX_PACKED_BYTES / 2**30:g} GiB"
+                raise self.error(None, f"above {limit}, it must be a file that is not compressed.")
+        return held
+
     def _wide_encoding(self, head: bytes) -> str | None:
         """Statistical detectors miss short UTF-16, and take other short files for it."""
         if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
             return "utf-32"
         if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             return "utf-16"
+        if self._fallback and 0 in "\n".encode(self._fallback):
+            # A cut inside the last character leaves up to three bytes.
+            if 0 in head or _NOT_UTF8.search(head.decode(errors="surrogateescape")[:-3]):
+                return self._fallback
+            self._fallback = None
         if 4 * head.count(0) <= len(head):
             return None
         encoding = "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
@@ -110,9 +149,11 @@ class TextFile(contextlib.ExitStack):
 
     def _read_block(self) -> str:
         limit = self.max_line_length
-        with self._named_errors():
+        with self.named_errors():
             block = self._stream.read(BLOCK_CHARACTERS)
-            if block and not block.endswith("\n"):
+            if self._line == 1 and len(block) == BLOCK_CHARACTERS and "\n" not in block:
+                self._is_one_array |= JSON_ARRAY.match(block) is not None
+            if block and not block.endswith("\n") and not self._is_one_array:
                 block += self._stream.readline(min(limit, 2**62) + 1)
         if len(block) > limit:
             for offset, length in enumerate(map(len, block.split("\n"))):
@@ -122,7 +163,12 @@ class TextFile(contextlib.ExitStack):
                         f"the line is longer than {limit:,} characters. If that is right, raise "
                         f"{option('max_line_length')}.",
                     )
-        if self._guessing and not block.isascii() and (found := _NOT_UTF8.search(block)):
+        found = self._guessing and not block.isascii() and _NOT_UTF8.search(block)
+        if self._fallback and (found or self._in_fallback):
+            self._in_fallback = True
+            with self.named_errors():
+                block = block.encode(errors="surrogateescape").decode(self._fallback)
+        elif found:
             line = self._line + block.count("\n", 0, found.start())
             self.note(
                 "encoding",
@@ -131,10 +177,11 @@ class TextFile(contextlib.ExitStack):
             )
             block = _NOT_UTF8.sub(lambda match: match[0].translate(_WINDOWS_1252), block)
         self._line += block.count("\n")
-        return block if not block or block.endswith("\n") else block + "\n"
+        return block if self._is_one_array or block[-1:] in ("", "\n") else block + "\n"
 
     @contextlib.contextmanager
-    def _named_errors(self) -> Iterator[None]:
+    def named_errors(self, damage: type[Exception] | tuple[()] = ()) -> Iterator[None]:
+        """A library's faults become one message. `damage` adds those that would pass through."""
         try:
             yield
         except UnicodeError as error:
@@ -143,9 +190,11 @@ class TextFile(contextlib.ExitStack):
                 f"{where}the text is not in its encoding ({error}). Pass {option('encoding')}."
             )
             raise self.error(None, message) from None
-        except (ValueError, TypeError, MemoryError, ImportError, Warning):
+        except (MemoryError, ImportError, Warning):
             raise
         except Exception as error:  # each decompressor has its own class
+            if isinstance(error, ValueError | TypeError) and not isinstance(error, damage):
+                raise
             raise self.error(None, f"the file is cut short or damaged ({error}).") from error
 
 

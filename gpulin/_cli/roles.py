@@ -1,0 +1,184 @@
+"""Whether a file with columns holds documents or a table of features, and each column's role."""
+
+from argparse import Namespace
+from typing import Any
+
+from gpulin._tables.cells import Cells
+from gpulin._tables.kinds import judge_kind, mean_words
+from gpulin._validation import option
+from gpulin.io._cells import as_strings
+from gpulin.io._columns import Table, unnamed
+from gpulin.io._fields import as_columns, find_fields, listing, match_names, plain_name
+from gpulin.io._formats import Content
+from gpulin.io._layout import longest_column, mean_length, repeating_column
+
+KIND_OPTIONS = {"numeric": "number", "categorical": "category", "date": "date", "ignore": "ignore"}
+# Names, addresses and answers to a survey are shorter than this.
+_LENGTH_OF_A_DOCUMENT = 40
+
+
+def text_columns(content: Content, table: Table, options: Namespace) -> list[int] | None:
+    """Those that make this a file of documents, if they are known. None if it is a table."""
+    request, names, sample = content.request, table.names, table.sample
+    if options.all_columns or any(getattr(options, name) for name in KIND_OPTIONS):
+        return None
+    try:
+        labels = _given_labels(content, table)
+    except ValueError:  # each way of reading has its own message for this
+        labels = []
+    if request.text or len(names) < 2:
+        return _positions(request.text, names)
+    named = [i for i in request.matches(names)[0] if i not in labels]
+    if len(named) > 1:
+        return None if any(sample[i] for i in named) else named
+    if not (text := named or longest_column(sample, labels)):
+        words = [mean_words(column) for column in sample]
+        return [] if len(names) == 2 and max(words) >= 2 else None
+    (position,) = text
+    column, kind = sample[position], _kind(names[position], sample[position])
+    if plain_name(names[position]) == "text" or options.chars or options.ngrams:
+        return text if kind not in ("number", "date") or len(names) == 2 else None
+    taken = [position, *(labels or repeating_column(sample, text) or [len(names) - 1])]
+    rest = ((names[i], sample[i]) for i in range(min(len(names), 100)) if i not in taken)
+    others = sum(any(values) and _kind(name, values) != "ignore" for name, values in rest)
+    if kind in ("number", "date"):
+        return None
+    if named:
+        return None if others > 1 and mean_words(column) < 2 else text
+    if others > 1 and mean_length(column) < _LENGTH_OF_A_DOCUMENT:
+        return None
+    return None if others and kind != "text" and mean_words(column) < 3 else text
+
+
+def guess_text_field(content: Content, table: Table, text: list[int]) -> None:
+    """The reader of rows of cells makes this guess itself, but that of objects goes by names."""
+    request = content.request
+    if text and not (content.is_grid or request.text or request.matches(table.names)[0]):
+        content.request = request._replace(text=(name := table.names[text[0]],))
+        content.file.note("columns", f"{name!r} is taken as the text. If not, pass --text.")
+
+
+def _kind(name: str, values: list[str]) -> str:
+    return judge_kind(Cells(name, as_strings(values)))[0]
+
+
+def _positions(columns: Any, names: list[str]) -> list[int]:
+    found = (x if isinstance(x, int) else match_names([x], names)[0] for x in columns)
+    return [position for position in found if position is not None]
+
+
+def note_left_out(content: Content, table: Table, text: list[int]) -> None:
+    """Once a file's documents are being read, so that the names of their columns are known."""
+    roles = content.file.columns
+    used = [name.strip() for role in ("text", "label") for name in as_columns(roles.get(role))]
+    taken = _positions(used or content.request.label, table.names) + text
+    if not used and not content.request.label:
+        taken += repeating_column(table.sample, text)
+    left = [
+        name
+        for i, name in enumerate(table.names)
+        if i not in taken and any(table.sample[i]) and (name != unnamed(i) or not table.has_header)
+    ]
+    if left:
+        message = f"only the text is used, and not {listing(left)}"
+        content.file.note("left", f"{message}. To use every column, pass --all-columns.")
+
+
+def _given_labels(content: Content, table: Table) -> list[int]:
+    """Those that the caller gives, or the one with a usual name."""
+    names = table.names
+    if not table.has_header and content.request.names:
+        listed = listing(content.request.names)
+        raise content.file.error(None, f"there is no header that has {listed}. Give a number.")
+    return find_fields(content.file, None, "label", content.request.label, names)
+
+
+def training_roles(content: Content, table: Table, options: Namespace) -> tuple[list[int], Any]:
+    """The positions of the labels, and the kinds that the options give to other columns."""
+    file, names, kinds = content.file, table.names, dict[str, str]()
+    if not names or not table.sample or not table.sample[0]:
+        raise file.error(None, "there are no rows.")
+    if not (labels := _given_labels(content, table)):
+        labels = _guess_label(table)
+        if not labels:
+            message = f"cannot tell which of {listing(names)} is the label"
+            raise file.error(None, f"{message}. Pass {option('label')}.")
+        file.note("label", f"{names[labels[0]]!r} is taken as the label. If not, pass --label.")
+    for flag, kind in {"text": "text", **KIND_OPTIONS}.items():
+        columns = as_columns(getattr(options, flag))
+        for position in find_fields(file, None, flag, columns, names) if columns else ():
+            if position in labels or kinds.setdefault(names[position], kind) != kind:
+                raise file.error(None, f"--{flag} gives {names[position]!r} a second role.")
+    if len(labels) == len(names):
+        raise file.error(None, "there is no column but the labels.")
+    return labels, kinds
+
+
+def _guess_label(table: Table) -> list[int]:
+    """Without a header it is by custom at one end. Otherwise it is the only one that repeats."""
+    repeats = [i for i, x in enumerate(table.sample) if any(x) and 2 * len(set(x)) <= len(x)]
+    ends = [] if table.has_header else [i for i in (len(table.names) - 1, 0) if i in repeats]
+    if len(ends) == 2:  # numbers with many values are more likely a feature
+        last, first = (len(set(table.sample[i])) for i in ends)
+        return [0] if last > max(first, 30) or mean_words(table.sample[-1]) >= 2 else ends[:1]
+    return ends or (repeats if len(repeats) == 1 else [])
+
+
+def later_roles(
+    content: Content, table: Table, needed: list[str], label_names: list[str]
+) -> tuple[Any, list[int]]:
+    """Where a later file has each column that is `needed`, and its labels if they are sought."""
+    file, request, names = content.file, content.request, table.names
+    features = [name for name in request.expected if name not in label_names]
+    had_header = any(x not in (unnamed(i), f"x{i}") for i, x in enumerate(request.expected))
+    is_given = request.label and (request.labelled or len(names) > len(features))
+    labels = find_fields(file, None, "label", request.label, names) if is_given else []
+    found = match_names(needed, names)
+    if not table.has_header or (None in found and not had_header):
+        if not labels and len(names) == len(request.expected):
+            labels = [i for i, name in enumerate(request.expected) if name in label_names]
+        elif not labels and not label_names and len(names) > len(features):
+            labels = [len(names) - 1]
+        order = _in_order(content, table, len(features), labels)
+        positions = dict(zip(features, order, strict=True))
+        if had_header:
+            file.note("order", "with no header, columns are taken in the training file's order.")
+        return [positions[name] for name in needed], labels if request.labelled else []
+    if absent := [name for name, i in zip(needed, found, strict=True) if i is None]:
+        message = f"columns that the model needs are absent: {listing(absent)}"
+        if not table.is_sparse or len(absent) == len(needed):
+            raise file.error(None, f"{message}. There are {listing(names)}.")
+        file.note("absent", f"{message}. They are taken as missing values.")
+    if not request.labelled:
+        return found, []
+    return found, labels or _later_labels(content, table, features, label_names)
+
+
+def _in_order(content: Content, table: Table, count: int, labels: list[int]) -> list[int]:
+    """The positions of so many features, which are all but the labels and any extra id."""
+    request, rest = content.request, [i for i in range(len(table.names)) if i not in labels]
+    if len(rest) > count and request.id is not None:
+        rest = [i for i in rest if i not in _positions([request.id], table.names)]
+    if len(rest) != count or (request.labelled and not labels):
+        raise content.file.error(
+            None,
+            f"there are {len(table.names)} columns with no names to match, but the model has "
+            f"{count} and the label. See {option('header')} and {option('delimiter')}.",
+        )
+    return rest
+
+
+def _later_labels(content: Content, table: Table, features: list[str], own: list[str]) -> list[int]:
+    if own and len(labels := _positions(own, table.names)) == len(own):
+        return labels
+    taken = set(_positions(features, table.names))
+    rest = ["" if i in taken else name for i, name in enumerate(table.names)]
+    labels = find_fields(content.file, None, "label", (), rest) if len(own) < 2 else []
+    if not own and not labels and len(taken) == len(rest) - 1:
+        labels = [i for i in range(len(rest)) if i not in taken]
+    if not labels:
+        message = (
+            f"the label{f', {listing(own)},' if own else ''} is not among {listing(table.names)}"
+        )
+        raise content.file.error(None, f"{message}. Pass {option('label')}.")
+    return labels

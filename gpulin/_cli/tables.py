@@ -1,0 +1,75 @@
+"""A table's rows for the commands, and how its columns are reported."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from gpulin._arrays.host.memory import require_host_memory
+from gpulin._validation import warn
+from gpulin.io._cells import as_strings, cell_text
+from gpulin.io._columns import Table
+from gpulin.io._fields import Batch, find_fields
+from gpulin.io._formats import Content
+from gpulin.io._objects import object_label
+
+MAX_ROWS = 100_000_000
+_MAX_CELLS_IN_A_BATCH = 1 << 21
+# Its feature twice over. The cell itself is already held.
+_BYTES_OF_A_CELL = 20
+
+
+def check_size(name: str, rows: int, columns: int, options: Namespace) -> None:
+    if rows > options.max_rows:
+        raise ValueError(
+            f"{name} has more rows than the limit of {options.max_rows:,}. Pass --stream, or raise "
+            "--max-rows."
+        )
+    purpose = f"A table of {rows:,} rows and {columns:,} columns"
+    require_host_memory(_BYTES_OF_A_CELL * rows * columns, purpose, "Pass --stream.")
+
+
+def table_batches(
+    content: Content, table: Table, features: dict[str, int | None], labels: list[int], rows: int
+) -> Iterator[Batch]:
+    """Each `X` is a dict of columns."""
+    file, request, names = content.file, content.request, [table.names[i] for i in labels]
+    ids = [] if request.id is None else find_fields(file, None, "id", [request.id], table.names)
+    for lines, columns in table.batches(min(rows, _MAX_CELLS_IN_A_BATCH // len(table.names) + 1)):
+        X = {
+            name: as_strings([""] * len(lines)) if i is None else table.array(columns[i])
+            for name, i in features.items()
+        }
+        written = [table.values(columns[i]) for i in labels or ids]
+        if len(written) == 1 and set(map(type, written[0])) == {str}:
+            y = written[0]
+        elif labels:
+            marks = zip(lines, zip(*written, strict=True), strict=True)
+            y = [object_label(file, line, names, list(map(_blank, x))) for line, x in marks]
+        else:
+            y = list(map(cell_text, written[0])) if ids else [None] * len(lines)
+        yield Batch(file.name, lines, X, y)
+
+
+def _blank(value: Any) -> Any:
+    return "" if value is None or value != value else value
+
+
+def without_blank_labels(batch: Batch) -> Batch:
+    kept = [i for i, label in enumerate(batch.labels) if type(label) is not str or label.strip()]
+    if len(kept) == len(batch.lines):
+        return batch
+    first = next((i for i, row in enumerate(kept) if i != row), len(kept))
+    warn(f"{batch.name}: rows with no label are skipped, such as line {batch.lines[first]}.")
+    lines, labels = ([values[i] for i in kept] for values in (batch.lines, batch.labels))
+    return Batch(batch.name, lines, {name: x[kept] for name, x in batch.X.items()}, labels)
+
+
+def describe_columns(kinds: dict[str, str], most: int | None = None) -> dict[str, str]:
+    """For each kind that there is, a title and the columns' names."""
+    titles = {"number": "Numbers", "category": "Categories", "text": "Text", "date": "Dates"}
+    lines = {}
+    for kind, title in (titles | {"ignore": "Left out"}).items():
+        if names := [name for name, own in kinds.items() if own == kind]:
+            shown = ", ".join(names[:most]) + ", ..." * (len(names[:most]) < len(names))
+            lines[f"{title} ({len(names):,})"] = " ".join(shown.split())
+    return lines

@@ -1,0 +1,112 @@
+"""Numbers and dates as people write them.
+
+`1,234` and `01/02/2024` each have two readings. So a value is read both ways: first with a decimal
+point or the month first, and then with a decimal comma or the day first. A reading may be None.
+"""
+
+import contextlib
+import functools
+import re
+import unicodedata
+from datetime import UTC, datetime
+
+Readings = tuple[float | None, float | None]
+
+_CURRENCY_CODES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN"
+_CURRENCY = rf"(?:[A-Z]{{0,2}}[$£¥฿₠-₿]|{_CURRENCY_CODES}|Rs\.?|kr\.?|zł)"
+_NUMBER = re.compile(
+    rf"(?P<open>\()?(?P<before>[-+]?)(?:{_CURRENCY} ?(?P<after>[-+]?))?"
+    rf"(?P<digits>[.,]?\d[\d.,' ]*?)(?P<power>[eE][-+]?\d+)?"
+    rf"(?: ?(?P<percent>%)| ?{_CURRENCY})?(?(open)\))"
+)
+_MARKS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
+# Groups of three digits or, as in India, of two before the last.
+_DIGITS = r"(?:\d*|[1-9]\d{{0,2}}(?:[{0}' ]\d{{3}})+|[1-9]\d?(?:{0}\d\d)+{0}\d{{3}})(?:{1}\d*)?"
+_WITH_POINT = re.compile(_DIGITS.format(",", r"\."))
+_WITH_COMMA = re.compile(_DIGITS.format(r"\.", ","))
+_FROM_POINT = str.maketrans("", "", ",' ")
+_FROM_COMMA = str.maketrans(",", ".", ".' ")
+_MAX_LENGTH = 60
+
+_TIME = re.compile(
+    r"(?:T|,? +(?:at )?)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([AP]M)?"
+    r" ?(?:Z|UTC|GMT)?(?:([-+])(\d\d):?(\d\d)?)?$",
+    re.IGNORECASE,
+)
+_ORNAMENTS = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b", re.I)
+_NAMED_MONTHS = [
+    f"{order.format(month)} {year}"
+    for month in ("%b", "%B")
+    for order in ("%d {}", "{} %d")
+    for year in ("%Y", "%y")
+]
+_DAY = 86_400
+# The days from a spreadsheet's day 0 to 1970, and to 2150.
+_EPOCH_SERIAL, _LAST_SERIAL = 25_569, 91_313
+
+
+def number_readings(text: str) -> Readings:
+    """A percentage is its fraction, and an amount in brackets is negative."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_MARKS)
+    if len(text) > _MAX_LENGTH or not (found := _NUMBER.fullmatch(text)):
+        return None, None
+    sign = -1 if found["open"] or "-" in (found["before"], found["after"]) else 1
+    digits, power, unit = found["digits"], found["power"] or "", 100 if found["percent"] else 1
+    point, comma = (
+        sign * float(digits.translate(marks) + power) / unit if form.fullmatch(digits) else None
+        for form, marks in ((_WITH_POINT, _FROM_POINT), (_WITH_COMMA, _FROM_COMMA))
+    )
+    return point, comma
+
+
+def date_readings(text: str) -> Readings:
+    """In seconds from 1970. A time with a zone is taken to UTC."""
+    if len(text) > _MAX_LENGTH:
+        return None, None
+    if text[4:5] == "-" or len(text) == 8:
+        with contextlib.suppress(ValueError):
+            moment = datetime.fromisoformat(text)
+            seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+            return seconds, seconds
+    seconds = 0.0
+    if time := _TIME.search(text):
+        hour, minute, second, half, sign, hours, minutes = time.groups("0")
+        hour = int(hour) if half == "0" else int(hour) % 12 + 12 * (half.upper() == "PM")
+        zone = (-60 if sign == "-" else 60) * (60 * int(hours) + int(minutes))
+        text, seconds = text[: time.start()], 3600 * hour + 60 * int(minute) + float(second) - zone
+    first, other = (None if day is None else day + seconds for day in _day_readings(text))
+    return first, other
+
+
+def serial_date(days: float) -> float | None:
+    """What a spreadsheet shows of a date whose cell has lost its format, or a date as yyyymmdd."""
+    if 1e7 < days < 1e8 and days.is_integer():
+        return date_readings(str(int(days)))[0]
+    return round((days - _EPOCH_SERIAL) * _DAY) if 3000 < days < _LAST_SERIAL else None
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _day_readings(text: str) -> Readings:
+    parts = re.findall(r"\d+|[a-z]+", _ORNAMENTS.sub("", text).lower().replace("sept ", "sep "))
+    if len(parts) != 3 or re.fullmatch(r"\d\.\d+\.\d\d?|\d+\.\d\.\d\d?", text):  # or a version
+        return None, None
+    words = " ".join(parts)
+    if not all(map(str.isdecimal, parts)):
+        day = _parse(words, [*_NAMED_MONTHS, "%Y %b %d"])
+        return day, day
+    if not re.fullmatch(r"[ ,]*\d+([-/.]) ?\d+\1 ?\d+\.?", _ORNAMENTS.sub("", text)):
+        return None, None
+    if len(parts[0]) == 4:
+        return (day := _parse(words, ["%Y %m %d"])), day
+    day_first = _parse(words, ["%d %m %Y", "%d %m %y"])
+    month_first = _parse(words, ["%m %d %Y", "%m %d %y"])
+    # Where points separate the parts, the day comes first.
+    return day_first if "." in text and day_first else month_first, day_first
+
+
+def _parse(words: str, formats: list[str]) -> float | None:
+    for form in formats:
+        with contextlib.suppress(ValueError):
+            return datetime.strptime(words, form).replace(tzinfo=UTC).timestamp()
+    return None

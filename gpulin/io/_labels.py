@@ -1,0 +1,157 @@
+"""Labels as people write them: one or several to a row, joined, listed or marked by 0 and 1."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from gpulin._validation import option, warn
+from gpulin.io._cells import TRUTHS
+from gpulin.io._fields import Batch
+from gpulin.io._text_file import TextFile
+
+_BITS = {"1": 1, "1.0": 1, "1.": 1, "true": 1, "0": 0, "0.0": 0, "0.": 0, "false": 0}
+_MARKS = _BITS | TRUTHS | {"+1": 1, "y": 1, "t": 1, "x": 1, "-1": 0, "n": 0, "f": 0, "": 0}
+_QUOTED = r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)\""""
+_ITEM = re.compile(rf"[,\s]*+(?:{_QUOTED}|([^,]+))")
+_ESCAPE = re.compile(r"\\u[0-9a-f]{4}|\\.")
+
+
+def marked_labels(file: TextFile, line: int, names: list[str], cells: list[str]) -> list[str]:
+    """The names of the columns that have a 1, or another way to say yes."""
+    marks = [_MARKS.get(cell.strip().lower()) for cell in cells]
+    if None in marks:
+        wrong = marks.index(None)
+        raise file.error(
+            line,
+            f"{names[wrong]!r} is {cells[wrong][:30]!r}, but each of several label columns must "
+            f"hold 0 or 1. See {option('label')}.",
+        )
+    return [name for name, mark in zip(names, marks, strict=True) if mark]
+
+
+class Labels:
+    """Gives all rows one label or all a list, as the options or the first batches settle."""
+
+    def __init__(
+        self, separator: str | None, multilabel: bool | None, multi_hot: bool | None = None
+    ) -> None:
+        if separator and multilabel is False:
+            single = option("multilabel", False)
+            raise ValueError(f"{option('label_separator')} does not apply with {single}.")
+        self.separator, self.several = separator, True if separator else multilabel
+        self.multi_hot = multi_hot
+        """Whether a row's list has a 0 or 1 for each label, whose name is then its position."""
+        self._is_settled = self._bracketed = False
+
+    def settle(self, batches: Sequence[Batch]) -> None:
+        if self._is_settled or self.several is False:
+            return
+        self._is_settled, name = True, batches[0].name
+        written = dict.fromkeys((*x,) if type(x) is list else x for b in batches for x in b.labels)
+        strings = [x.strip() for x in written if type(x) is str and x.strip()]
+        reading = self._read_strings(strings)
+        has_lists = any(type(label) is list for batch in batches for label in batch.labels)
+        rows = [items for items in map(self._items, written) if items]
+        if self.multi_hot is None and (has_lists or reading or self.separator) and _are_bits(rows):
+            self.multi_hot = True
+            warn(
+                f"{name}: lists of {len(rows[0])} zeros and ones are read as that many labels, "
+                "named by their positions from 0."
+            )
+        elif reading and self.several is None:
+            warn(f"{name}: {reading}. If each is one class, pass {option('multilabel', False)}.")
+        self.several = bool(self.several or has_lists or reading)
+        self.several |= any(len(set(items)) > 1 for items in rows)
+
+    def _read_strings(self, strings: list[str]) -> str | None:
+        """What makes them several labels each, if anything does."""
+        lists = [listed(x) for x in strings]
+        if lists and None not in lists:
+            # Brackets around one bare word each may be part of the names.
+            are_words = all(re.fullmatch(r".[^'\",]+.", x) for x in strings)
+            are_words &= all(len(x or ()) == 1 for x in lists)
+            self._bracketed = bool(self.several) or not are_words
+            return "labels in brackets are read as lists" if self._bracketed else None
+        if not self.separator:
+            self.separator = next((x for x in ",|;" if are_joined(strings, x) == "clearly"), None)
+            if self.separator:
+                example = next(x for x in strings if self.separator in x)
+                return (
+                    f"labels such as {example[:40]!r} are read as several, as with "
+                    f"{option('label_separator')} {self.separator!r}"
+                )
+        return None
+
+    def read(self, batch: Batch) -> list[Any]:
+        self.settle([batch])
+        known: dict[Any, list[str]] = {}
+        rows = []
+        for line, label in zip(batch.lines, batch.labels, strict=True):
+            key = label if type(label) is str else tuple(label)
+            if (labels := known.get(key)) is None:
+                labels = known[key] = self._labels(f"{batch.name}, line {line}", label)
+            rows.append(list(labels) if self.several else labels[0])
+        return rows
+
+    def _labels(self, place: str, label: Any) -> list[str]:
+        items = self._items(label)
+        if self.multi_hot:
+            if not all(item.lower() in _BITS for item in items):
+                raise ValueError(f"{place}: the labels must be zeros and ones, as in other rows.")
+            return [str(i) for i, item in enumerate(items) if _BITS[item.lower()]]
+        labels = list(dict.fromkeys(items))
+        if not self.several and len(labels) != 1:
+            raise ValueError(
+                f"{place}: the row has {len(labels) or 'no'} labels. If rows may have any number, "
+                f"pass {option('multilabel')} or {option('label_separator')}."
+            )
+        return labels
+
+    def _items(self, label: Any) -> list[str]:
+        if isinstance(label, str):
+            items = listed(label.strip()) if self._bracketed else None
+            if items is None:
+                items = label.split(self.separator) if self.separator else [label]
+            label = items
+        return list(filter(None, map(str.strip, label)))
+
+
+def listed(label: str) -> list[str] | None:
+    """The items of a list, tuple or set, as Python, NumPy, JSON or PostgreSQL writes one."""
+    if label[:1] + label[-1:] not in ("[]", "()", "{}"):
+        return [] if label == "set()" else None
+    inside = label[1:-1].strip()
+    if re.fullmatch(r"[-0-9.\s]*", inside):
+        return inside.split()
+    found = _ITEM.findall(inside.rstrip(", "))
+    return [bare or _ESCAPE.sub(_unescaped, single or double) for single, double, bare in found]
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return chr(int(escape[0][2:], 16)) if len(escape[0]) > 2 else escape[0][1]
+
+
+def are_joined(labels: Iterable[str], separator: str) -> str | None:
+    """Whether the separator joins labels: "clearly", "perhaps", or None if it seems part of one."""
+    rows = [[part.strip() for part in label.split(separator)] for label in labels]
+    joined = [row for row in rows if len(row) > 1]
+    if not joined:
+        return None
+    if len(joined) == len(rows) and len(joined[0]) > 2 and _are_bits(joined):
+        return "clearly"
+    alone = {row[0] for row in rows if len(row) == 1}
+    parts = Counter(part for row in joined for part in row if part)
+    share = sum(count for part, count in parts.items() if part in alone) / max(parts.total(), 1)
+    # Tags recur in many sets of several sizes, though few may ever stand alone.
+    are_tags = 2 * len(parts) <= parts.total() and len(set(map(len, rows))) > 1
+    are_decimals = all(re.fullmatch("[0-9]+,[05]", separator.join(row)) for row in joined)
+    if (share > 0.75 or (are_tags and len(joined) > 5)) and not are_decimals:
+        return "clearly"
+    return "perhaps" if share > 0 or len(parts) < parts.total() else None
+
+
+def _are_bits(rows: list[list[str]]) -> bool:
+    """As sets of the labels 0 and 1, such rows would repeat one, or all be the same."""
+    is_regular = len(rows) > 1 and len(set(map(len, rows))) == 1 and len(rows[0]) > 1
+    return is_regular and all(item.lower() in _BITS for row in rows for item in row)
