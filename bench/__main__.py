@@ -15,6 +15,7 @@ from bench import (
     scaling,
     selection,
     sweep,
+    tables,
     text,
 )
 from bench.options import parse_options
@@ -34,6 +35,7 @@ _SECTIONS = {
     "models": models.run,
     "accel": accel.run,
     "files": files.run,
+    "tables": tables.run,
     "scaling": scaling.run,
 }
 

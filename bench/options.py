@@ -22,6 +22,7 @@ SECTIONS = (
     "models",
     "accel",
     "files",
+    "tables",
     "scaling",
 )
 

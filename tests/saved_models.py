@@ -28,6 +28,13 @@ SCRIPTS = [
     "맛있어요 ケーキ。ល្អណាស់ ကောင်း ཡག་པོ",
 ] * 4
 DICTS = [{"word": document.split()[0], "length": len(document)} for document in TEXTS]
+TABLE = {
+    "price": [f"{4**row},5 €" if row != 4 else "n/a" for row in range(12)],
+    "count": NUMBERS[:, 0],
+    "city": ["Zürich", "ZÜRICH ", "Oslo", None] * 3,
+    "seen": [f"{10 + row}/0{1 + row % 3}/2024 {row}:30" for row in range(12)],
+    "notes": [f"it was all {document}" for document in TEXTS[:-1]] + [""],
+}
 CLASSES = np.array(["pos", "neg", "mid"] * 4)
 LABELS = np.column_stack([CLASSES != "neg", CLASSES == "mid", CLASSES == "neg"]).astype(int)
 TWO = np.where(CLASSES == "pos", 40, -7)
@@ -101,6 +108,7 @@ def unfitted():
             CLASSES,
         ),
         "wide": (make_pipeline(text.HashingVectorizer(n_features=2**23), svm()), TEXTS, TWO),
+        "table": (make_pipeline(gpulin.TableVectorizer(), svm()), TABLE, CLASSES),
         "dicts": (make_pipeline(text.DictVectorizer(), svm()), DICTS, CLASSES),
     }
 

@@ -252,7 +252,7 @@ def test_scikit_learns_object_predicts_the_same(name):
     model, X, y = unfitted()[name]
     model.fit(X, y)
     absent = {"crossed": "FeatureCrosser", "scripts": "all_scripts", "abstaining": "fallback"}
-    if lacking := absent.get(name):
+    if lacking := (absent | {"table": "TableVectorizer"}).get(name):
         with pytest.raises(ValueError, match=f"no equivalent of .*{lacking}"):
             gpulin.to_sklearn(model)
         return

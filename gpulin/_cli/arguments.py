@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 
 import gpulin
 from gpulin import _validation as rules
-from gpulin._cli.data import MAX_ROWS
 from gpulin._cli.models import MODELS
+from gpulin._cli.tables import MAX_ROWS
 from gpulin._storage.container import MAX_BYTES
 from gpulin._tables.vectorizer import MAX_CATEGORIES
 from gpulin.io._documents import DELIMITER
@@ -69,6 +69,7 @@ def _separator(word: str) -> str:
 
 
 _count = _checked(int, rules.COUNT)
+_delimiter = _checked(_separator, DELIMITER)
 _COLUMNS: dict[str, Any] = {"type": _column, "action": _Repeated, "metavar": "COLUMN"}
 
 
@@ -95,9 +96,7 @@ def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
     for each in (train, predict, evaluate):
         each.add_argument("data", metavar="DATA", nargs="+" if each is train else None, help=_DATA)
         _add_reading(each)
-    predict.add_argument(
-        "--id", type=_column, metavar="COLUMN", help="print this before each answer"
-    )
+    predict.add_argument("--id", type=_column, metavar="COLUMN", help="print it before each answer")
     predict.add_argument("--scores", action="store_true", help="add each class's score, as CSV")
     evaluate.add_argument("--json", action="store_true", help="print JSON")
     evaluate.add_argument("--plot", metavar="IMAGE", help="save precision against recall")
@@ -130,9 +129,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     large("--epochs", type=_count, metavar="N", help="passes over the stream; default: 5")
     large("--checkpoint", metavar="FOLDER", help="stream, and let a stopped run go on from here")
     large("--from", dest="start", metavar="MODEL", help="stream, and update this model")
-    table = parser.add_argument_group(
-        "tables; each option with a COLUMN may be repeated"
-    ).add_argument
+    table = parser.add_argument_group("tables; a COLUMN option may be repeated").add_argument
     table("--all-columns", action="store_true", default=None, help="and not only a column of text")
     table("--numeric", **_COLUMNS, help="read it as numbers")
     table("--categorical", **_COLUMNS, help="read it as categories")
@@ -158,12 +155,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--label-separator", type=_separator, metavar="S", help="between several labels in a row")
     add("--format", choices=[*FORMATS, "svmlight"])
     add("--encoding")
-    add(
-        "--delimiter",
-        type=_checked(_separator, DELIMITER),
-        metavar="D",
-        help="between a table's columns",
-    )
+    add("--delimiter", type=_delimiter, metavar="D", help="between a table's columns")
     add("--header", action=flag, help="whether a table has one")
     add("--quoted", action=flag, help="whether a table's fields may be in quotes")
     add("--sheet", metavar="NAME", help="of an xlsx file")

@@ -22,32 +22,30 @@ def text_columns(content: Content, table: Table, options: Namespace) -> list[int
     request, names, sample = content.request, table.names, table.sample
     if options.all_columns or any(getattr(options, name) for name in KIND_OPTIONS):
         return None
+    if request.text or len(names) < 2:
+        return _positions(request.text, names)
     try:
         labels = _given_labels(content, table)
     except ValueError:  # each way of reading has its own message for this
         labels = []
-    if request.text or len(names) < 2:
-        return _positions(request.text, names)
     named = [i for i in request.matches(names)[0] if i not in labels]
-    if len(named) > 1:
-        return None if any(sample[i] for i in named) else named
-    if not (text := named or longest_column(sample, labels)):
-        words = [mean_words(column) for column in sample]
-        return [] if len(names) == 2 and max(words) >= 2 else None
-    (position,) = text
-    column, kind = sample[position], _kind(names[position], sample[position])
-    if plain_name(names[position]) == "text" or options.chars or options.ngrams:
-        return text if kind not in ("number", "date") or len(names) == 2 else None
-    taken = [position, *(labels or repeating_column(sample, text) or [len(names) - 1])]
+    if len(text := named or longest_column(sample, labels)) != 1:
+        return [] if len(names) == 2 and max(map(mean_words, sample)) >= 2 else None
+    name, column = names[text[0]], sample[text[0]]
+    is_asked = plain_name(name) == "text" or options.chars or options.ngrams
+    if (kind := _kind(name, column)) in ("number", "date"):
+        return text if is_asked and len(names) == 2 else None
+    taken = text + (labels or repeating_column(sample, text) or [len(names) - 1])
     rest = ((names[i], sample[i]) for i in range(min(len(names), 100)) if i not in taken)
-    others = sum(any(values) and _kind(name, values) != "ignore" for name, values in rest)
-    if kind in ("number", "date"):
-        return None
-    if named:
-        return None if others > 1 and mean_words(column) < 2 else text
+    others = sum(any(values) and _kind(own, values) != "ignore" for own, values in rest)
+    if is_asked or named:
+        return text if is_asked or others < 2 or mean_words(column) >= 2 else None
     if others > 1 and mean_length(column) < _LENGTH_OF_A_DOCUMENT:
         return None
-    return None if others and kind != "text" and mean_words(column) < 3 else text
+    # The longest column may be the label itself.
+    fewest = min((len(set(values)) for values in sample if values is not column), default=0)
+    is_label = not labels and 2 * len(set(column)) <= fewest
+    return None if (others or is_label) and kind != "text" and mean_words(column) < 3 else text
 
 
 def guess_text_field(content: Content, table: Table, text: list[int]) -> None:
@@ -87,9 +85,9 @@ def note_left_out(content: Content, table: Table, text: list[int]) -> None:
 def _given_labels(content: Content, table: Table) -> list[int]:
     """Those that the caller gives, or the one with a usual name."""
     names = table.names
-    if not table.has_header and content.request.names:
-        listed = listing(content.request.names)
-        raise content.file.error(None, f"there is no header that has {listed}. Give a number.")
+    if not table.has_header and (absent := [x for x in content.request.names if x not in names]):
+        message = f"there is no header that has {listing(absent)}"
+        raise content.file.error(None, f"{message}. Give the column's number, from 1.")
     return find_fields(content.file, None, "label", content.request.label, names)
 
 
@@ -177,8 +175,6 @@ def _later_labels(content: Content, table: Table, features: list[str], own: list
     if not own and not labels and len(taken) == len(rest) - 1:
         labels = [i for i in range(len(rest)) if i not in taken]
     if not labels:
-        message = (
-            f"the label{f', {listing(own)},' if own else ''} is not among {listing(table.names)}"
-        )
-        raise content.file.error(None, f"{message}. Pass {option('label')}.")
+        message = f"the label, {listing(own)}, is not" if own else "cannot tell the label"
+        raise content.file.error(None, f"{message} among {listing(table.names)}. Pass --label.")
     return labels

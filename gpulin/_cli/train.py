@@ -28,6 +28,7 @@ from gpulin._cli.models import (
     new_classifier,
     new_vectorizers,
 )
+from gpulin._cli.roles import KIND_OPTIONS
 from gpulin._cli.saved import load_trained, read_for
 from gpulin._cli.tables import describe_columns
 from gpulin._storage.container import starts_as_model
@@ -38,15 +39,8 @@ from gpulin.io._fields import as_columns
 
 CHUNK_ROWS = 2_000
 # These may change between a killed run and its sequel.
-_FREE_OPTIONS = (
-    "output",
-    "test",
-    "device",
-    "checkpoint",
-    "max_rows",
-    "max_columns",
-    "max_categories",
-)
+_FREE_OPTIONS: tuple[str, ...] = ("output", "test", "device", "checkpoint")
+_FREE_OPTIONS += ("max_rows", "max_columns", "max_categories")
 _CHUNKS_THAT_FIT_A_TABLE = 50
 _MAX_LISTED_COLUMNS = 50
 # What is predicted for a row that no class is sure enough of.
@@ -165,7 +159,8 @@ def _show_progress(classifier: Any, shown: bool) -> None:
 def _train_streaming(options: Namespace) -> tuple[ModelRecord, int]:
     refuse_options(options, ("C", "cv", "min_count", "min_precision"), "to streaming")
     if options.start:
-        refuse_options(options, ("model", *FEATURE_OPTIONS), "with --from, whose model decides")
+        decided = ("model", *FEATURE_OPTIONS, "all_columns", *KIND_OPTIONS)
+        refuse_options(options, decided, "with --from, whose model decides")
         start = load_trained(options.start, options.max_model_bytes)
         if not hasattr(start.final, "partial_fit"):
             raise ValueError(f"{options.start} cannot be updated. Train it with --stream.")

@@ -34,9 +34,8 @@ class Progress:
 def resume(state: Path, job: Any, settings: Any) -> tuple[ModelRecord, Progress]:
     model = load(state, max_bytes=sys.maxsize)  # the run could hold it, so it can again
     progress = Progress(**vars(model).pop("progress_"))
-    if _given(progress.job) != _given(job) or not _are_alike(
-        progress.settings or settings, settings
-    ):
+    is_same_job = _given(progress.job) == _given(job)
+    if not is_same_job or not _are_alike(progress.settings or settings, settings):
         raise ValueError(
             f"{state.parent} is the checkpoint of other data or options. Remove it first."
         )

@@ -16,6 +16,7 @@ from gpulin._validation import warn
 from gpulin.io._cells import MISSING, TRUTHS, as_strings
 
 _SAMPLE_ROWS = 1000
+_TYPED = {"i": "number", "u": "number", "f": "number", "M": "date"}
 # Among categories these could mean something.
 _NO_VALUE = MISSING | {"none", "unknown", "missing", "nil", "inf", "-inf", "infinity", "-infinity"}
 _PLAIN_NUMBERS = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?+\n)*+")
@@ -38,9 +39,8 @@ class Cells:
     def __init__(self, name: str, array: np.ndarray, *, is_categorical: bool = False) -> None:
         """`array` holds numbers, NumPy's dates, or strings."""
         self.name, self.array, self.is_categorical = name, array, is_categorical
-        self.typed = {"i": "number", "u": "number", "f": "number", "M": "date"}.get(
-            array.dtype.kind
-        )
+        self.typed = _TYPED.get(array.dtype.kind)
+        """The kind that the array's own type gives, if any."""
         self._spellings: dict[str, Spelling] = {}
 
     @functools.cached_property
@@ -121,9 +121,8 @@ def _judge_spelling(sample: list[str], kind: str) -> Spelling:
             votes[first is None] += rows
         elif first != second and (kind == "date" or "," in text):
             ambiguous = ambiguous or text
-    return Spelling(
-        1 - unread / len(sample), votes[1] > votes[0] if any(votes) else None, ambiguous
-    )
+    is_second = votes[1] > votes[0] if any(votes) else None
+    return Spelling(1 - unread / len(sample), is_second, ambiguous)
 
 
 def _number(text: str, is_comma: bool) -> float | None:

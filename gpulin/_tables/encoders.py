@@ -200,15 +200,11 @@ ENCODERS: dict[str, type[Encoder]] = {
 
 def _centre_and_scale(values: np.ndarray) -> State:
     """The most extreme values don't count. A column that is mostly zero keeps its zeros."""
-    size, is_sparse = (
-        float(np.abs(values).max()) or 1.0,
-        2 * np.count_nonzero(values) <= len(values),
-    )
+    size = float(np.abs(values).max()) or 1.0
+    is_sparse = 2 * np.count_nonzero(values) <= len(values)
     values = (values[values != 0] if is_sparse and values.any() else values) / size
-    low, high = (
-        np.quantile(values, 0.01, method="higher"),
-        np.quantile(values, 0.99, method="lower"),
-    )
+    low = np.quantile(values, 0.01, method="higher")
+    high = np.quantile(values, 0.99, method="lower")
     if len(values) >= _MIN_COMPARED_ROWS and low < high:
         values = np.clip(values, low, high)
     # A second division, as the squares of what is left beside a huge value could underflow.

@@ -9,8 +9,9 @@ import scipy.sparse
 
 from gpulin._tables.cells import Cells
 from gpulin.io._cells import as_strings
-from gpulin.io._fields import MAX_COLUMNS, listing
+from gpulin.io._fields import listing
 
+MAX_COLUMNS = 1_000_000
 _EXPECTED = "a pandas, Polars or Arrow frame, a dict of columns, a list of dicts or a 2-D array"
 
 
@@ -32,17 +33,15 @@ def read_frame(X: Any) -> Frame:
     else:
         array = X if isinstance(X, np.ndarray) else np.array(X, object)
         if array.ndim != 2 or scipy.sparse.issparse(X):
-            raise ValueError(
-                f"X must be {_EXPECTED}, not {type(X).__name__} of shape {array.shape}."
-            )
+            raise ValueError(f"X must be {_EXPECTED}, not {X!r:.60}.")
         names = [f"x{i}" for i in range(array.shape[1])]
         frame = _of_columns(names, np.asarray(array).T)._replace(is_named=False)
     return frame
 
 
 def _checked(names: list[str]) -> list[str]:
-    if not 0 < len(names) <= 10 * MAX_COLUMNS:
-        raise ValueError(f"X must have from 1 to {10 * MAX_COLUMNS:,} columns, not {len(names):,}.")
+    if not 0 < len(names) <= MAX_COLUMNS:
+        raise ValueError(f"X must have from 1 to {MAX_COLUMNS:,} columns, not {len(names):,}.")
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"X has several columns of one name: {listing(twice)}. Rename them.")
     return names
@@ -53,9 +52,7 @@ def _of_columns(names: list[str], columns: Any) -> Frame:
         if isinstance(column, str | bytes) or not hasattr(column, "__len__"):
             raise ValueError(f"{name!r} must be a column of values. Put a single row in a list.")
         if len(column) != len(columns[0]):
-            raise ValueError(
-                f"{name!r} has {len(column)} rows, but {names[0]!r} {len(columns[0])}."
-            )
+            raise ValueError(f"The columns {names[0]!r} and {name!r} differ in length.")
     return Frame(names, lambda i: Cells(names[i], _as_array(columns[i])))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpulin._tables.cells import Cells, category_key
 from gpulin._tables.notation import number_readings
+from gpulin.text._scripts import unspaced_regex
 
 KINDS = ("number", "category", "text", "date", "ignore")
 IDENTIFIERS = "identifiers"
@@ -17,8 +18,6 @@ _MIN_JUDGED_ROWS = 20
 _CODES = re.compile("id|uuid|guid|sku|zip|fips|plz|phone|postal|(?:zip|post)?code|(?:user|cust)id")
 # Or of one that may count its rows.
 _SERIALS = re.compile("no|nr|num|number|index|idx|key|row|rowid|unnamed")
-# Thai, Lao, Myanmar, Khmer, kana and Han, which put no spaces between words.
-_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
 
 def judge_kind(cells: Cells) -> tuple[str, str | None]:
@@ -46,7 +45,8 @@ def judge_kind(cells: Cells) -> tuple[str, str | None]:
 def mean_words(values: list[str]) -> float:
     """Of the distinct values. Two letters of a script without spaces count as a word."""
     distinct = {value[:200] for value in values if value}
-    words = sum(len(x.split()) + len(_UNSPACED.findall(x)) // 2 for x in distinct)
+    words = sum(len(x.split()) for x in distinct)
+    words += sum(len(unspaced_regex().findall(x)) // 2 for x in distinct if not x.isascii())
     return words / max(len(distinct), 1)
 
 
