@@ -15,7 +15,7 @@ import gpulin
 PAGE = Path(__file__).with_name("api.md")
 TOPICS = {
     gpulin: "[Estimators](estimators.md), [Choosing and judging](selection.md), "
-    "[Saving models](model-files.md), [Devices](devices.md)",
+    "[Tables](tables.md), [Saving models](model-files.md), [Devices](devices.md)",
     gpulin.accel: "[Unedited scripts](accel.md)",
     gpulin.text: "[Text](text.md)",
     gpulin.io: "[Reading files](files.md)",

@@ -58,9 +58,7 @@ def test_from_a_file_to_predictions(cli, options):
 def test_training_is_quiet_and_inspection_names_words(cli):
     assert cli("train train.csv -o m").err == ""
     printed = cli("inspect m --top 3").out
-    assert (
-        "TfidfVectorizer(min_df=2, ngram_range=(1, 2), sublinear_tf=True)\nLinearSVC()" in printed
-    )
+    assert "min_df=2, ngram_range=(1, 2), sublinear_tf=True)\nLinearSVC()" in printed
     assert "'good" in printed.partition("  pos: ")[2]
 
 

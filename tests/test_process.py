@@ -38,8 +38,9 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signa
 PUBLIC = {
     gpulin: """BernoulliNB ComplementNB ElasticNet Lasso LinearSVC LinearSVCCV LinearSVR
         LogisticRegression LogisticRegressionCV MultinomialNB NBSVM Perceptron Ridge RidgeCV
-        RidgeClassifier RidgeClassifierCV SGDClassifier SGDRegressor ThresholdClassifier accel
-        devices io load load_liblinear metrics plots save save_liblinear text to_sklearn""",
+        RidgeClassifier RidgeClassifierCV SGDClassifier SGDRegressor TableVectorizer
+        ThresholdClassifier accel devices io load load_liblinear metrics plots save save_liblinear
+        text to_sklearn""",
     gpulin.text: """CountVectorizer DictVectorizer FeatureCrosser FeatureSampler HashingVectorizer
         TfidfVectorizer top_features""",
     gpulin.metrics: """accuracy_score average_precision_score confusion_matrix f1_score hinge_loss

@@ -30,7 +30,6 @@ _FOREIGN_OPTIONS = {
     "text": ("zero_based", *_TABLE_OPTIONS),
     "table": ("zero_based",),
 }
-_TABLE_ROWS_AT_A_TIME = 1000
 
 
 def refuse_options(options: Namespace, names: tuple[str, ...], reason: str) -> None:
@@ -164,7 +163,7 @@ class Source:
             features = dict.fromkeys(given) | dict(zip(wanted, found, strict=True))
             if not rows:
                 check_size(self.name, count + table.row_count, len(given), self._options)
-            size = rows or _TABLE_ROWS_AT_A_TIME
+            size = rows or table.best_batch
             for batch in table_batches(each.content, table, features, labels, size):
                 count += len(batch.lines)
                 if not rows:

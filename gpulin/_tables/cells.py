@@ -6,16 +6,18 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from itertools import count
+from itertools import chain, count
 from typing import NamedTuple
 
 import numpy as np
 
+from gpulin._jit.threads import spans
 from gpulin._tables.notation import Readings, date_readings, number_readings, serial_date
 from gpulin._validation import warn
 from gpulin.io._cells import MISSING, TRUTHS, as_strings
 
 _SAMPLE_ROWS = 1000
+_CACHED_ROWS = 4096
 _TYPED = {"i": "number", "u": "number", "f": "number", "M": "date"}
 # Among categories these could mean something.
 _NO_VALUE = MISSING | {"none", "unknown", "missing", "nil", "inf", "-inf", "infinity", "-infinity"}
@@ -66,7 +68,9 @@ class Cells:
             distinct, codes = np.unique(self.array, return_inverse=True)
             return as_strings(distinct).tolist(), codes
         positions: dict[str, int] = defaultdict(count().__next__)
-        codes = np.fromiter(map(positions.__getitem__, self.array.tolist()), int, len(self.array))
+        pieces = (self.array[part].tolist() for part in spans(len(self.array), _CACHED_ROWS))
+        found = map(positions.__getitem__, chain.from_iterable(pieces))
+        codes = np.fromiter(found, int, len(self.array))
         return list(positions), codes
 
     def values(self, kind: str, is_second: bool) -> np.ndarray:

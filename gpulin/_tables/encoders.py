@@ -15,8 +15,8 @@ from gpulin._validation import warn
 State = dict[str, Any]
 MISSING_NAME = "=(missing)"
 
-# Beyond this many standard deviations, a value counts by its logarithm.
-_LINEAR_RANGE = 5
+# In standard deviations. Beyond the first, values are squeezed in under the second.
+_LINEAR_RANGE, _FULL_RANGE = 4, 8
 # A column is heavy-tailed if one value in a hundred is this many times the median.
 _HEAVY_TAIL = 10
 # With fewer rows, all may be unlike those of the fit by chance.
@@ -74,8 +74,8 @@ class Numbers(Encoder):
             scaled = self._compressed(values) / state["scale"] - state["centre"] / state["scale"]
         scaled = np.nan_to_num(scaled, copy=False)
         far = np.flatnonzero(np.abs(scaled) > _LINEAR_RANGE)
-        beyond = np.log1p(np.abs(scaled[far]) - _LINEAR_RANGE)
-        scaled[far] = np.sign(scaled[far]) * (_LINEAR_RANGE + beyond)
+        squeezed = _FULL_RANGE - (_FULL_RANGE - _LINEAR_RANGE) * _LINEAR_RANGE / np.abs(scaled[far])
+        scaled[far] = np.sign(scaled[far]) * squeezed
         return [_one_column(scaled), *self._mark(is_missing)]
 
     def suffixes(self) -> list[str]:

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from operator import eq
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,8 @@ class Table:
     """Whether a row may leave out a column."""
     row_count = 0
     """Where the file gives it."""
+    best_batch = 250
+    """The rows that are read fastest at a time. More of Python's strings would leave the cache."""
 
     def batches(self, rows: int) -> Iterator[Rows]:
         raise NotImplementedError
@@ -116,7 +119,7 @@ class _GridTable(Table):
                 yield row
             elif not any(map(str.strip, cells)) and (cells != [""] or width > 1):
                 blank = blank or line
-            elif len(cells) == len(header) and list(map(plain_name, cells)) == header:
+            elif len(cells) == len(header) and all(map(eq, map(plain_name, cells), header)):
                 file.note("header", f"line {line} repeats the header, and is skipped.")
             elif len(footer) < 20 and _may_be_a_footer(cells, len(self.names)):
                 footer.append(row)
@@ -137,9 +140,8 @@ class _GridTable(Table):
 
 
 def _may_be_a_footer(cells: list[str], width: int) -> bool:
-    filled = [cell for cell in cells if cell.strip()]
-    is_total = 0 < len(filled) < width and re.match(_TOTALS, filled[0], re.IGNORECASE)
-    return len(cells) == 1 < width or bool(is_total)
+    is_total = re.match(_TOTALS, next(filter(str.strip, cells), ""), re.IGNORECASE)
+    return len(cells) == 1 < width or bool(is_total and sum(map(bool, cells)) < width)
 
 
 def _distinct(names: list[str]) -> list[str]:
@@ -177,6 +179,8 @@ class _JsonTable(Table):
 
 
 class _ParquetTable(Table):
+    best_batch = 10_000
+
     def __init__(self, content: Content) -> None:
         self._parquet = content.parquet
         self.names, self.row_count = _distinct(self._parquet.names), self._parquet.row_count
