@@ -210,7 +210,7 @@ def joined_rows(parts: list[Any], *, take: bool = False) -> Any:
     """Lists of documents or dicts of columns, as one. `take` frees each column as it is copied."""
     if isinstance(parts[0], list):
         return list(itertools.chain.from_iterable(parts))
-    get = dict.pop if take else dict.get
+    get: Any = dict.pop if take else dict.get
     return {name: join_columns([get(part, name) for part in parts]) for name in list(parts[0])}
 
 

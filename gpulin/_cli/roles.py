@@ -68,7 +68,7 @@ def _positions(columns: Any, names: list[str]) -> list[int]:
 def note_left_out(content: Content, table: Table, text: list[int]) -> None:
     """Once a file's documents are being read, so that the names of their columns are known."""
     roles = content.file.columns
-    used = [name.strip() for role in ("text", "label") for name in as_columns(roles.get(role))]
+    used = [str(x).strip() for role in ("text", "label") for x in as_columns(roles.get(role))]
     taken = _positions(used or content.request.label, table.names) + text
     if not used and not content.request.label:
         taken += repeating_column(table.sample, text)

@@ -97,6 +97,8 @@ class Numbers(Encoder):
 
     def _compare(self, values: np.ndarray, rows: int) -> None:
         low, high = self.state["range"]
+        if len(values) >= _MIN_COMPARED_ROWS and not rows and not self.state["marks_missing"]:
+            warn(f"In {self.state['name']!r}, every value is missing.")
         outside = np.count_nonzero((values < low) | (values > high))
         if rows >= _MIN_COMPARED_ROWS and outside > 0.9 * rows:
             warn(

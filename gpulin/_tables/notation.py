@@ -72,9 +72,9 @@ def date_readings(text: str) -> Readings:
     seconds = 0.0
     if time := _TIME.search(text):
         hour, minute, second, half, sign, hours, minutes = time.groups("0")
-        hour = int(hour) if half == "0" else int(hour) % 12 + 12 * (half.upper() == "PM")
+        of_24 = int(hour) if half == "0" else int(hour) % 12 + 12 * (half.upper() == "PM")
         zone = (-60 if sign == "-" else 60) * (60 * int(hours) + int(minutes))
-        text, seconds = text[: time.start()], 3600 * hour + 60 * int(minute) + float(second) - zone
+        text, seconds = text[: time.start()], 3600 * of_24 + 60 * int(minute) + float(second) - zone
     first, other = (None if day is None else day + seconds for day in _day_readings(text))
     return first, other
 

@@ -21,7 +21,7 @@ def cell_text(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, float | np.floating):
-        is_whole = value.is_integer() and abs(value) < 2**63
+        is_whole = value.is_integer() and abs(float(value)) < 2**63
         return str(int(value)) if is_whole else str(value) if value == value else ""
     if isinstance(value, list | tuple | np.ndarray):
         return ", ".join(map(cell_text, value))

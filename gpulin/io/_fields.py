@@ -120,7 +120,7 @@ def find_fields(
 ) -> list[int]:
     """The positions of the fields that were given, or of one with a usual name, if any has."""
     positions = []
-    for given in columns or [None]:
+    for given in columns if columns else (None,):
         if isinstance(given, int) and not 0 <= given < len(names):
             raise file.error(line, f"{option(role)} is outside the {len(names)} columns.")
         found = [given] if isinstance(given, int) else matches(role, given, names)

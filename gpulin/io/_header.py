@@ -111,4 +111,5 @@ class _Columns:
 
     def are_units(self, row: list[str]) -> bool:
         present = [i for i, cell in enumerate(row) if _is_present(cell)]
-        return bool(self._numeric & set(present)) and all(self.is_new(row, i) for i in present)
+        has_one = self._numeric & set(present) or set(row) == {"", "-"}
+        return bool(has_one) and all(self.is_new(row, i) for i in present)

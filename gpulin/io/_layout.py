@@ -70,7 +70,8 @@ def find_layout(file: TextFile, grid: Grid, request: Request) -> Layout:
         named = {role: [first[i] for i in positions] for role, positions in roles.items()}
         file.columns = {role: one_or_list(x) for role, x in named.items() if all(x)}
     first_line = line + 1 if has_header else line if start else 1
-    return Layout(first_line, first if has_header else None, width, text, label, *(ids or [None]))
+    header = first if has_header else None
+    return Layout(first_line, header, width, text, label, ids[0] if ids else None)
 
 
 def _named_header(rows: list[Row], first: int, request: Request) -> int | None:

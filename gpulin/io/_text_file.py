@@ -100,7 +100,8 @@ class TextFile(contextlib.ExitStack):
 
     def _decoded(self, source: Any, encoding: str | None, may_be_packed: bool) -> io.TextIOBase:
         encoding = "utf-8" if isinstance(source.read(0), str) else encoding
-        stream = plain = io.BufferedReader(_Borrowed(source))
+        stream: Any = io.BufferedReader(_Borrowed(source))
+        plain = stream
         if (unpacked := _decompressed(stream)) is not stream:
             stream = io.BufferedReader(_Borrowed(self.enter_context(unpacked)))
         head = stream.peek()[:_HEAD_BYTES]
