@@ -66,6 +66,8 @@ SAVINGS = {
     "german": lambda: text(list(map(in_german, ROWS)), delimiter=";").encode("cp1252"),
     "spaced": lambda: text().replace(",", ", "),
     "titles": lambda: "Staff, 2024\nExported:,2024-05-01,,,,,\n\n" + text(),
+    "dashes": lambda: text([["", "-", "-", "", "", "", ""], *ROWS]),
+    "r": lambda: text([[i + 1, *row] for i, row in enumerate(ROWS)], quoting=csv.QUOTE_NONNUMERIC),
     "groups": lambda: ",Person,,,Club,,\n" + text(),
     "units": lambda: text([["", "years", "EUR", "", "", "", ""], *ROWS]),
     "gaps": lambda: text(ROWS[:9]) + "\n,,,,,,\n" + text(ROWS[9:]) + "Total,99,,,,,\nSource: us\n",
@@ -154,6 +156,17 @@ def test_three_numbers(cli):
     cli("train - -o m", "\n".join(["age,income,visits,label", *rows]))
     assert gpulin.load("m")[0].get_feature_names_out().tolist() == ["age", "income", "visits"]
     assert cli("predict m -", "visits,income,age\n3,52100,41\n3,55500,41").out == "no\nyes\n"
+
+
+def test_a_column_of_amounts_is_no_label_unless_it_is_given(cli):
+    content = text([(i / 8, i * i / 4, i // 20) for i in range(40)], ["x", "y", "class"])
+    assert cli("train - -o m", content).out.startswith("Label: class")
+    assert "each becomes a class" in cli("train - -o m --label y", content).err
+
+
+def test_hashed_text_in_a_table_can_be_inspected(cli, trained):
+    cli("train people.csv --label income -o m --all-columns --text city --hash-bits 4")
+    assert "Text (1): city" in cli("inspect m").out
 
 
 @pytest.mark.parametrize("form", ["{0},{1},{2}", "{2};{0};{1}", "{0:>6}  {1:>5} {2}", "{0},{2}"])

@@ -15,6 +15,7 @@ from gpulin.io._layout import longest_column, mean_length, repeating_column
 KIND_OPTIONS = {"numeric": "number", "categorical": "category", "date": "date", "ignore": "ignore"}
 # Names, addresses and answers to a survey are shorter than this.
 _LENGTH_OF_A_DOCUMENT = 40
+_MANY_CLASSES = 30
 
 
 def text_columns(content: Content, table: Table, options: Namespace) -> list[int] | None:
@@ -88,13 +89,21 @@ def _given_labels(content: Content, table: Table) -> list[int]:
     if not table.has_header and (absent := [x for x in content.request.names if x not in names]):
         message = f"there is no header that has {listing(absent)}"
         raise content.file.error(None, f"{message}. Give the column's number, from 1.")
+    if not content.request.label:  # `y` and `V1` are as usual for features
+        amounts = {i for i in content.request.matches(names)[1] if _is_continuous(table.sample[i])}
+        names = ["" if i in amounts else name for i, name in enumerate(names)]
     return find_fields(content.file, None, "label", content.request.label, names)
+
+
+def _is_continuous(values: list[str]) -> bool:
+    is_varied = len(set(values)) > max(len(values) / 2, _MANY_CLASSES)
+    return is_varied and Cells("", as_strings(values[:50])).spelling("number").readable == 1
 
 
 def training_roles(content: Content, table: Table, options: Namespace) -> tuple[list[int], Any]:
     """The positions of the labels, and the kinds that the options give to other columns."""
     file, names, kinds = content.file, table.names, dict[str, str]()
-    if not names or not table.sample or not table.sample[0]:
+    if not names or not table.sample[0]:
         raise file.error(None, "there are no rows.")
     if not (labels := _given_labels(content, table)):
         labels = _guess_label(table)
@@ -102,6 +111,9 @@ def training_roles(content: Content, table: Table, options: Namespace) -> tuple[
             message = f"cannot tell which of {listing(names)} is the label"
             raise file.error(None, f"{message}. Pass {option('label')}.")
         file.note("label", f"{names[labels[0]]!r} is taken as the label. If not, pass --label.")
+    if len(labels) == 1 and _is_continuous(table.sample[labels[0]]):
+        message = f"the label, {names[labels[0]]!r}, has many numbers, and each becomes a class"
+        file.note("amounts", f"{message}. To predict an amount, use a regressor from Python.")
     for flag, kind in {"text": "text", **KIND_OPTIONS}.items():
         columns = as_columns(getattr(options, flag))
         for position in find_fields(file, None, flag, columns, names) if columns else ():
@@ -118,7 +130,11 @@ def _guess_label(table: Table) -> list[int]:
     ends = [] if table.has_header else [i for i in (len(table.names) - 1, 0) if i in repeats]
     if len(ends) == 2:  # numbers with many values are more likely a feature
         last, first = (len(set(table.sample[i])) for i in ends)
-        return [0] if last > max(first, 30) or mean_words(table.sample[-1]) >= 2 else ends[:1]
+        return (
+            [0]
+            if last > max(first, _MANY_CLASSES) or mean_words(table.sample[-1]) >= 2
+            else ends[:1]
+        )
     return ends or (repeats if len(repeats) == 1 else [])
 
 

@@ -182,9 +182,10 @@ class Texts(Encoder):
         return self._blocks(self.state["vectorizer"].transform(values), values)
 
     def suffixes(self) -> list[str]:
-        if not hasattr(vectorizer := self.state["vectorizer"], "get_feature_names_out"):
-            raise ValueError(f"{type(vectorizer).__name__} gives its features no names.")
-        terms = [f": {term}" for term in vectorizer.get_feature_names_out()]
+        try:
+            terms = [f": {term}" for term in self.state["vectorizer"].get_feature_names_out()]
+        except AttributeError:
+            raise ValueError(f"The features of {self.state['name']!r} have no names.") from None
         return terms + [MISSING_NAME] * self.state["marks_missing"]
 
     def _blocks(self, terms: Any, values: list[str]) -> list[Any]:

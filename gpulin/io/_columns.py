@@ -185,8 +185,9 @@ class _ParquetTable(Table):
         self._parquet = content.parquet
         self.names, self.row_count = _distinct(self._parquet.names), self._parquet.row_count
         check_width(content.file, len(self.names), content.request)
-        _, columns = next(self.batches(_sample_rows(self.names)), (None, []))
-        self.sample = [[cell.strip() for cell in map(cell_text, x.to_pylist())] for x in columns]
+        self.sample = [[] for _ in self.names]
+        for _, columns in itertools.islice(self.batches(_sample_rows(self.names)), 1):
+            self.sample = [[cell_text(x).strip() for x in own.to_pylist()] for own in columns]
 
     def array(self, column: Any) -> np.ndarray:
         return as_array(column)

@@ -29,7 +29,7 @@ def delimited_grid(file: TextFile, request: Request) -> Grid:
     if '"' not in first:  # before so many cells are made
         check_width(file, 1 + max(map(first.count, request.delimiter or DELIMITERS)), request)
     trial = choose_dialect(file, request)
-    if trial.width == 1 and not request.delimiter and (request.labelled or request.expected):
+    if trial.width <= 1 and not request.delimiter and (request.labelled or request.expected):
         trial = _by_spaces(file, request) or trial
     if trial.share_read < 1:  # raises, before the few rows read can mislead
         list(trial.dialect.rows(file, split_lines(file.sample)))
