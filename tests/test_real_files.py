@@ -159,6 +159,11 @@ def test_lines_whose_first_looks_like_a_header(cli, more):
     assert len(printed.out.splitlines()) == 1 + len(more) and "--format" in printed.err
 
 
+def test_a_later_line_that_looks_like_a_header(cli):
+    cli("train train.csv -o m")
+    assert cli("predict m -", "bad dull\ntext, good fun\ngood, fun\n").out == "neg\npos\npos\n"
+
+
 @pytest.mark.parametrize("header", ["text\n", ""])
 def test_an_empty_cell_in_one_column_gets_its_answer(cli, write, header):
     cli("train train.csv -o m")

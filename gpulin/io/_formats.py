@@ -111,11 +111,13 @@ def _judge_header(trial: Trial, request: Request) -> tuple[bool, bool]:
     """Whether most rows are as wide as the one that has the names, and if that reads as prose."""
     rows = [cells for _, cells in trial.rows]
     found = [sum(map(bool, request.matches(cells))) for cells in rows[:MAX_TITLE_ROWS]]
-    header, *body = rows[found.index(trial.names_found) :]
+    header, *body = rows[(titles := found.index(trial.names_found)) :]
     width = max(i for i, cell in enumerate(header) if cell.strip()) + 1
     is_spaced = trial.dialect.spaced or all(cell.startswith(" ") for cell in header[1:] or [""])
     fitting = sum(len(cells) >= width for cells in body)
-    return 2 * fitting > len(body) if body else not is_spaced, is_spaced
+    if is_spaced and (not body or (titles and trial.names_found < 2)):
+        return False, True
+    return 2 * fitting > len(body) or not body, is_spaced
 
 
 def _plain_lines(file: TextFile, request: Request) -> Iterator[Record]:
