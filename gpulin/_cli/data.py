@@ -148,6 +148,7 @@ class Source:
     def _table(self, rows: int | None, needed: list[str] | None = None) -> Iterator[Batch]:
         """With the columns that a model has `needed`. For a new one, ignored columns are blank."""
         label_names, count = list(map(str, as_columns(self.settled.get("label")))), 0
+        allowed = 0
         given = needed or [name for name in self.settled["columns"] if name not in label_names]
         wanted = [name for name in given if self.column_kinds.get(name) != "ignore"]
         for each in self._inputs():
@@ -166,8 +167,9 @@ class Source:
             size = rows or table.best_batch
             for batch in table_batches(each.content, table, features, labels, size):
                 count += len(batch.lines)
-                if not rows:
+                if not rows and count > allowed:  # asking for the free memory takes time
                     check_size(self.name, count, len(given), self._options)
+                    allowed = min(count + count // 10, self._options.max_rows)
                 yield batch
         if self._labelled and not count:
             raise ValueError(f"{self.name}: there are no rows.")

@@ -62,7 +62,8 @@ def _kind(name: str, values: list[str]) -> str:
 
 
 def _positions(columns: Any, names: list[str]) -> list[int]:
-    found = (x if isinstance(x, int) else match_names([x], names)[0] for x in columns)
+    named = iter(match_names([x for x in columns if isinstance(x, str)], names))
+    found = (x if isinstance(x, int) else next(named) for x in columns)
     return [position for position in found if position is not None]
 
 
@@ -172,7 +173,7 @@ def _in_order(content: Content, table: Table, count: int, labels: list[int]) -> 
     """The positions of so many features, which are all but the labels and any extra id."""
     request, rest = content.request, [i for i in range(len(table.names)) if i not in labels]
     if len(rest) > count and request.id is not None:
-        rest = [i for i in rest if i not in _positions([request.id], table.names)]
+        rest = sorted(set(rest).difference(_positions([request.id], table.names)))
     if len(rest) != count or (request.labelled and not labels):
         raise content.file.error(
             None,
