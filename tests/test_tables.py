@@ -162,6 +162,13 @@ def test_markers_of_missing_numbers(marker):
     np.testing.assert_array_equal(features(written), features([np.nan, *AMOUNTS[1:]]))
 
 
+def test_a_masked_value_is_missing():
+    masked, expected = np.ma.masked_equal([1.5, -1, 4], -1), features([1.5, None, 4])
+    np.testing.assert_array_equal(features(masked), expected)
+    X = TableVectorizer().fit_transform(masked[:, None])
+    np.testing.assert_array_equal(X.toarray(), expected)
+
+
 def test_a_slip_among_numbers_is_missing_and_said():
     with pytest.warns(UserWarning, match="'x'.*not numbers.*'about 5'"):
         found = features(["about 5", *map(str, AMOUNTS[1:])])

@@ -35,7 +35,7 @@ def read_frame(X: Any) -> Frame:
         if array.ndim != 2 or scipy.sparse.issparse(X):
             raise ValueError(f"X must be {_EXPECTED}, not {X!r:.60}.")
         names = [f"x{i}" for i in range(array.shape[1])]
-        frame = _of_columns(names, np.asarray(array).T)._replace(is_named=False)
+        frame = _of_columns(names, np.asarray(_unmasked(array)).T)._replace(is_named=False)
     return frame
 
 
@@ -82,9 +82,15 @@ def _of_library(X: Any) -> Frame:
     return Frame(names, column)
 
 
+def _unmasked(array: Any) -> Any:
+    if not isinstance(array, np.ma.MaskedArray):
+        return array
+    return np.where(np.ma.getmaskarray(array), np.array(None), array.data)
+
+
 def _as_array(values: Any) -> np.ndarray:
     if hasattr(values, "__array__"):
-        values = np.asarray(values)
+        values = np.asarray(_unmasked(values))
         if values.dtype.kind == "m":
             return values / np.timedelta64(1, "s")
         if values.dtype.kind in "iufM" and values.ndim == 1:
