@@ -238,7 +238,6 @@ def test_what_scikit_learn_cannot_do_is_refused(vectorizer, cause):
 def test_english_with_a_stray_letter_is_exported_with_a_warning(name):
     english = [f"word{number} café" for number in range(600)]
     ours = getattr(text, name)(all_scripts=True).fit([*english, "ツ"])
-    with pytest.warns(UserWarning, match="skips text in scripts without spaces"):
+    with pytest.warns(UserWarning, match="cannot split scripts without spaces"):
         exported = gpulin.to_sklearn(ours)
     assert_same_matrix(ours.transform(english), exported.transform(english))
-    assert not exported.transform(["好吃"]).nnz

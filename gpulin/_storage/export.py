@@ -171,7 +171,7 @@ def _for_all_scripts(model: Any) -> dict[str, Any]:
         )
     if unspaced or (regex and terms is None):
         warn(
-            "The exported vectorizer skips text in scripts without spaces, such as Chinese or "
+            "The exported vectorizer cannot split scripts without spaces, such as Chinese or "
             "Thai. For such text, train on analyzer='char_wb' (--chars). All else is the same."
         )
     to_nfc = {"strip_accents": functools.partial(unicodedata.normalize, "NFC")}
