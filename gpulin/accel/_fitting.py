@@ -31,6 +31,7 @@ class Precision(NamedTuple):
 
 # From comparing objectives. The excess goes with the square of `tol`, or at a kink with itself.
 SMOOTH, DUAL, KINKED = Precision(1e-2, 2), Precision(1e-5, 2), Precision(1e-3, 1)
+LASSO = Precision(1e-5, 1)
 
 
 def read(X: Any) -> Features:

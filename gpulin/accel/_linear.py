@@ -15,6 +15,7 @@ from gpulin.accel._calls import Call, Declined, Given
 from gpulin.accel._fitting import (
     DUAL,
     KINKED,
+    LASSO,
     SMOOTH,
     Precision,
     fit,
@@ -98,9 +99,7 @@ def logistic(call: Call, given: Given) -> tuple[np.ndarray, np.ndarray, np.ndarr
     wins = _is_sparse(given) or not (l1_ratio or (outputs > 1 and given.solver == "lbfgs"))
     require_gain(call, X, outputs, given.max_iter, wins_on_a_cpu=wins)
     if given.coef is not None:
-        if given.coef.shape != (outputs, X.shape[1] + given.fit_intercept):
-            raise Declined("the warm start has another shape")
-        call.require_speed(False, "it has a warm start")
+        raise Declined("it has a warm start")
     y, weights = np.searchsorted(classes, given.y), _row_weights(given)
     if given.class_weight is not None:
         named = {"classes": classes, "y": given.y, "sample_weight": weights}
@@ -185,8 +184,9 @@ def elastic_net(call: Call, given: Given) -> Any:
     X, (alpha,), options, is_sparse = read(given.X), given.alphas, given.params, _is_sparse(given)
     if not alpha:
         raise Declined("without a penalty the optimum may not be unique")
-    has_start = np.any(given.coef_init) or given.precompute is not False
-    call.require_speed(not has_start, "it has a warm start, or a Gram matrix")
+    if np.any(given.coef_init):
+        raise Declined("it has a warm start")
+    call.require_speed(given.precompute is False, "it has a Gram matrix")
     require_gain(call, X, 1, options["max_iter"], wins_on_a_cpu=is_sparse)
     arguments = {
         "alpha": alpha,
@@ -195,14 +195,27 @@ def elastic_net(call: Call, given: Given) -> Any:
         "fit_intercept": is_sparse and call.estimator.fit_intercept,
     }
     data = (X, given.y, options["sample_weight"] if is_sparse else None)
-    gap = (SMOOTH if given.l1_ratio < 1 else KINKED).gap(options["tol"])
+    gap = (DUAL if given.l1_ratio < 1 else LASSO).gap(options["tol"])
     model = fit(call, models.ElasticNet, gap, data, **arguments)
     start = np.array(model.coef_, given.X.dtype)
-    alphas, coefs, gaps, (passes,) = given.run(coef_init=start)
+    alphas, coefs, gaps, (passes,) = (
+        _finish_sparse(given, start) if is_sparse else given.run(coef_init=start)
+    )
     if passes:
         call.reason = "its own test of convergence asked for more"
     taken = max(passes, steps(model, options["max_iter"]).item())
     return alphas, coefs, gaps, [taken]
+
+
+def _finish_sparse(given: Given, start: np.ndarray) -> Any:
+    """Its set-up takes rows x features, so it gets only the features that have a weight."""
+    used = np.union1d(np.flatnonzero(start), [0])
+    by_feature = {key: given.params[key] for key in ("X_offset", "X_scale")}
+    params = given.params | {key: x[used] for key, x in by_feature.items() if x is not None}
+    alphas, found, *rest = given.run(X=given.X[:, used], coef_init=start[used], params=params)
+    coefs = np.zeros((len(start), 1), found.dtype)
+    coefs[used] = found
+    return alphas, coefs, *rest
 
 
 def class_sums(call: Call, given: Given) -> np.ndarray:
