@@ -1,5 +1,6 @@
 """The commands on labels, layouts and scripts as people's files have them."""
 
+import io
 import json
 import unicodedata
 
@@ -56,6 +57,27 @@ def test_what_may_be_one_class_stays_one(cli, labels, note):
     printed = cli("train - -o m", labelled(labels)).err
     assert gpulin.load("m").classes_.tolist() == sorted(labels)
     assert note in printed if note else printed == ""
+
+
+@pytest.mark.parametrize("spell", [",".join, str])
+def test_in_python_strings_stay_strings_unless_lists_are_asked_for(spell):
+    written = [spell(tags) for tags in TAGS]
+    content, read = labelled(written), gpulin.io.read_documents
+    with pytest.warns(UserWarning, match="kept whole.*multilabel=True"):
+        assert read(io.StringIO(content))[1] == written * 4
+    assert read(io.StringIO(content), multilabel=True)[1] == TAGS * 4
+
+
+def test_joined_labels_keep_their_own_brackets():
+    content = io.StringIO(labelled(["[bug]", "[ui]", "[bug],[ui]"]))
+    labels = gpulin.io.read_documents(content, label_separator=",")[1]
+    assert labels == [["[bug]"], ["[ui]"], ["[bug]", "[ui]"]] * 4
+
+
+def test_peoples_names_stay_whole(cli):
+    names = [f"{x}, {y}" for x in ("Smith", "Doe", "Ng") for y in ("John", "Jane")] + ["Nobody"]
+    cli("train - -o m", labelled(names, TICKETS[:1] * 7))
+    assert gpulin.load("m").classes_.tolist() == sorted(names)
 
 
 @pytest.mark.parametrize("form", ["jsonl", "listed", "joined"])

@@ -78,6 +78,13 @@ SAVINGS = {
     "jsonl": lambda: "\n".join(
         json.dumps({k: v for k, v in x.items() if v is not None}, default=str) for x in objects()
     ),
+    "wrapped": lambda: json.dumps({"id": 1, "result": {"rows": objects()}}, default=str, indent=1),
+    "objects": lambda: "\n".join(json.dumps(x, default=str, indent=1) for x in objects()),
+    "lists": lambda: json.dumps(FRAME.to_dict("list"), default=str),
+    **{
+        f"orient-{x}": lambda x=x: FRAME.astype({"joined": str}).to_json(orient=x)
+        for x in ("columns", "index", "split", "table")
+    },
     "parquet": lambda: FRAME.astype({"city": "category"}).to_parquet(),
     "xlsx": lambda: workbook(("Notes", [["By us"]]), ("Staff", [["Title"], [], NAMES, *ROWS])),
 }
@@ -188,8 +195,62 @@ def test_a_file_of_text_stays_one_unless_all_columns_are_asked_for(cli):
 
 def test_names_amid_other_columns_are_not_documents(cli):
     rows = [(f"Smith{i}, Mr. John Paul", i % 7, "ab"[i % 2], i % 2) for i in range(30)]
-    printed = cli("train - -o m --label lived", text(rows, ["Name", "Age", "Sex", "Lived"])).out
-    assert "Numbers (1): Age\nCategories (1): Sex\nText (1): Name" in printed
+    printed = cli("train - -o m --label lived", text(rows, ["Name", "Age", "Sex", "Lived"]))
+    assert "Numbers (1): Age\nCategories (1): Sex\nText (1): Name" in printed.out
+    assert "'Name' alone, pass --text" in printed.err
+
+
+@pytest.mark.parametrize("line", ["the cup is won in round {}", "我们今天赢了第{}场比赛"])
+def test_short_sentences_amid_other_columns_stay_documents(cli, line):
+    rows = [(line.format(i), i % 7, "abc"[i % 3], i % 2) for i in range(30)]
+    content = text(rows, ["headline", "page", "paper", "label"])
+    assert "not 'page', 'paper'" in cli("train - -o m", content).err
+    assert len(cli("predict m -", "a plain line").out.split()) == 1
+
+
+def test_columns_given_by_number_are_remembered(cli):
+    rows = [
+        (f"{word} {i}", i % 3, "much the same long words " * 2, word[0])
+        for i, word in enumerate(["good", "bad"] * 10)
+    ]
+    cli("train - -o m --text 1 --label 4", content := text(rows, None))
+    assert json.loads(cli("evaluate m - --json", content).out)["accuracy"] == 1
+    for later in (rows, [row[:3] for row in rows]):
+        assert cli("predict m - --format table", text(later, None)).out == "g\nb\n" * 10
+
+
+def test_the_index_of_a_pandas_sample_is_no_feature(cli, write):
+    sample = FRAME.drop(columns="id").sample(40, random_state=0)
+    for content in (sample.to_csv(), sample.to_parquet()):
+        write("sample", content)
+        printed = cli("train sample --label income -o m")
+        assert "Numbers (2): age, pay" in printed.out and "left out" in printed.err
+
+
+def test_the_label_is_the_word_after_measurements_that_repeat(cli):
+    content = text([(i % 4 / 10, i // 5, "ab"[i // 15]) for i in range(30)], ["w", "h", "species"])
+    assert "'species' is taken as the label" in cli("train - -o m", content).err
+
+
+def test_a_later_header_of_years_is_no_row(cli):
+    rows = [(i / 2, i * i, "ab"[i // 10]) for i in range(20)]
+    cli("train - -o m", text(rows, [2023, 2024, "label"]))
+    later = text([row[1::-1] for row in rows], [2024, 2023])
+    assert (
+        cli("predict m - --scores", later).out == cli("predict m - --scores", text(rows, None)).out
+    )
+
+
+def test_one_object_may_be_one_row(cli, trained):
+    row = objects()[0] | {"orders": [{"id": 1, "pay": 3}, {"id": 2, "pay": 4}]}
+    assert len(cli("predict m -", json.dumps(row, default=str, indent=1)).out.split()) == 1
+    row = {"text": "in Oslo", "spans": [{"text": "in"}, {"text": "Oslo"}]}
+    read = gpulin.io.read_documents
+    assert read(io.StringIO(json.dumps(row)), labelled=False) == (["in Oslo"], None)
+    rows = [{"text": "a", "label": "x"}, {"text": "b", "label": "y"}]
+    whole = json.dumps({"description": "Tickets", "test": rows[:1], "train": rows})
+    with pytest.warns(UserWarning, match="only 'train' is read"):
+        assert read(io.StringIO(whole)) == (["a", "b"], ["x", "y"])
 
 
 def test_several_files_are_one(cli, write, trained):
@@ -245,6 +306,8 @@ def test_nested_objects_become_columns(cli):
         ('[{"a":' + "[" * 10**5, "", "nested deeper"),
         ('[{"a": 1},\n{"a": 2', "", "line 2: the JSON is cut short"),
         ('[{"a": 1}, 2]', "", "must be an object"),
+        ('{\n"a": [1,\n', "", "line 1: the JSON is cut short"),
+        (b"\xd0\xcf\x11\xe0" + bytes(600), "", ".xls spreadsheet"),
         ('[{"a": 1}] [', "", "more follows"),
         (lambda: SAVINGS["parquet"]()[:-20], "", "cut short or damaged"),
         (lambda: SAVINGS["parquet"](), "--label income --max-rows 9", "limit of 9"),

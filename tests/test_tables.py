@@ -299,3 +299,31 @@ def test_a_refusal_names_the_cause_and_keeps_the_earlier_fit(options, X, message
     assert vectorizer.kinds_ == {"x": "number"}
     with pytest.raises(ValueError, match="lacks columns of the fit: 'x'"):
         vectorizer.set_params(kinds=None).transform({"y": [1]})
+
+
+@pytest.mark.parametrize("form", ["{} kg", "{}KG", "{} °C", "{} m2", "{} months"])
+def test_numbers_with_one_unit(form):
+    written = [form.format(x) for x in AMOUNTS]
+    fitted = TableVectorizer().fit({"x": written})
+    for later in (written, AMOUNTS):
+        np.testing.assert_array_equal(fitted.transform({"x": later}).toarray(), features(AMOUNTS))
+    with pytest.warns(UserWarning, match="not numbers.*'12 lb'"):
+        assert fitted.transform({"x": ["12 lb"]}).nnz == 0
+
+
+@pytest.mark.parametrize("endings", [[" kg", " g"], ["A", "A"]])
+def test_mixed_units_and_codes_are_not_numbers(endings):
+    values = [f"{row % 15}{endings[row % 2]}" for row in range(90)]
+    assert TableVectorizer().fit({"x": values}).kinds_ != {"x": "number"}
+
+
+def test_a_float_is_not_read_with_the_fits_decimal_comma():
+    fitted = TableVectorizer().fit({"x": ["1,5", "1,234", "0,7"]})
+    expected = fitted.transform({"x": ["1,234"]}).toarray()
+    np.testing.assert_array_equal(fitted.transform([{"x": 1.234}]).toarray(), expected)
+
+
+def test_a_fit_on_an_array_takes_a_frame_with_no_names():
+    X = np.column_stack([AMOUNTS, AMOUNTS**2])
+    fitted = TableVectorizer().fit(X)
+    assert (fitted.transform(pd.DataFrame(X)) != fitted.transform(X)).nnz == 0

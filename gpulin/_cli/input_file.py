@@ -35,6 +35,7 @@ class InputFile:
             id=getattr(options, "id", None),
             expected=tuple(kept.get("columns", ())),
             max_columns=options.max_columns,
+            roles=tuple(kept.get("roles", ())),
         )
         self.file: Any = None
         """None for a folder."""

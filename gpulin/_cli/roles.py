@@ -41,12 +41,24 @@ def text_columns(content: Content, table: Table, options: Namespace) -> list[int
     others = sum(any(values) and _kind(own, values) != "ignore" for own, values in rest)
     if is_asked or named:
         return text if is_asked or others < 2 or mean_words(column) >= 2 else None
-    if others > 1 and mean_length(column) < _LENGTH_OF_A_DOCUMENT:
+    if others > 1 and mean_length(column) < _LENGTH_OF_A_DOCUMENT and not _is_prose(column):
+        if kind == "text":
+            message = f"every column is used. For the text in {name!r} alone, pass --text."
+            content.file.note("table", message)
         return None
     # The longest column may be the label itself.
     fewest = min((len(set(values)) for values in sample if values is not column), default=0)
     is_label = not labels and 2 * len(set(column)) <= fewest
     return None if (others or is_label) and kind != "text" and mean_words(column) < 3 else text
+
+
+def _is_prose(values: list[str]) -> bool:
+    """Names and addresses have capitals and figures, and answers to a survey repeat."""
+    filled = list(filter(None, values))
+    words = [word for value in filled for word in value.split()]
+    capitals = sum(word[0].isupper() or word[0].isdigit() for word in words)
+    is_varied = 2 * len(set(filled)) > len(values)
+    return is_varied and 2 * capitals < len(words) and mean_words(filled) >= 3
 
 
 def guess_text_field(content: Content, table: Table, text: list[int]) -> None:
@@ -120,6 +132,11 @@ def training_roles(content: Content, table: Table, options: Namespace) -> tuple[
         for position in find_fields(file, None, flag, columns, names) if columns else ():
             if position in labels or kinds.setdefault(names[position], kind) != kind:
                 raise file.error(None, f"--{flag} gives {names[position]!r} a second role.")
+    # pandas and R write their index first, with no name.
+    is_index = table.has_header and names[0] == unnamed(0) and 0 not in labels
+    if is_index and names[0] not in kinds and _kind("index", table.sample[0]) == "ignore":
+        kinds[names[0]] = "ignore"
+        file.note("index", "the first column is left out, as it has no name and tells rows apart.")
     if len(labels) == len(names):
         raise file.error(None, "there is no column but the labels.")
     return labels, kinds
@@ -136,6 +153,9 @@ def _guess_label(table: Table) -> list[int]:
             if last > max(first, _MANY_CLASSES) or mean_words(table.sample[-1]) >= 2
             else ends[:1]
         )
+    words = (i for i in repeats if _kind("", table.sample[i]) != "number")
+    if not ends and next(words, None) == len(table.names) - 1:  # measurements repeat too
+        return repeats[-1:]
     return ends or (repeats if len(repeats) == 1 else [])
 
 

@@ -24,6 +24,8 @@ _NO_VALUE = MISSING | {"none", "unknown", "missing", "nil", "inf", "-inf", "infi
 _PLAIN_NUMBERS = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?+\n)*+")
 _SURE_POINT = re.compile(r"\.(?![0-9]{3}\n)|\b0\.|[0-9]{4}\.")
 _WHOLE = re.compile(r"(-?)([0-9]++)(?:\.0++)?")
+# A lone letter with no space, as in "12A", is more often part of a code.
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,' ]{0,30}?(?:\s|(?=\D\D|[gm°]$))((?:[^\W\d]|°)\D{0,11}[23]?)")
 READINGS: dict[str, Callable[[str], Readings]] = {"number": number_readings, "date": date_readings}
 
 
@@ -54,6 +56,23 @@ class Cells:
             filled = (x for x in map(_bare, self.factorize()[0]) if x.lower() not in _NO_VALUE)
             return list(filled)[:_SAMPLE_ROWS]
         return sample
+
+    @functools.cached_property
+    def unit(self) -> str | None:
+        """The only one that the numbers have, if nine values in ten have it, as in "12 kg"."""
+        if self.typed or self.spelling("number").readable > 0.5:
+            return None
+        units = [found[1].lower() for x in self.sample if (found := _WITH_UNIT.fullmatch(x))]
+        is_common = len(set(units)) == 1 and len(units) >= 0.9 * len(self.sample)
+        return units[0] if is_common else None
+
+    def without(self, unit: str | None) -> "Cells":
+        """Values with another unit stay as they are, and so are not numbers."""
+        if not unit or self.typed:
+            return self
+        distinct, codes = self.factorize()
+        ending = re.compile(rf"(?<=\d)\s?{re.escape(unit)}\s*+$", re.IGNORECASE)
+        return Cells(self.name, as_strings([ending.sub("", x) for x in distinct])[codes])
 
     def spelling(self, kind: str) -> Spelling:
         if self.typed:

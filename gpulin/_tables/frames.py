@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from gpulin._tables.cells import Cells
-from gpulin.io._cells import as_strings
+from gpulin.io._cells import as_column
 from gpulin.io._fields import listing
 
 MAX_COLUMNS = 1_000_000
@@ -65,7 +65,8 @@ def _of_library(X: Any) -> Frame:
     if frame is X and hasattr(X, "num_columns"):  # a record batch
         frame = nw.from_arrow(X, backend="pyarrow")
     if not isinstance(frame, nw.DataFrame):
-        raise ValueError(f"X must be {_EXPECTED}, not {type(X).__name__}. Collect a lazy frame.")
+        advice = " Collect a lazy frame." * isinstance(frame, nw.LazyFrame)
+        raise ValueError(f"X must be {_EXPECTED}, not {type(X).__name__}.{advice}")
     keys = frame.columns
     names = _checked(list(map(str, keys)))
 
@@ -95,4 +96,4 @@ def _as_array(values: Any) -> np.ndarray:
             return values / np.timedelta64(1, "s")
         if values.dtype.kind in "iufM" and values.ndim == 1:
             return values
-    return as_strings(values)
+    return as_column(values)

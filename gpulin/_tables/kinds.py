@@ -12,6 +12,9 @@ KINDS = ("number", "category", "text", "date", "ignore")
 IDENTIFIERS = "identifiers"
 
 _MIN_READABLE = 0.9
+_FEW_VALUES = 12
+# In Parquet and Arrow.
+_PANDAS_INDEX = "__index_level_0__"
 # With fewer rows, values may all differ by chance.
 _MIN_JUDGED_ROWS = 20
 # The last word of the name of a column whose whole numbers are names, and not amounts.
@@ -23,7 +26,7 @@ _SERIALS = re.compile("no|nr|num|number|index|idx|key|row|rowid|unnamed")
 def judge_kind(cells: Cells) -> tuple[str, str | None]:
     """One of `KINDS` and, for "ignore", what such columns are called."""
     name = _words_of(cells.name)
-    if name in (["id"], ["uuid"], ["guid"]):
+    if name in (["id"], ["uuid"], ["guid"]) or cells.name == _PANDAS_INDEX:
         return "ignore", IDENTIFIERS
     if cells.is_categorical:
         return "category", None
@@ -31,6 +34,8 @@ def judge_kind(cells: Cells) -> tuple[str, str | None]:
         return _kind_of_numbers(cells, name)
     if cells.spelling("date").readable >= _MIN_READABLE:
         return "date", None
+    if len(set(cells.sample)) > _FEW_VALUES and cells.unit:
+        return "number", None
     words, sample = mean_words(cells.sample), cells.sample
     if words >= 4:
         return "text", None
@@ -60,7 +65,7 @@ def _are_numbers(cells: Cells) -> bool:
     if readable == 1 or readable < _MIN_READABLE:
         return readable == 1
     others = [x for x in cells.sample if number_readings(x) == (None, None)]
-    return len(set(cells.sample)) > 12 or len(set(others)) == len(others)
+    return len(set(cells.sample)) > _FEW_VALUES or len(set(others)) == len(others)
 
 
 def _kind_of_numbers(cells: Cells, name: list[str]) -> tuple[str, str | None]:

@@ -124,8 +124,8 @@ class TableVectorizer(Stateful, TransformerMixin, BaseEstimator):
         """Return the rows' features as a canonical CSR matrix."""
         check_is_fitted(self)
         self._check_arguments()
-        columns = self._fitted_columns(read_frame(X))
         states = [dict(state) for state in self._columns]
+        columns = _without_units(self._fitted_columns(read_frame(X)), states)
         self._choose_readings(columns, states)
         encoders = (ENCODERS[state["kind"]](state) for state in states)
         pairs = zip(encoders, columns, strict=True)
@@ -155,9 +155,12 @@ class TableVectorizer(Stateful, TransformerMixin, BaseEstimator):
             states.append({"name": cells.name, "kind": kind})
             if kind == "text":
                 states[-1]["vectorizer"] = self._new_text_vectorizer(len(cells.array))
-        self._choose_readings([cells for cells, _ in columns], states)
-        for (cells, kind), state in zip(columns, states, strict=True):
-            encoder = ENCODERS[kind](state)
+            elif kind == "number" and cells.unit:
+                states[-1]["unit"] = cells.unit
+        plain = _without_units([cells for cells, _ in columns], states)
+        self._choose_readings(plain, states)
+        for cells, state in zip(plain, states, strict=True):
+            encoder = ENCODERS[kind := state["kind"]](state)
             if (own := encoder.fit_encode(encoder.read(cells))) is None:
                 reason = "text with no term to keep" if kind == "text" else "empty or constant"
                 left_out[reason].append(cells.name)
@@ -226,7 +229,8 @@ class TableVectorizer(Stateful, TransformerMixin, BaseEstimator):
 
     def _fitted_columns(self, frame: Frame) -> list[Cells]:
         names, own = frame.names, self.feature_names_in_.tolist()
-        if not frame.is_named:
+        was_an_array = own == [f"x{i}" for i in range(len(own))]
+        if not frame.is_named or (was_an_array and names == list(map(str, range(len(names))))):
             if len(names) != len(own):
                 raise ValueError(
                     f"X has {len(names)} features, but TableVectorizer is expecting {len(own)} "
@@ -238,6 +242,10 @@ class TableVectorizer(Stateful, TransformerMixin, BaseEstimator):
         if absent := [x for x, position in zip(wanted, positions, strict=True) if position is None]:
             raise ValueError(f"X lacks columns of the fit: {listing(absent)}.")
         return [frame.column(position) for position in positions if position is not None]
+
+
+def _without_units(columns: list[Cells], states: list[State]) -> list[Cells]:
+    return [cells.without(x.get("unit")) for cells, x in zip(columns, states, strict=True)]
 
 
 def _side_by_side(blocks: list[Any]) -> Any:

@@ -48,6 +48,17 @@ def as_strings(values: Iterable[Any]) -> np.ndarray:
         return np.array([x.encode(errors="replace").decode() for x in texts], STRINGS)
 
 
+def as_column(values: Any) -> np.ndarray:
+    """Floats stay numbers: as text, 1.234 could be read with a decimal comma, as 1234."""
+    if isinstance(values, np.ndarray) and values.dtype.kind != "O":
+        return as_strings(values)
+    types = set(map(type, values)) - {type(None)}
+    is_exact = (type(x) is not int or abs(x) < 2**53 for x in values)
+    if float in types and types <= {int, float} and all(is_exact):
+        return np.array(list(values), float)
+    return as_strings(values)
+
+
 def join_columns(parts: list[np.ndarray]) -> np.ndarray:
     if len({part.dtype.kind for part in parts} - set("iuf")):
         parts = list(map(as_strings, parts))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpulin._validation import option
-from gpulin.io._cells import STRINGS, as_strings, cell_text
+from gpulin.io._cells import STRINGS, as_column, cell_text
 from gpulin.io._dialect import SAMPLE_LINES, Row
 from gpulin.io._fields import check_width, listing, plain_name
 from gpulin.io._formats import Content
@@ -48,7 +48,7 @@ class Table:
 
     def array(self, column: Any) -> np.ndarray:
         """A batch's column as numbers or strings."""
-        return as_strings(column)
+        return as_column(column)
 
     def values(self, column: Any) -> Sequence[Any]:
         """A batch's column as Python's own values."""

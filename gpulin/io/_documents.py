@@ -57,8 +57,8 @@ def read_documents(
     label_separator : str, optional
         What separates several labels in a row. With it, every row's labels are a list.
     multilabel : bool, optional
-        Whether every row's labels are a list. By default they are if the file has lists, or joins
-        labels that also stand alone.
+        Whether every row's labels are a list. By default they are if the file's format has lists.
+        True also splits strings such as "billing,login" and "['billing', 'login']".
     labelled : bool, default=True
         False ignores labels, which may then be absent, and gives None for them.
     format : "table", "jsonl", "json", "fasttext", "lines", "parquet" or "xlsx", optional
@@ -99,7 +99,9 @@ def read_documents(
     rules.require("max_columns", max_columns, rules.COUNT)
     columns = (as_columns(text), as_columns(label))
     request = Request(*columns, bool(labelled), delimiter, header, quoted, sheet)
-    request, labels = request._replace(max_columns=max_columns), Labels(label_separator, multilabel)
+    request = request._replace(max_columns=max_columns)
+    # A caller's code depends on the type of the labels, so a guess must not change it.
+    labels = Labels(label_separator, multilabel, may_split=False)
     with ExitStack() as opening:
         if isinstance(source, str | os.PathLike) and os.path.isdir(source):
             refuse_for_folder(source, request, format)

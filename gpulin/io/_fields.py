@@ -37,6 +37,8 @@ class Request(NamedTuple):
     expected: tuple[str, ...] = ()
     """All the columns of the table that a model was trained on."""
     max_columns: int = MAX_COLUMNS
+    roles: tuple[str, ...] = ()
+    """For each column of a model's headerless file, "text" or "label" if it was given as that."""
 
     def matches(self, names: list[str]) -> tuple[list[int], list[int]]:
         """Where the text could be, and where the label could."""

@@ -10,7 +10,8 @@ from gpulin._validation import option
 from gpulin.io._dialect import MAX_TITLE_ROWS, SAMPLE_LINES, Trial, choose_dialect
 from gpulin.io._fields import Record, Request
 from gpulin.io._grid import Grid, delimited_grid, workbook_grid
-from gpulin.io._objects import Objects, json_array, json_lines, object_records
+from gpulin.io._json import json_objects
+from gpulin.io._objects import Objects, object_records
 from gpulin.io._parquet import Parquet
 from gpulin.io._table import grid_records
 from gpulin.io._text_file import JSON_ARRAY, TextFile, split_lines
@@ -51,10 +52,13 @@ class Content:
         if self.format == "parquet":
             objects = self.parquet.objects()
         else:
-            objects = (json_array if self.format == "json" else json_lines)(self.file)
-        # The sample's lines bound the memory that this takes.
-        count = self.file.sample.count("\n") if self.format == "jsonl" else SAMPLE_LINES
-        first = list(itertools.islice(objects, min(count, SAMPLE_LINES)))
+            objects = json_objects(self.file, self.request, self.format)
+        first, last_line = [], self.file.sample.count("\n")
+        for line, record in itertools.islice(objects, SAMPLE_LINES):
+            first.append((line, record))
+            # The sample's lines bound the memory that this takes.
+            if self.format == "jsonl" and line > last_line:
+                break
         return [record for _, record in first], itertools.chain(first, objects)
 
     def records(self) -> Iterator[Record]:
@@ -75,6 +79,9 @@ def _detect_format(file: TextFile, request: Request, described: bool) -> str:
     lines = [line.strip() for line in split_lines(file.sample)[:50] if line.strip()]
     if not lines:
         return "lines"
+    is_indented = re.match(r'\s*\{\s*"', file.sample) and lines[0].endswith(("{", "[", ","))
+    if is_indented and file.suffix not in (".jsonl", ".ndjson"):
+        return "json"
     if file.suffix in (".jsonl", ".ndjson", ".json") or re.match(r'\{\s*"', lines[0]):
         return "jsonl"
     if re.match(r"__label__[^\s,;]+(\s|$)|\S.*\s__label__\S+$", lines[0]):

@@ -44,6 +44,10 @@ def _is_title(row: list[str], width: int) -> bool:
 
 def _named(top: list[list[str]], columns: "_Columns", request: Request) -> int | None:
     """The row with the most of the names that are sought, or else with a usual one for labels."""
+    # Names that are figures, as years are, count only all together. "0,1" is more likely data.
+    shared = set(request.expected) & set(top[0])
+    if len(shared) >= len(request.expected) - 1 and len(shared) > 1 and len("".join(shared)) > 2:
+        return 0
     sought = {plain_name(x) for x in (*request.names, *request.expected) if not _FIGURE.match(x)}
     if sought:
         merits = [(len(sought & set(map(plain_name, row))), _filled(row)) for row in top]

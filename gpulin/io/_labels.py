@@ -34,8 +34,14 @@ class Labels:
     """Gives all rows one label or all a list, as the options or the first batches settle."""
 
     def __init__(
-        self, separator: str | None, multilabel: bool | None, multi_hot: bool | None = None
+        self,
+        separator: str | None,
+        multilabel: bool | None,
+        multi_hot: bool | None = None,
+        *,
+        may_split: bool = True,
     ) -> None:
+        """Unless it `may_split`, strings stay strings if neither option asks for lists."""
         if separator and multilabel is False:
             single = option("multilabel", False)
             raise ValueError(f"{option('label_separator')} does not apply with {single}.")
@@ -43,6 +49,7 @@ class Labels:
         self.multi_hot = multi_hot
         """Whether a row's list has a 0 or 1 for each label, whose name is then its position."""
         self._is_settled = self._bracketed = False
+        self._may_split = may_split or bool(self.several)
 
     def settle(self, batches: Sequence[Batch]) -> None:
         if self._is_settled or self.several is False:
@@ -51,6 +58,12 @@ class Labels:
         written = dict.fromkeys((*x,) if type(x) is list else x for b in batches for x in b.labels)
         strings = [x.strip() for x in written if type(x) is str and x.strip()]
         reading = self._read_strings(strings)
+        if reading and not self._may_split:
+            warn(
+                f"{name}: labels that look like several are kept whole. For lists, pass "
+                f"{option('multilabel', True)} or {option('label_separator')}."
+            )
+            reading, self.separator, self._bracketed = None, None, False
         has_lists = any(type(label) is list for batch in batches for label in batch.labels)
         rows = [items for items in map(self._items, written) if items]
         if self.multi_hot is None and (has_lists or reading or self.separator) and _are_bits(rows):
@@ -124,6 +137,8 @@ def listed(label: str) -> list[str] | None:
     inside = label[1:-1].strip()
     if re.fullmatch(r"[-0-9.\s]*", inside):
         return inside.split()
+    if re.match(r"""[^'"()\[\]{}]*+[)\]}]""", inside):  # as in "[bug], [ui]"
+        return None
     found = _ITEM.findall(inside.rstrip(", "))
     return [bare or _ESCAPE.sub(_unescaped, single or double) for single, double, bare in found]
 
@@ -144,7 +159,7 @@ def are_joined(labels: Iterable[str], separator: str) -> str | None:
     parts = Counter(part for row in joined for part in row if part)
     share = sum(count for part, count in parts.items() if part in alone) / max(parts.total(), 1)
     # Tags recur in many sets of several sizes, though few may ever stand alone.
-    are_tags = 2 * len(parts) <= parts.total() and len(set(map(len, rows))) > 1
+    are_tags = 2 * len(parts) <= parts.total() and len(set(map(len, joined))) > 1
     are_decimals = all(re.fullmatch("[0-9]+,[05]", separator.join(row)) for row in joined)
     if (share > 0.75 or (are_tags and len(joined) > 5)) and not are_decimals:
         return "clearly"

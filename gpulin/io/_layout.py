@@ -37,6 +37,9 @@ def find_layout(file: TextFile, grid: Grid, request: Request) -> Layout:
 
     text = find_fields(file, line, "text", request.text, names)
     label = find_fields(file, line, "label", request.label, names) if request.labelled else []
+    text = text or _as_in_training(request, "text", width)
+    if request.labelled and not label:
+        label = _as_in_training(request, "label", width)
     ids = [] if request.id is None else find_fields(file, line, "id", [request.id], names)
     guessed = not text or (not label and request.labelled)
     if not (text := text or longest_column(columns, label + ids)):
@@ -69,9 +72,18 @@ def find_layout(file: TextFile, grid: Grid, request: Request) -> Layout:
     if has_header:
         named = {role: [first[i] for i in positions] for role, positions in roles.items()}
         file.columns = {role: one_or_list(x) for role, x in named.items() if all(x)}
+    elif width > 2 and (request.text or request.label):
+        given = dict.fromkeys(request.text, "text") | dict.fromkeys(request.label, "label")
+        file.columns = {"roles": [given.get(i, "") for i in range(width)]}
     first_line = line + 1 if has_header else line if start else 1
     header = first if has_header else None
     return Layout(first_line, header, width, text, label, ids[0] if ids else None)
+
+
+def _as_in_training(request: Request, role: str, width: int) -> list[int]:
+    """In a table that is as wide as the training file, with or without its labels."""
+    roles = [x for x in request.roles if x != "label" or width == len(request.roles)]
+    return [i for i, own in enumerate(roles) if own == role] if len(roles) == width else []
 
 
 def _named_header(rows: list[Row], first: int, request: Request) -> int | None:

@@ -1,7 +1,6 @@
-"""Rows with named fields: JSON Lines, and JSON arrays of objects."""
+"""The text and the labels of rows with named fields, as JSON and Parquet have."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,84 +10,8 @@ from gpulin.io._fields import Record, Request, find_fields, listing, one_or_list
 from gpulin.io._labels import marked_labels
 from gpulin.io._text_file import TextFile
 
-MAX_DEPTH = 100
-_TOO_DEEP = f"values are nested deeper than the limit of {MAX_DEPTH}."
-_GAP = re.compile(r"[\s,]*")
-_NESTED = frozenset([dict, list])
-
 Objects = Iterator[tuple[int, dict[str, Any]]]
 """Each with the number of its first line."""
-
-
-def json_lines(file: TextFile) -> Objects:
-    for number, line in enumerate(file.lines(), 1):
-        if not line.strip():
-            continue
-        try:
-            record = json.loads(line)
-        except RecursionError:
-            raise file.error(number, _TOO_DEEP) from None
-        except ValueError as error:
-            record = getattr(error, "msg", "a number is too long")
-        if not isinstance(record, dict):
-            cause = f" ({record:.60})" if isinstance(record, str) else ""
-            cause = ", and not an array" if line.lstrip().startswith("[") else cause
-            raise file.error(
-                number,
-                f"JSON Lines needs one whole object on each line{cause}. For one array of objects, "
-                f"see {option('format')}.",
-            )
-        yield number, _flattened(file, number, record)
-
-
-def json_array(file: TextFile) -> Objects:
-    """One item at a time, so that the array need not fit in memory."""
-    blocks, decode = (block for _, block in file.blocks()), json.JSONDecoder().raw_decode
-    text, line = next(blocks, "[]"), 1
-    if not text.lstrip().startswith("["):
-        raise file.error(None, f"JSON needs an array of objects. See {option('format')}.")
-    counted, position = 0, text.index("[") + 1
-    while True:
-        position = gap.end() if (gap := _GAP.match(text, position)) else position
-        line, counted = line + text.count("\n", counted, position), position
-        if text.startswith("]", position):
-            break
-        try:
-            record, position = decode(text, position)
-        except RecursionError:
-            raise file.error(line, _TOO_DEEP) from None
-        except ValueError as error:  # the item may go on in the next block
-            text, counted, position = text[position:], 0, 0
-            if len(text) > file.max_line_length or not (more := next(blocks, "")):
-                cause = getattr(error, "msg", "a number is too long")
-                raise file.error(line, f"the JSON is cut short or malformed ({cause}).") from None
-            text += more
-            continue
-        if not isinstance(record, dict):
-            raise file.error(line, "each item of a JSON array must be an object.")
-        yield line, _flattened(file, line, record)
-    if text[position + 1 :].strip() or any(map(str.strip, blocks)):
-        raise file.error(line, "more follows the end of the JSON array.")
-
-
-def _flattened(file: TextFile, line: int, record: dict[str, Any]) -> dict[str, Any]:
-    """The fields of an inner object become the row's own, as `outer.inner`."""
-    if _NESTED.isdisjoint(map(type, record.values())):
-        return record
-    level: list[Any] = [record]
-    for _ in range(MAX_DEPTH):
-        inner = (x for y in level for x in (y.values() if type(y) is dict else y))
-        if not (level := [x for x in inner if type(x) in _NESTED]):
-            return dict(_fields(record, ""))
-    raise file.error(line, _TOO_DEEP)
-
-
-def _fields(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in record.items():
-        if type(value) is dict:
-            yield from _fields(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
 
 
 def object_records(file: TextFile, objects: Objects, request: Request) -> Iterator[Record]:

@@ -20,8 +20,11 @@ JSON_ARRAY = re.compile(r'\s*\[\s*\{\s*"')
 
 _HEAD_BYTES = 512
 _PACKED = {b"PK\3\4": "xlsx", b"PAR1\x15": "parquet"}
-# Old Office files, and Arrow's.
-_NOT_TEXT = (*_PACKED, b"\xd0\xcf\x11\xe0", b"ARROW1\0")
+_UNREAD = {
+    b"\xd0\xcf\x11\xe0": "this is an .xls spreadsheet or another old Office file, or has a "
+    "password. Save it as xlsx or CSV, with no password.",
+    b"ARROW1\0": "this is an Arrow or Feather file. Save it as Parquet or CSV.",
+} | dict.fromkeys(_PACKED, NOT_TEXT)
 # What "surrogateescape" leaves for a byte that is not UTF-8. A file may mix the two encodings.
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _WINDOWS_1252 = {
@@ -112,8 +115,8 @@ class TextFile(contextlib.ExitStack):
             can_seek = stream is plain and getattr(source, "seekable", bool)()
             self.packed, self._guessing = source if can_seek else self._in_memory(stream), False
             return io.StringIO()
-        if head.startswith(_NOT_TEXT):
-            raise self.error(None, NOT_TEXT)
+        if message := next((x for key, x in _UNREAD.items() if head.startswith(key)), None):
+            raise self.error(None, message)
         encoding = encoding or self._wide_encoding(head)
         self._guessing = not encoding
         try:
