@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 
 import gpulin
 from bench.generated import word_counts
-from tests.support import assert_same_model, blobs, objective
+from tests.support import assert_same_model, blobs, each_storage, objective
 
 NAMESAKES = {
     name: getattr(module, name)
@@ -187,17 +187,50 @@ def test_the_logistic_search_over_ratios(legacy, classes, refit):
         ("RidgeClassifierCV", {"class_weight": {1: 3}}),
     ],
 )
-def test_leave_one_out(name, options):
+@each_storage
+def test_leave_one_out(name, options, store):
     X, y = blobs(20, 6, 3)
     y = np.column_stack([X[:, 0], y]) if name == "RidgeCV" else y
     alphas = [0.01, 3, 30]
-    model = getattr(gpulin, name)(alphas, tol=1e-12, **options).fit(X, y)
+    model = getattr(gpulin, name)(alphas, tol=1e-12, **options).fit(store(X), y)
     peer = NAMESAKES[name](alphas, **options).fit(X, y)
     np.testing.assert_array_equal(model.alpha_, peer.alpha_)
     assert_same_model(model, peer, atol=1e-5)
     if hasattr(peer, "cv_results_"):
         held_out = gpulin.Ridge(3, tol=1e-12).fit(X[1:], y[1:]).predict(X[:1])[0]
         np.testing.assert_allclose(model.cv_results_[0, :, 1], (held_out - y[0]) ** 2, rtol=1e-4)
+
+
+def test_leave_one_out_balances_the_classes_as_the_final_fit_does():
+    X, y = blobs(30, 6, 3)
+    weights = 1.0 + 9 * (y == 0)
+    model = gpulin.RidgeClassifierCV(class_weight="balanced").fit(X, y, weights)
+    balanced = weights * weights.sum() / (3 * np.bincount(y, weights))[y]
+    peer = linear_model.RidgeClassifierCV().fit(X, y, balanced)
+    assert model.best_score_ == pytest.approx(peer.best_score_)
+
+
+def test_leave_one_out_takes_one_weight_for_all_rows_and_a_column_of_targets():
+    X, y = blobs(20, 6, 3)
+    model = gpulin.RidgeCV(alpha_per_target=True).fit(X, y[:, None], 2.0)
+    peer = linear_model.RidgeCV(model.alphas).fit(X, y, np.full(20, 2.0))
+    assert (model.alpha_, model.best_score_) == (peer.alpha_, pytest.approx(peer.best_score_))
+
+
+@each_storage
+def test_binarize_true_is_a_threshold_of_one(store):
+    X, y = blobs(classes=3)
+    model, peer = (x.BernoulliNB(binarize=True).fit(store(X), y) for x in (gpulin, naive_bayes))
+    np.testing.assert_array_equal(model.feature_count_, peer.feature_count_)
+
+
+def test_leave_one_out_takes_sparse_rows_on_a_gpu(cuda):
+    import cupyx.scipy.sparse
+
+    X, y = blobs(20, 6, 3)
+    on_gpu = cupyx.scipy.sparse.csr_matrix(scipy.sparse.csr_matrix(X))
+    peer = linear_model.RidgeClassifierCV().fit(X, y)
+    assert gpulin.RidgeClassifierCV().fit(on_gpu, y).best_score_ == pytest.approx(peer.best_score_)
 
 
 def test_the_limits_of_leave_one_out(monkeypatch):

@@ -157,9 +157,9 @@ def to_numpy(values: Any) -> np.ndarray:
     return values.toarray() if scipy.sparse.issparse(values) else np.asarray(values)
 
 
-def to_csr(values: Any) -> Any:
-    """A host array as the class of sparse matrix that scikit-learn's models hold."""
-    return scipy.sparse.csr_matrix(values)
+def to_csr(values: Any, shape: tuple[int, int] | None = None) -> Any:
+    """A host array, or CSR's three, as the class of matrix that scikit-learn's models hold."""
+    return scipy.sparse.csr_matrix(values, shape)
 
 
 def _is_instance(value: Any, module: str, name: str) -> bool:

@@ -76,7 +76,7 @@ class _NaiveBayes(Probabilistic):
         "fit_prior": rules.FLAG,
         "norm": rules.FLAG,
         "class_prior": rules.NONE | rules.non_negative_list("one for each class"),
-        "binarize": rules.NONE | rules.NUMBER,
+        "binarize": rules.NONE | rules.NUMBER | rules.FLAG,  # True is 1, as in scikit-learn
     }
     _arrays_in_fit = (12, 2)
 
@@ -448,7 +448,7 @@ class BernoulliNB(_NaiveBayes):
 
     def _counted(self, features: Features) -> Features:
         if self.binarize is not None:
-            return binarized(features, self.binarize, self.n_jobs)
+            return binarized(features, float(self.binarize), self.n_jobs)
         if largest_value(features) > 1:
             raise ValueError("With binarize=None, X must lie from 0 to 1. Pass binarize=0.")
         return features

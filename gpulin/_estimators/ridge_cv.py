@@ -7,7 +7,7 @@ from sklearn import linear_model
 from sklearn.base import is_classifier
 
 from gpulin import _validation as rules
-from gpulin._arrays import read_features, to_host_matrix, to_numpy
+from gpulin._arrays import CsrParts, read_features, to_csr, to_numpy
 from gpulin._estimators.ridge import Ridge, RidgeClassifier
 from gpulin._estimators.search import DEFAULT_GRID, Given, Search
 from gpulin._estimators.training_set import TrainingSet
@@ -15,6 +15,16 @@ from gpulin._solvers import LocalRows
 
 # Leave-one-out factorises a square of the smaller side. At this size that takes minutes, and 3 GB.
 _MAX_SIDE = 10_000
+
+
+def _on_host(X: Any) -> Any:
+    """A NumPy or SciPy matrix of float64."""
+    values = read_features(X).values
+    if not isinstance(values, CsrParts):
+        return to_numpy(values).astype(float, copy=False)
+    matrix = to_csr(tuple(map(to_numpy, values[:3])), values.shape).copy().astype(float, copy=False)
+    matrix.sum_duplicates()
+    return matrix
 
 
 class _RidgeSearch(Search):
@@ -54,14 +64,20 @@ class _RidgeSearch(Search):
         kind = linear_model.RidgeCV
         if is_classifier(self):
             kind, options["class_weight"] = linear_model.RidgeClassifierCV, self.class_weight
-        X = to_host_matrix(read_features(given.X).values)
-        X = (X if hasattr(X, "nnz") else to_numpy(X)).astype(float, copy=False)
-        weights = None if given.sample_weight is None else to_numpy(given.sample_weight)
+            factors = data.weigh_classes(self.class_weight)[0]
+            if factors is not None and not data.targets.multilabel:
+                # Those of the final fit. scikit-learn's "balanced" ignores `sample_weight` here.
+                classes = data.targets.classes.tolist()
+                options["class_weight"] = dict(zip(classes, factors.tolist(), strict=True))
+        weights = given.sample_weight
+        if weights is not None:  # it may be one number
+            weights = np.full(data.shape[0], to_numpy(weights), float)
         found = kind(grid, fit_intercept=self.fit_intercept, scoring=self._scoring, **options)
-        found.fit(X, data.targets.values, weights)
+        found.fit(_on_host(given.X), data.targets.values, weights)
         self.alphas_, self.alpha_, self.best_score_ = grid, found.alpha_, found.best_score_
-        if np.ndim(self.alpha_) == 0:
-            self.alpha_, self.best_score_ = float(self.alpha_), float(self.best_score_)
+        if np.size(self.alpha_) == 1:
+            self.alpha_ = float(np.squeeze(self.alpha_))
+            self.best_score_ = float(np.squeeze(self.best_score_))
         if hasattr(found, "cv_results_"):
             self.cv_results_ = found.cv_results_
         with (
