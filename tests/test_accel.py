@@ -2,9 +2,11 @@
 
 import copy
 import pickle
+import py_compile
 import subprocess
 import sys
 import warnings
+import zipapp
 
 import numpy as np
 import pytest
@@ -236,6 +238,11 @@ def test_what_gpulin_would_answer_otherwise_stays_in_scikit_learn(model, data, r
     assert pickle.dumps(ours) == pickle.dumps(clone(model).fit(*data))
 
 
+def test_a_method_assigned_to_scikit_learns_class_is_used(accelerated, monkeypatch):
+    monkeypatch.setattr(CountVectorizer, "build_tokenizer", lambda _: str.split)
+    assert "warm," in accelerated(lambda: TfidfVectorizer().fit(TEXTS))[0].vocabulary_
+
+
 def test_a_generator_of_documents_loses_none(accelerated):
     counts, report = accelerated(lambda: CountVectorizer().fit_transform(iter(TEXTS)))
     assert "only once" in report and (counts != CountVectorizer().fit_transform(TEXTS)).nnz == 0
@@ -320,36 +327,82 @@ def test_an_untested_version_gets_one_warning(accelerated, monkeypatch):
     assert len(caught) == 1
 
 
+@pytest.fixture
+def launch(monkeypatch):
+    """Run the command in this process, and undo all that it changes."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["accel", *arguments])
+        monkeypatch.setattr(sys, "path", list(sys.path))
+        monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+        main()
+
+    yield run
+    gpulin.accel.uninstall()
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ([], "name a script"),
         (["absent.py"], "no file 'absent.py'"),
         (["-m", "absent.module"], "no module named"),
+        (["-m", "json.absent"], "no module named 'json.absent'"),
+        (["-m", "xml"], "no module named 'xml.__main__'"),
+        ([str(ROOT / "docs")], "has no __main__.py"),
         (["--device", "gpu", __file__], "device must be"),
     ],
 )
-def test_a_bad_command_names_its_fault(arguments, message, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["accel", *arguments])
+def test_a_bad_command_names_its_fault(arguments, message, launch, capsys):
     with pytest.raises(SystemExit, match="2"):
-        main()
+        launch(*arguments)
     assert message in capsys.readouterr().err
 
 
-def test_a_module_runs_with_its_own_arguments(tmp_path, monkeypatch, capsys, request):
+def test_a_module_runs_with_its_own_arguments(tmp_path, monkeypatch, capsys, launch):
     (tmp_path / "trainer.py").write_text(
         "import sys, sklearn.svm\n"
         "sklearn.svm.LinearSVC().fit([[0], [1]], [0, 1])\n"
         "print(__name__, sys.argv[1:])\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sys, "argv", ["accel", "-v", "--force", "-m", "trainer", "-v", "--", "-m"])
-    request.addfinalizer(gpulin.accel.uninstall)
-    main()
+    launch("-v", "--force", "-m", "trainer", "-v", "--", "-m")
     assert capsys.readouterr() == (
         "__main__ ['-v', '--', '-m']\n",
         f"gpulin.accel: LinearSVC.fit {IN_GPULIN}",
     )
+
+
+PROGRAM = """
+import atexit, os, pickle, sys
+
+class Own: ...
+path = os.path.abspath(__file__)
+
+def at_the_end():
+    print(len(pickle.dumps(Own())), sys.argv, sys.path[0], path)
+    print(__name__, repr(__package__), __spec__ and __spec__.name, type(__builtins__))
+
+if sys.argv[1] == "alone":
+    atexit.register(at_the_end)
+"""
+
+
+@pytest.mark.parametrize("how", ["app/__main__.py", "app/main.pyc", "app", "app.pyz", "-m app"])
+def test_a_program_is_as_under_python_even_after_its_last_line(
+    how, launch, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/__main__.py").write_text(PROGRAM)
+    py_compile.compile("app/__main__.py", "app/main.pyc")
+    zipapp.create_archive("app", "app.pyz")
+    alone = subprocess.check_output([sys.executable, *how.split(), "alone"], text=True, timeout=60)
+    launch(*how.split(), "here")
+    sys.modules["__main__"].at_the_end()
+    sys.modules.pop("app", None)
+    assert capsys.readouterr().out == alone.replace("'alone'", "'here'")
 
 
 SCRIPT = """

@@ -1,12 +1,10 @@
 """`python -m gpulin.accel` runs a script or a module as Python would, after `install`."""
 
 import argparse
-import importlib.util
-import os
-import runpy
 import sys
 
 from gpulin.accel import install
+from gpulin.accel._program import NoProgram, load_module, load_script
 
 
 def main() -> None:
@@ -25,28 +23,17 @@ def main() -> None:
     options = parser.parse_args()
     if not options.program:
         parser.error("name a script, or -m and a module")
-    name = options.program[0]
-    if options.is_module and not (name[:1].strip(".") and importlib.util.find_spec(_top(name))):
-        parser.error(f"there is no module named {name!r}")
-    if not options.is_module and not os.path.exists(name):
-        parser.error(f"there is no file {name!r}")
-    try:
+    try:  # first, since looking for a submodule imports its package
         install(device=options.device, verbose=options.verbose, force=options.force)
     except (RuntimeError, ValueError) as error:
         parser.error(str(error))
-
     sys.argv[:] = options.program
-    if options.is_module:
-        runpy.run_module(name, run_name="__main__", alter_sys=True)
-    else:
-        if not sys.flags.safe_path:  # in place of the working folder
-            sys.path[0] = os.path.dirname(os.path.realpath(name))
-        runpy.run_path(os.path.abspath(name), run_name="__main__")
-
-
-def _top(module: str) -> str:
-    """Looking for a submodule would import its package."""
-    return module.partition(".")[0]
+    try:
+        module, code = (load_module if options.is_module else load_script)(sys.argv[0])
+    except NoProgram as error:
+        parser.error(str(error))
+    sys.modules["__main__"] = module
+    exec(code, vars(module))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
 from gpulin._arrays import CsrParts, evenly_spaced, output_backend, weighted_matrix
@@ -17,6 +18,7 @@ from gpulin.text._pruning import Pruning
 _SECONDS_A_CHARACTER, _CHARACTERS_A_TERM = 1e-7, 2
 _SAMPLED_DOCUMENTS, _CHARACTERS_IN_A_FILE = 64, 1000
 _SKIPPED_METHODS = {"_count_vocab", "_limit_features", "_sort_features", "_get_hasher"}
+_SPLITTING_METHODS = "build_analyzer build_tokenizer _word_ngrams _char_ngrams _char_wb_ngrams"
 
 
 def count(call: Call, given: Given) -> tuple[dict[str, Any], Any]:
@@ -59,7 +61,7 @@ def _open(call: Call, documents: Any, known_terms: int = 0) -> _compiled.Encoded
     vectorizer = call.estimator
     if vectorizer.input == "file" or not _can_be_read_again(documents):
         raise Declined("the documents can be read only once, or there are none")
-    if not has_compiled_form(vectorizer) or overrides(vectorizer) & _SKIPPED_METHODS:
+    if not has_compiled_form(vectorizer) or _has_own_methods(vectorizer):
         raise Declined("it splits text in a way that gpulin has no kernel for")
     characters = _characters(vectorizer, documents) - _CHARACTERS_A_TERM * known_terms
     call.require_size(characters * _SECONDS_A_CHARACTER)
@@ -73,6 +75,13 @@ def _open(call: Call, documents: Any, known_terms: int = 0) -> _compiled.Encoded
     if dtype.kind not in "iuf" or dtype == np.float16:
         raise Declined(f"gpulin does not count in {dtype}")
     return _compiled.EncodedCorpus(encoded, splitter, thread_count(None), dtype)
+
+
+def _has_own_methods(vectorizer: Any) -> bool:
+    """A script may also assign to those of scikit-learn's class."""
+    methods = (getattr(vectorizer, name) for name in _SPLITTING_METHODS.split())
+    is_patched = any(getattr(x, "__module__", None) != CountVectorizer.__module__ for x in methods)
+    return is_patched or bool(overrides(vectorizer) & _SKIPPED_METHODS)
 
 
 def _can_be_read_again(documents: Any) -> bool:
