@@ -208,6 +208,12 @@ def test_short_sentences_amid_other_columns_stay_documents(cli, line):
     assert len(cli("predict m -", "a plain line").out.split()) == 1
 
 
+def test_urls_beside_one_other_column_stay_documents(cli):
+    rows = [(f"http://{['bank', 'prize'][i % 2]}.example/{i}", i % 3, i % 2) for i in range(30)]
+    assert "not 'hops'" in cli("train - -o m", text(rows, ["url", "hops", "label"])).err
+    assert cli("predict m -", "http://prize.example/new").out == "1\n"
+
+
 def test_columns_given_by_number_are_remembered(cli):
     rows = [
         (f"{word} {i}", i % 3, "much the same long words " * 2, word[0])
@@ -247,6 +253,8 @@ def test_one_object_may_be_one_row(cli, trained):
     row = {"text": "in Oslo", "spans": [{"text": "in"}, {"text": "Oslo"}]}
     read = gpulin.io.read_documents
     assert read(io.StringIO(json.dumps(row)), labelled=False) == (["in Oslo"], None)
+    row = {"review": row["text"], "label": "x", "spans": row["spans"]}
+    assert read(io.StringIO(json.dumps(row))) == (["in Oslo"], ["x"])
     rows = [{"text": "a", "label": "x"}, {"text": "b", "label": "y"}]
     whole = json.dumps({"description": "Tickets", "test": rows[:1], "train": rows})
     with pytest.warns(UserWarning, match="only 'train' is read"):

@@ -1,5 +1,6 @@
 """Whether a file with columns holds documents or a table of features, and each column's role."""
 
+import re
 from argparse import Namespace
 from typing import Any
 
@@ -16,6 +17,8 @@ KIND_OPTIONS = {"numeric": "number", "categorical": "category", "date": "date", 
 # Names, addresses and answers to a survey are shorter than this.
 _LENGTH_OF_A_DOCUMENT = 40
 _MANY_CLASSES = 30
+# As in a URL or a path, which a table would leave out as an identifier.
+_JOINED_WORDS = re.compile(r"[^\W\d_]{2}[./\\][^\W\d_]")
 
 
 def text_columns(content: Content, table: Table, options: Namespace) -> list[int] | None:
@@ -46,6 +49,8 @@ def text_columns(content: Content, table: Table, options: Namespace) -> list[int
             message = f"every column is used. For the text in {name!r} alone, pass --text."
             content.file.note("table", message)
         return None
+    if others == 1 and kind == "ignore" and all(map(_JOINED_WORDS.search, filter(None, column))):
+        return text
     # The longest column may be the label itself.
     fewest = min((len(set(values)) for values in sample if values is not column), default=0)
     is_label = not labels and 2 * len(set(column)) <= fewest

@@ -10,7 +10,7 @@ from gpulin._validation import option
 from gpulin.io._dialect import MAX_TITLE_ROWS, SAMPLE_LINES, Trial, choose_dialect
 from gpulin.io._fields import Record, Request
 from gpulin.io._grid import Grid, delimited_grid, workbook_grid
-from gpulin.io._json import json_objects
+from gpulin.io._json import LINES_SUFFIXES, json_objects
 from gpulin.io._objects import Objects, object_records
 from gpulin.io._parquet import Parquet
 from gpulin.io._table import grid_records
@@ -80,9 +80,9 @@ def _detect_format(file: TextFile, request: Request, described: bool) -> str:
     if not lines:
         return "lines"
     is_indented = re.match(r'\s*\{\s*"', file.sample) and lines[0].endswith(("{", "[", ","))
-    if is_indented and file.suffix not in (".jsonl", ".ndjson"):
+    if is_indented and file.suffix not in LINES_SUFFIXES:
         return "json"
-    if file.suffix in (".jsonl", ".ndjson", ".json") or re.match(r'\{\s*"', lines[0]):
+    if file.suffix in (*LINES_SUFFIXES, ".json") or re.match(r'\{\s*"', lines[0]):
         return "jsonl"
     if re.match(r"__label__[^\s,;]+(\s|$)|\S.*\s__label__\S+$", lines[0]):
         return "fasttext"

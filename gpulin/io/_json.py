@@ -12,6 +12,7 @@ from gpulin.io._objects import Objects
 from gpulin.io._text_file import BLOCK_CHARACTERS, TextFile
 
 MAX_DEPTH = 100
+LINES_SUFFIXES = (".jsonl", ".ndjson")
 _TOO_DEEP = f"values are nested deeper than the limit of {MAX_DEPTH}."
 _GAP = re.compile(r"[\s,]*")
 _NESTED = frozenset([dict, list])
@@ -22,7 +23,8 @@ Row = dict[str, Any]
 def json_objects(file: TextFile, request: Request, format: str) -> Objects:
     objects = json_items(file) if format == "json" else json_lines(file)
     first = list(itertools.islice(objects, 2))
-    if len(first) == 1 and file.sample.lstrip().startswith("{"):
+    may_hold_rows = file.sample.lstrip().startswith("{") and file.suffix not in LINES_SUFFIXES
+    if len(first) == 1 and may_hold_rows:
         line, whole = first[0]
         if (rows := _inner_rows(file, request, whole, _flattened(file, line, whole))) is not None:
             first, objects = [], zip(itertools.repeat(line), rows)
@@ -127,7 +129,8 @@ def _inner_rows(file: TextFile, request: Request, whole: Row, fields: Row) -> It
         absent = [match_names(request.expected, names).count(None) for names in (own, inner)]
         is_a_row = absent[0] <= absent[1]
     else:
-        is_a_row = any(position < len(own) for position in request.matches(own + inner)[0])
+        has_the_text = any(position < len(own) for position in request.matches(own + inner)[0])
+        is_a_row = has_the_text or all(request.matches(own))
     if is_a_row:
         return None
     if len(set(arrays) - {"schema.fields"}) > 1:
