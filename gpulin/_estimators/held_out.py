@@ -145,7 +145,7 @@ def suspects(held: HeldOut) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows whose labels the scores speak against, the likeliest mistake first.
 
     Also gives the class that beats each row's own, or the label that most wants adding or
-    removing, and by how much.
+    removing, and how strongly.
     """
     scores, labels, each = held.scores, held.labels, np.arange(len(held.rows))
     if labels.multilabel or labels.outputs == 1:
@@ -153,8 +153,9 @@ def suspects(held: HeldOut) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         rivals = against.argmax(axis=1) if labels.multilabel else 1 - labels.codes
         leads = against.max(axis=1)
     else:
-        rivals = scores.argmax(axis=1)
-        leads = scores[each, rivals] - scores[each, labels.codes]
+        rivals, own = scores.argmax(axis=1), scores[each, labels.codes]
+        # A row that is only hard has its own class next, where a wrong label lies far down.
+        leads = (scores[each, rivals] - own) * np.log2(1 + (scores > own[:, None]).sum(axis=1))
     # A fold that never saw a class cannot judge its rows.
     wrong = np.flatnonzero((leads > 0) & (leads < np.inf))
     order = wrong[np.argsort(-leads[wrong], kind="stable")]
