@@ -7,6 +7,7 @@ import gpulin
 from bench import (
     accel,
     certified,
+    decisions,
     entrants,
     estimators,
     files,
@@ -32,6 +33,7 @@ _SECTIONS = {
     "resources": resources.run,
     "text": text.run,
     "selection": selection.run,
+    "decisions": decisions.run,
     "models": models.run,
     "accel": accel.run,
     "files": files.run,

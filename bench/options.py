@@ -19,6 +19,7 @@ SECTIONS = (
     "resources",
     "text",
     "selection",
+    "decisions",
     "models",
     "accel",
     "files",

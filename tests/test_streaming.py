@@ -72,7 +72,7 @@ def test_svmlights_chunks_may_widen_and_have_several_labels():
         (gpulin.Perceptron(), [(COUNTS, CLASSES[:5])], {}, "Each chunk needs"),
         (gpulin.Perceptron(), [(COUNTS, COUNTS > 1)], {}, "Each chunk needs"),
         (gpulin.Perceptron(), [(COUNTS[:2], ["a", ["a", "b"]])], {}, "several labels"),
-        (gpulin.Perceptron().fit(COUNTS, CLASSES), [(COUNTS[:1], [9])], {}, "lacks: '9'"),
+        (gpulin.Perceptron().fit(COUNTS, CLASSES), [(COUNTS[:1], ["x"])], {}, "cannot take 'x'"),
     ],
 )
 def test_what_cannot_be_streamed_is_named(tmp_path, model, rows, options, message):
@@ -129,7 +129,7 @@ def test_a_stream_counts_each_row_once_and_can_be_updated(cli, sorted_files):  #
     assert_same_model(gpulin.load("m"), gpulin.load("whole"), atol=1e-12)
     cli("train - -o m --from m", "2 1:5\n")
     assert gpulin.load("m").class_count_.tolist() == [200, 201, 200]
-    assert "lacks: '9'" in cli("train - -o m --from m", "9 1:5\n", status=1).err
+    assert "cannot take '9.5'" in cli("train - -o m --from m", "9.5 1:5\n", status=1).err
     cli("train sorted.svm -o svm")
     assert "cannot be updated" in cli("train sorted.svm -o m --from svm", status=1).err
 

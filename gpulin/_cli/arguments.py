@@ -9,6 +9,7 @@ import gpulin
 from gpulin import _validation as rules
 from gpulin._cli.models import MODELS
 from gpulin._cli.tables import MAX_ROWS
+from gpulin._estimators.threshold import CONFIDENCE
 from gpulin._storage.container import MAX_BYTES
 from gpulin._tables.vectorizer import MAX_CATEGORIES
 from gpulin.io._documents import DELIMITER
@@ -18,6 +19,11 @@ from gpulin.io._svmlight import MAX_INDEX
 from gpulin.io._text_file import MAX_LINE_LENGTH
 
 _DATA = "a table, a file or a folder of documents, an svmlight file, or - for standard input"
+_POSITIVE = "the class that matters, of two; default: the later one"
+_SCORINGS = [
+    *("accuracy", "balanced_accuracy", "roc_auc", "average_precision", "neg_log_loss"),
+    *(x + y for x in ("f1", "precision", "recall") for y in ("", "_macro", "_micro", "_weighted")),
+]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -68,6 +74,13 @@ def _separator(word: str) -> str:
     return "\t" if word in (r"\t", "tab") else word
 
 
+def _class_weight(word: str) -> tuple[str, float | None]:
+    name, _, weight = word.rpartition("=")
+    if word != "balanced" and not name:
+        raise argparse.ArgumentTypeError(f"must be balanced or LABEL=WEIGHT, not {word!r}")
+    return (name, _checked(float, rules.NON_NEGATIVE)(weight)) if name else (word, None)
+
+
 _count = _checked(int, rules.COUNT)
 _delimiter = _checked(_separator, DELIMITER)
 _COLUMNS: dict[str, Any] = {"type": _column, "action": _Repeated, "metavar": "COLUMN"}
@@ -98,8 +111,16 @@ def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
         _add_reading(each)
     predict.add_argument("--id", type=_column, metavar="COLUMN", help="print it before each answer")
     predict.add_argument("--scores", action="store_true", help="add each class's score, as CSV")
+    add = predict.add_argument
+    add("--probabilities", action="store_true", help="add each class's, under a line of names")
+    add("--explain", action="store_true", help="add the features for and against the answer")
+    add("--top", type=_count, metavar="N", help="features on each side; default: 5")
     evaluate.add_argument("--json", action="store_true", help="print JSON")
     evaluate.add_argument("--plot", metavar="IMAGE", help="save precision against recall")
+    add = evaluate.add_argument
+    add("--reliability", metavar="IMAGE", help="save how often probabilities come true")
+    add("--mistakes", metavar="FILE", help="list the 1,000 surest wrong answers, as CSV")
+    add("--positive", metavar="LABEL", help=_POSITIVE)
     inspect.add_argument("--top", type=_count, default=10, metavar="N", help="features a class")
     demo = command("demo", "train and score models on digits and generated text")
     command("compile", "compile the CPU's kernels ahead, so that no later run waits for them")
@@ -120,10 +141,12 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     strength("--C", type=_checked(float, rules.POSITIVE), help="weight of the loss; default: 1")
     folds = {"nargs": "?", "const": 5, "type": _between(2, 1000), "metavar": "FOLDS"}
     strength("--cv", **folds, help="choose C by cross-validation, on 5 folds by default")  # type: ignore[arg-type]
-    share = _checked(float, rules.SHARE)
-    add("--min-precision", type=share, metavar="P", help="set thresholds for this precision")
+    add("--scoring", choices=_SCORINGS, metavar="NAME", help="for --cv: %(choices)s")
+    weights = "balanced, or LABEL=WEIGHT, which may be repeated"
+    add("--class-weight", type=_class_weight, action="append", metavar="W", help=weights)
     add("--test", metavar="DATA", help="then evaluate on this")
     add("--max-classes", type=_count, default=10_000, metavar="N", help="%(default)s")
+    _add_decisions(parser.add_argument_group("decisions, from held-out scores"))
     large = parser.add_argument_group("files too large for memory").add_argument
     large("--stream", action="store_true", help="hash text, and train on chunks")
     large("--epochs", type=_count, metavar="N", help="passes over the stream; default: 5")
@@ -145,6 +168,24 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     kept = text.add_mutually_exclusive_group().add_argument
     kept("--min-count", type=_count, metavar="N", help="documents that a term needs; default: 2")
     kept("--hash-bits", type=_between(1, 30), metavar="B", help="hash terms to 2**B columns")
+
+
+def _add_decisions(group: Any) -> None:
+    add, share = group.add_argument, _checked(float, rules.SHARE)
+    add("--positive", metavar="LABEL", help=_POSITIVE)
+    methods = {"nargs": "?", "const": "auto", "choices": ["auto", "temperature", "sigmoid"]}
+    add("--calibrate", **methods, help="give it probabilities that can be trusted")
+    aim = group.add_mutually_exclusive_group().add_argument
+    aim("--min-precision", type=share, metavar="P", help="answer only what is this often right")
+    aim("--min-recall", type=share, metavar="R", help="set thresholds for this recall")
+    sure = "that the aim is met; default: 0.99 for a model that abstains"
+    add("--confidence", type=_checked(float, CONFIDENCE), metavar="C", help=sure)
+    add("--fallback", metavar="NAME", help="the answer for an unsure row; default: ?")
+    add("--suspects", metavar="FILE", help="list the rows that are likely mislabelled, as CSV")
+    folds = group.add_mutually_exclusive_group().add_argument
+    folds("--group", type=_column, metavar="COLUMN", help="keep its values' rows in one fold")
+    in_order = "the rows are oldest first, so hold out later ones"
+    folds("--time-order", action="store_true", default=None, help=in_order)
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:

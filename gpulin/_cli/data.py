@@ -15,12 +15,13 @@ from tqdm import tqdm
 from gpulin._cli import roles
 from gpulin._cli.input_file import InputFile
 from gpulin._cli.labels import one_spelling
+from gpulin._cli.output import Origins
 from gpulin._cli.tables import check_size, table_batches, without_blank_labels
 from gpulin._storage.record import ModelRecord, name_of
 from gpulin._streaming import Chunks
 from gpulin.io import read_svmlight
 from gpulin.io._cells import join_columns
-from gpulin.io._fields import Batch, as_columns, one_or_list
+from gpulin.io._fields import Batch, Column, as_columns, one_or_list
 from gpulin.io._labels import Labels
 
 _COLUMN_OPTIONS = ("text", "label", "label_separator", "delimiter", "header", "quoted", "sheet")
@@ -49,14 +50,20 @@ class Source:
         kept: dict[str, Any] | None = None,
         *,
         labelled: bool = True,
+        group: Column | None = None,
+        origins: Origins | None = None,
     ) -> None:
-        """For a model, `kind` is what it takes: "text", "table" or "svmlight"."""
+        """For a model, `kind` is what it takes: "text", "table" or "svmlight".
+
+        `origins` is told of each labelled chunk's rows, with their values in the column `group`.
+        """
+        self._group, self._origins = group, origins
         self._paths, self._options, self._labelled = paths, options, labelled
         self.settled: dict[str, Any] = dict(kept or {})
         """Once it is read, the options under which a later file reads as this one did."""
         self.column_kinds: dict[str, str] = {}
         """Those that the options give to a table's columns."""
-        self._first = InputFile(paths[0], options, self.settled, labelled)
+        self._first = InputFile(paths[0], options, self.settled, labelled, group)
         self.name = ", ".join([self._first.name, *paths[1:]])
         self._text: list[int] | None = None
         self.kind = kind or self._choose_kind()
@@ -82,7 +89,8 @@ class Source:
         return "table"
 
     def _inputs(self) -> Iterator[InputFile]:
-        later = (InputFile(x, self._options, self.settled, self._labelled) for x in self._paths[1:])
+        reading = (self._options, self.settled, self._labelled, self._group)
+        later = (InputFile(path, *reading) for path in self._paths[1:])
         for each in itertools.chain([self._first], later):
             with each.file or contextlib.nullcontext():
                 yield each
@@ -100,8 +108,8 @@ class Source:
         else:
             batches = self._table(rows, **reading) if self.kind == "table" else self._text_of(rows)
             if not self._labelled:
-                return ((batch.X, batch.labels) for batch in _counted(batches))
-            chunks = self._with_labels(_counted(batches), rows, record)
+                return ((batch.X, batch.ids) for batch in self._counted(batches))
+            chunks = self._with_labels(self._counted(batches), rows, record)
         names = record.names if record else []
         return one_spelling(chunks, self.name, names) if self._labelled else chunks
 
@@ -109,7 +117,8 @@ class Source:
         given = {name: getattr(self._options, name) for name in ("zero_based", "multilabel")}
         reading |= {name: value for name, value in given.items() if value is not None}
         reading |= {"chunk_rows": rows, "max_index": self._options.max_index}
-        with _progress() as bar:
+        read: list[Batch] = []
+        with self._progress() as bar:
             for each in self._inputs():
                 if each.file is None or each.file.packed:
                     raise ValueError(f"{each.name} is not in svmlight, the model's format.")
@@ -120,8 +129,17 @@ class Source:
                     X, y = chunk
                     self.settled["zero_based"] = reading["zero_based"] = chunk.zero_based
                     reading["multilabel"] = isinstance(y, list)
+                    if self._origins:
+                        read = [*([] if rows else read), self._svmlight_origins(each.name, chunk)]
+                        self._origins.note(read)
                     yield X, [list(map(name_of, row)) for row in y] if isinstance(y, list) else y
                     bar.update(X.shape[0])
+
+    def _svmlight_origins(self, name: str, chunk: Any) -> Batch:
+        if self._group is not None and (self._group != "qid" or chunk.query_ids is None):
+            raise ValueError(f"{name} is in svmlight, whose only groups are qid:N, as --group qid.")
+        groups = [] if self._group is None else list(map(str, chunk.query_ids.tolist()))
+        return Batch(name, chunk._lines.tolist(), None, (), groups)
 
     def refuse_if_dense(self, labels: list[str]) -> None:
         """Rows of plain numbers would be read as labels with no features."""
@@ -143,7 +161,7 @@ class Source:
                     self._text = None
                 yield batch
             if each is self._first and each.file:
-                self.settled |= each.file.columns
+                self.settled |= {k: x for k, x in each.file.columns.items() if k != "group"}
 
     def _table(self, rows: int | None, needed: list[str] | None = None) -> Iterator[Batch]:
         """With the columns that a model has `needed`. For a new one, ignored columns are blank."""
@@ -192,20 +210,22 @@ class Source:
                 group = [batch for batch in map(without_blank_labels, group) if batch.lines]
             if group:
                 y = list(itertools.chain.from_iterable(map(labels.read, group)))
+                if self._origins:
+                    self._origins.note(group)
                 yield joined_rows([batch.X for batch in group], take=True), y
             elif not rows:
                 raise ValueError(f"{self.name}: no row has a label.")
 
+    def _progress(self) -> tqdm:
+        """Not among the answers to lines that someone types."""
+        is_live = self._first.file and self._first.file.pipe
+        return tqdm(desc="Reading", unit=" rows", disable=is_live or None, leave=False, delay=1)
 
-def _progress() -> tqdm:
-    return tqdm(desc="Reading", unit=" rows", disable=None, leave=False, delay=1)
-
-
-def _counted(batches: Iterator[Batch]) -> Iterator[Batch]:
-    with _progress() as bar:
-        for batch in batches:
-            yield batch
-            bar.update(len(batch.lines))
+    def _counted(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        with self._progress() as bar:
+            for batch in batches:
+                yield batch
+                bar.update(len(batch.lines))
 
 
 def joined_rows(parts: list[Any], *, take: bool = False) -> Any:

@@ -10,37 +10,74 @@ from typing import Any
 import numpy as np
 
 from gpulin._arrays import to_numpy
+from gpulin._cli.decisions import positive_name
 from gpulin._cli.labels import indicator
-from gpulin._cli.saved import load_trained, predict_names, read_for
+from gpulin._cli.mistakes import Mistakes
+from gpulin._cli.output import check_report_path
+from gpulin._cli.saved import (
+    decision_scores,
+    load_trained,
+    predict_names,
+    read_for,
+    with_probabilities,
+)
+from gpulin._estimators.labels import Labels
 from gpulin._storage.container import replacing
 from gpulin._storage.record import ModelRecord, name_of
 from gpulin.io._fields import listing
-from gpulin.plots._figures import draw_precision_recall
+from gpulin.metrics._calibration import calibration_error, reliability_sums, top_class
+from gpulin.plots._figures import draw_precision_recall, draw_reliability, own_positive
+
+_CONFUSED_PAIRS = 5
 
 
 def run(options: Namespace) -> None:
     record = load_trained(options.path, options.max_model_bytes)
-    figure = _new_figure(options.plot) if options.plot else None
-    tally = count_outcomes(record, options.data, options, keep_scores=figure is not None)
+    if options.positive is not None:
+        name = positive_name(options.positive, record.names, record.multilabel)
+        record = record._replace(positive=name)
+    if options.reliability:
+        with_probabilities(record, "--reliability")
+    images = {"--plot": options.plot, "--reliability": options.reliability}
+    figures = {flag: _new_figure(flag, path) for flag, path in images.items() if path}
+    check_report_path(options.mistakes, [options.path, options.data, *images.values()])
+    if options.plot and options.plot == options.reliability:
+        raise ValueError("--plot and --reliability need a file each.")
+    mistakes, has_probabilities = None, with_probabilities(record) is not None
+    if options.mistakes:
+        mistakes = Mistakes(
+            record.names, multilabel=record.multilabel, are_probabilities=has_probabilities
+        )
+    tally = count_outcomes(record, options.data, options, bool(options.plot), mistakes)
     print(json.dumps(tally.report(), indent=2) if options.json else format_report(tally.report()))
-    if figure is not None:
-        tally.draw(figure.subplots())
-        with replacing(options.plot) as file:
-            figure.savefig(file, format=_image_format(options.plot))
+    if mistakes:
+        mistakes.write(options.mistakes)
+    for flag, figure in figures.items():
+        (tally.draw if flag == "--plot" else tally.draw_reliability)(figure.subplots())
+        with replacing(images[flag]) as file:
+            figure.savefig(file, format=_image_format(images[flag]))
 
 
 def count_outcomes(
-    record: ModelRecord, path: str, options: Namespace, *, keep_scores: bool = False
+    record: ModelRecord,
+    path: str,
+    options: Namespace,
+    keep_scores: bool = False,
+    mistakes: Mistakes | None = None,
 ) -> "Tally":
     if not record.names:
         raise ValueError("evaluate is for classifiers, and this model predicts numbers.")
-    tally = Tally(record.names)
-    for X, y in read_for(record, [path], options):
+    tally, source = Tally(record), with_probabilities(record)
+    for X, y in read_for(record, [path], options, origins=mistakes.origins if mistakes else None):
         if isinstance(y[0], list) != record.multilabel:
             raise ValueError(f"{path} has several labels a row, but the model predicts one.")
         features, truth = record.transform(X), y if record.multilabel else [[name_of(x)] for x in y]
-        scores = record.final.decision_function(features) if keep_scores else None
-        tally.add(truth, predict_names(record, features), scores)
+        predicted = predict_names(record, features)
+        probabilities = None if source is None else to_numpy(source.predict_proba(features))
+        scores = decision_scores(record, features) if keep_scores or mistakes else None
+        tally.add(truth, predicted, scores if keep_scores else None, probabilities)
+        if mistakes and scores is not None:
+            mistakes.add(X, truth, predicted, scores if probabilities is None else probabilities)
     if not tally.rows:
         raise ValueError(f"{path}: no row has a label.")
     if unknown := sorted(set(tally.true) - set(record.names)):
@@ -52,22 +89,48 @@ def count_outcomes(
 class Tally:
     """Counts by label, which take no more memory as rows go by."""
 
-    def __init__(self, names: list[str]) -> None:
-        self._names, self.rows, self._right = names, 0, 0
+    def __init__(self, record: ModelRecord) -> None:
+        self._names, self.rows, self._right = record.names, 0, 0
         self.true, self._predicted, self._hits = Counter[str](), Counter[str](), Counter[str]()
+        self._confused = Counter[tuple[str, str]]()
         self._kept: list[tuple[np.ndarray, ...]] = []
+        self._reliability: Any = None
+        self._multilabel, self._is_binary = record.multilabel, len(self._names) == 2
+        self._is_binary &= not record.multilabel
+        fallback, own = getattr(record.final, "fallback", None), own_positive(record.model)
+        is_apart = fallback is not None and name_of(fallback) not in self._names
+        self._fallback = name_of(fallback) if is_apart else None
+        self._chosen = record.positive or (None if own is None else name_of(own))
+        self._positive = int(self._chosen != self._names[0])
 
-    def add(self, truth: list[list[str]], predicted: list[list[str]], scores: Any) -> None:
+    def add(
+        self, truth: list[list[str]], predicted: list[list[str]], scores: Any, probabilities: Any
+    ) -> None:
         sides = [list(map(set, side)) for side in (truth, predicted)]
         for own, given in zip(*sides, strict=True):
             self.rows, self._right = self.rows + 1, self._right + (own == given)
             self.true.update(own)
             self._predicted.update(given)
             self._hits.update(own & given)
+        if not self._multilabel:
+            pairs = zip(truth, predicted, strict=True)
+            self._confused.update((a, b) for (a,), (b,) in pairs if b not in (a, self._fallback))
+        if probabilities is not None:
+            self._add_probabilities(probabilities, self._flags(sides[0]))
         if scores is not None:
-            known = set(self._names)
-            flags = [indicator([list(row & known) for row in side], self._names) for side in sides]
-            self._kept.append((to_numpy(scores).reshape(len(truth), -1), *flags))
+            self._kept.append((scores.reshape(len(truth), -1), *map(self._flags, sides)))
+
+    def _flags(self, rows: list[set[str]]) -> np.ndarray:
+        known = set(self._names)
+        return indicator([list(row & known) for row in rows], self._names)
+
+    def _add_probabilities(self, given: np.ndarray, present: np.ndarray) -> None:
+        if self._is_binary:
+            given, present = given[:, self._positive], present[:, self._positive]
+        elif not self._multilabel:
+            given, present = top_class(given, present)
+        before = 0 if self._reliability is None else self._reliability
+        self._reliability = before + reliability_sums(given, present)
 
     def report(self) -> dict[str, Any]:
         names = list(dict.fromkeys([*self._names, *sorted(self.true)]))
@@ -75,19 +138,43 @@ class Tally:
             [[x[name] for name in names] for x in (self._hits, self._predicted, self.true)]
         )
         rates, seen = _rates(counts), counts[1:].any(axis=0)
-        return {
+        report = {
             "rows": self.rows,
             "accuracy": self._right / self.rows,
             "classes": {name: _entry(rates[:, i], counts[2, i]) for i, name in enumerate(names)},
             "macro": _entry(rates[:, seen].sum(axis=1) / max(seen.sum(), 1), counts[2].sum()),
             "micro": _entry(_rates(counts.sum(axis=1)), counts[2].sum()),
         }
+        if self._fallback is not None:
+            answered = self.rows - self._predicted[self._fallback]
+            right = sum(self._hits[name] for name in self._names)
+            report["coverage"] = answered / self.rows
+            report["answered_precision"] = right / max(answered, 1)
+        if self._reliability is not None:
+            report["calibration_error"] = calibration_error(self._reliability)
+        if not self._multilabel:
+            report["confused"] = [
+                {"label": label, "prediction": prediction, "rows": rows}
+                for (label, prediction), rows in self._confused.most_common(_CONFUSED_PAIRS)
+            ]
+        return report
 
     def draw(self, ax: Any) -> None:
         scores, present, predicted = map(np.concatenate, zip(*self._kept, strict=True))
-        columns = slice(-scores.shape[1], None)
+        columns = slice(None)
+        if self._is_binary:
+            columns = slice(self._positive, self._positive + 1)
+            scores = scores if self._positive else -scores
+            if self._chosen is None:
+                labels = Labels(np.array(self._names), present[:, 1].astype(int))
+                labels.warn_if_common(1, "The curve")
         names = self._names[columns]
         draw_precision_recall(ax, names, scores, present[:, columns], predicted[:, columns])
+
+    def draw_reliability(self, ax: Any) -> None:
+        name = "All labels" if self._multilabel else "Best class"
+        name = self._names[self._positive] if self._is_binary else name
+        draw_reliability(ax, name, self._reliability)
 
 
 def _rates(counts: np.ndarray) -> np.ndarray:
@@ -105,11 +192,22 @@ def _entry(rates: np.ndarray, support: int) -> dict[str, Any]:
 def format_report(report: dict[str, Any]) -> str:
     rows = [*report["classes"].items(), *((f"{x} average", report[x]) for x in ("macro", "micro"))]
     width = min(max(len(name) for name, _ in rows), 40)
-    lines = [f"accuracy {report['accuracy']:.4f} on {report['rows']:,} rows", ""]
+    lines = [f"accuracy {report['accuracy']:.4f} on {report['rows']:,} rows"]
+    if "coverage" in report:
+        answers = (
+            "coverage {coverage:.4f}, with precision {answered_precision:.4f} among the answered"
+        )
+        lines.append(answers.format(**report))
+    if "calibration_error" in report:
+        lines.append(f"expected calibration error {report['calibration_error']:.4f}")
+    lines.append("")
     lines.append(f"{'':{width}}  precision  recall      F1     rows")
     for name, entry in rows:
         cells = "{precision:9.4f}  {recall:6.4f}  {f1:6.4f}  {support:7,}".format(**entry)
         lines.append(f"{name:{width}}  {cells}")
+    if pairs := report.get("confused"):
+        lines += ["", "Most confused:"]
+        lines += ["{rows:7,}  {label} taken for {prediction}".format(**pair) for pair in pairs]
     return "\n".join(lines)
 
 
@@ -117,12 +215,12 @@ def _image_format(path: str) -> str:
     return os.path.splitext(path)[1][1:].lower()
 
 
-def _new_figure(path: str) -> Any:
+def _new_figure(flag: str, path: str) -> Any:
     try:
         from matplotlib.figure import Figure
     except ImportError:
-        raise ImportError("--plot needs Matplotlib. Install gpulin's plot extra.") from None
+        raise ImportError(f"{flag} needs Matplotlib. Install gpulin's plot extra.") from None
     figure = Figure(figsize=(6, 4.5), layout="constrained")
     if _image_format(path) not in figure.canvas.get_supported_filetypes():
-        raise ValueError(f"--plot needs the name of an image, such as curve.png, not {path}.")
+        raise ValueError(f"{flag} needs the name of an image, such as curve.png, not {path}.")
     return figure

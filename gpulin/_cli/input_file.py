@@ -11,17 +11,24 @@ from typing import Any
 
 from gpulin.io._columns import Table, open_table
 from gpulin.io._documents import document_batches, refuse_for_folder
-from gpulin.io._fields import Batch, Request, as_columns, plain_name
+from gpulin.io._fields import Batch, Column, Request, as_columns, plain_name
 from gpulin.io._folder import folder_files
 from gpulin.io._formats import Content
 from gpulin.io._svmlight_lines import looks_like_svmlight
-from gpulin.io._text_file import TextFile
+from gpulin.io._text_file import TextFile, batched
 
 _BETWEEN_NAMES = re.compile(r'[\t,;|".]')
 
 
 class InputFile:
-    def __init__(self, path: str, options: Namespace, kept: dict[str, Any], labelled: bool) -> None:
+    def __init__(
+        self,
+        path: str,
+        options: Namespace,
+        kept: dict[str, Any],
+        labelled: bool,
+        group: Column | None,
+    ) -> None:
         """`kept` is how a model's training file, or an earlier input, was read."""
         self.name, self._options, self._kept = path, options, kept
         self._request = Request(
@@ -32,7 +39,8 @@ class InputFile:
             header=options.header,
             quoted=options.quoted,
             sheet=options.sheet,
-            id=getattr(options, "id", None),
+            id=getattr(options, "id", group),
+            id_role="id" if group is None else "group",
             expected=tuple(kept.get("columns", ())),
             max_columns=options.max_columns,
             roles=tuple(kept.get("roles", ())),
@@ -43,11 +51,36 @@ class InputFile:
         if path == "-" or not os.path.isdir(path):
             source = sys.stdin.buffer if path == "-" else path
             limit, fallback = options.max_line_length, kept.get("encoding")
-            file = TextFile(source, options.encoding, limit, fallback=fallback, may_be_packed=True)
+            file = TextFile(
+                source,
+                options.encoding,
+                limit,
+                fallback=fallback,
+                may_be_packed=True,
+                live=not labelled,
+            )
             self.file, self.name = file, file.name
+            while file.pipe and self._says_too_little() and file.wait_for_more():
+                pass
             guess = options.format is None and looks_like_svmlight(file.sample)
             self.is_svmlight = guess or options.format == "svmlight"
             self.is_empty = not file.packed and not file.sample.strip()
+
+    def _says_too_little(self) -> bool:
+        """Whether a pipe has so far brought no row, but only blank lines or a header."""
+        kept, request, given = self._kept, self._request, self._options.format
+        lines = list(filter(str.strip, self.file.sample.split("\n")))
+        if given == "lines" or len(lines) > 1:
+            return False
+        if not lines:  # as a document, a blank line is due its answer
+            return bool(request.describes_a_table or given or "zero_based" in kept)
+        cells = [cell.strip('" ') for cell in re.split("[\t,;|]", lines[0])]
+        sought = [*request.names, *request.expected, *as_columns(kept.get("text")), "text"]
+        is_named = not {plain_name(str(x)) for x in sought}.isdisjoint(map(plain_name, cells))
+        is_usual = len(cells) > 1 and all(request.matches(cells))
+        is_prose = not request.describes_a_table and given is None and ", " in lines[0]
+        is_json = lines[0].lstrip().startswith("{")
+        return bool(request.header or is_named or is_usual) and not is_prose and not is_json
 
     @property
     def has_columns(self) -> bool:
@@ -95,4 +128,4 @@ class InputFile:
             )
         else:
             records = self.content.records()
-        return document_batches(self.name, records, rows, labelled)
+        return document_batches(self.name, batched(self.file, records, rows), labelled)

@@ -9,8 +9,10 @@ from sklearn.pipeline import Pipeline
 
 import gpulin
 from gpulin._arrays.unused import nonzero_rows
-from gpulin._cli.saved import load_record, table_step
+from gpulin._cli.saved import feature_numbers, load_record, table_step
 from gpulin._cli.tables import describe_columns
+from gpulin._estimators.scorers import score_name
+from gpulin._storage.record import ModelRecord, layers
 
 _MAX_LISTED_CLASSES = 100
 
@@ -22,33 +24,42 @@ def run(options: Namespace) -> None:
     with sklearn.config_context(print_changed_only=True):
         for step in steps:
             print(" ".join(repr(step).split()))
-    names, reading = record.names, record.reader_options or {}
+    names = record.names
     columns = describe_columns(getattr(table_step(record), "kinds_", {}))
-    for title, value in (columns | _facts(steps[-1], names, reading)).items():
+    for title, value in (columns | _facts(record)).items():
         print(f"{title}: {value}")
     if 0 < len(names) <= _MAX_LISTED_CLASSES:
-        _print_top_features(model, names, reading, options.top)
+        _print_top_features(record, options.top)
 
 
-def _facts(final: Any, names: list[str], reading: dict[str, Any]) -> dict[str, Any]:
+def _facts(record: ModelRecord) -> dict[str, Any]:
+    final, names, reading = record.final, record.names, record.reader_options or {}
     facts: dict[str, Any] = {}
     if names:
         kind = "Labels" if getattr(final, "_multilabel", False) else "Classes"
         facts[f"{kind} ({len(names):,})"] = ", ".join(names)
-    linear = getattr(final, "estimator_", final)
-    linear = linear[-1] if isinstance(linear, Pipeline) else linear
+    linear = layers(final)[-1]
     if hasattr(linear, "coef_"):
         used = len(nonzero_rows(linear.densify().coef_.T))
         facts["Features"] = f"{linear.coef_.shape[-1]:,}, of which {used:,} have a weight"
         facts["Trained on"] = getattr(linear, "device_", "an unknown device")
+    abstains = getattr(final, "fallback", None) is not None
+    has_one_cutoff, of = getattr(final, "_has_one_cutoff", False), ""
+    if len(getattr(final, "thresholds_", ())) == 1:
+        of = f" of {names[not final._is_for_first_class]}"
+    if has_one_cutoff:
+        measure = "probability" if final._on_probabilities() else "lead"
+        facts["Answers"] = f"the best class if its {measure} is above {final.thresholds_[0]:.4g}"
     for title, owner, name in (
         ("Chosen C", linear, "C_"),
         ("Chosen alpha", linear, "alpha_"),
-        ("Validation score", linear, "best_score_"),
+        (f"Validation score{_scoring(linear)}", linear, "best_score_"),
         ("Duality gap", linear, "optimality_gap_"),
-        ("Thresholds", final, "thresholds_"),
-        ("Held-out precision", final, "precision_"),
-        ("Held-out recall", final, "recall_"),
+        (f"Thresholds{of}", None if has_one_cutoff else final, "thresholds_"),
+        ("Held-out coverage", final if abstains else None, "coverage_"),
+        ("Held-out precision of the answers", final if abstains else None, "answered_precision_"),
+        (f"Held-out precision{of}", final, "precision_"),
+        (f"Held-out recall{of}", final, "recall_"),
     ):
         if hasattr(owner, name):
             facts[title] = ", ".join(f"{value:.4g}" for value in np.ravel(getattr(owner, name)))
@@ -57,15 +68,16 @@ def _facts(final: Any, names: list[str], reading: dict[str, Any]) -> dict[str, A
     return facts
 
 
-def _print_top_features(model: Any, names: list[str], reading: dict[str, Any], count: int) -> None:
-    indices = None
-    if "zero_based" in reading:  # name features as the file does
-        first = int(not reading["zero_based"])
-        indices = range(first, first + model.n_features_in_)
+def _scoring(search: Any) -> str:
+    scoring = getattr(search, "scoring", None)
+    return f" ({score_name(search, scoring)})" if isinstance(scoring, str) else ""
+
+
+def _print_top_features(record: ModelRecord, count: int) -> None:
     try:
-        top = gpulin.text.top_features(model, count, feature_names=indices)
+        top = gpulin.text.top_features(record.model, count, feature_names=feature_numbers(record))
     except ValueError:  # hashed features have no names
         return
     print("Strongest features:")
-    for name, features in zip(names, top.values(), strict=True):
+    for name, features in zip(record.names, top.values(), strict=True):
         print(f"  {name}: {', '.join(repr(feature) for feature, _ in features)}")

@@ -12,6 +12,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 from gpulin._storage.record import name_of
 from gpulin._streaming import Chunks
 from gpulin._validation import warn
+from gpulin.io._fields import listing
 from gpulin.io._labels import are_joined
 
 # With a zero in front, it would be a code.
@@ -48,6 +49,14 @@ def _groups(labels: Iterable[str], key: Any) -> dict[str, list[str]]:
     for label in labels:
         groups.setdefault(key(label), []).append(label)
     return groups
+
+
+def known_spelling(given: str, names: list[str], flag: str) -> str:
+    """The one of the `names` that a flag means."""
+    for key in (str, _strict_key, _loose_key):
+        if len(found := _groups(names, key).get(key(given.strip()), [])) == 1:
+            return found[0]
+    raise ValueError(f"{flag} names {given!r}, which is not among {listing(names)}.")
 
 
 def one_spelling(chunks: Chunks, name: str, known: list[str]) -> Chunks:

@@ -48,6 +48,8 @@ def new_classifier(options: Namespace, *, streaming: bool) -> Any:
     classifier = (_STREAMED if streaming else MODELS)[name](device=options.device)
     if not hasattr(classifier, "C"):
         refuse_options(options, ("C",), f"to --model {name}")
+    if "class_weight" not in classifier.get_params():
+        refuse_options(options, ("class_weight",), f"to --model {name}")
     return classifier.set_params(C=options.C) if options.C else classifier
 
 

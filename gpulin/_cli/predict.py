@@ -1,40 +1,90 @@
 """`gpulin predict`."""
 
 import csv
-import re
 import sys
 from argparse import Namespace
 from typing import Any
 
 from gpulin._arrays import to_numpy
-from gpulin._cli.saved import input_kind, load_trained, predict_names, read_for
+from gpulin._cli.data import refuse_options
+from gpulin._cli.output import as_text
+from gpulin._cli.saved import (
+    decision_scores,
+    feature_numbers,
+    input_kind,
+    load_trained,
+    predict_names,
+    read_for,
+    with_probabilities,
+)
 from gpulin._storage.record import ModelRecord
+from gpulin.text._explain import Strengths, explain
 
-_NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+")
+_REASONS = 5
 
 
 def run(options: Namespace) -> None:
     record = load_trained(options.path, options.max_model_bytes)
-    if options.scores and not record.names:
-        raise ValueError("--scores is for classifiers. A regressor's prediction is its score.")
+    for name in ("scores", "probabilities", "explain"):
+        if getattr(options, name) and not record.names:
+            raise ValueError(f"--{name} is for classifiers. A regressor's prediction is its score.")
+    if not options.explain:
+        refuse_options(options, ("top",), "without --explain")
     writer = csv.writer(sys.stdout, lineterminator="\n")
+    if options.probabilities:
+        with_probabilities(record, "--probabilities")
+        writer.writerow(map(as_text, _header(record, options)))
+        sys.stdout.flush()
     for X, ids in read_for(record, [options.data], options, labelled=False):
-        rows = _rows(record, record.transform(X), options.scores)
+        rows = _rows(record, X, options)
         if options.id is not None:
-            rows = [[_as_text(own.strip()), *row] for own, row in zip(ids, rows, strict=True)]
+            rows = [[as_text(own.strip()), *row] for own, row in zip(ids, rows, strict=True)]
         for row in rows:
             writer.writerow([] if row == [""] else row)
         sys.stdout.flush()
 
 
-def _rows(record: ModelRecord, X: Any, with_scores: bool) -> list[list[str]]:
+def _header(record: ModelRecord, options: Namespace) -> list[str]:
+    names = record.names
+    cells = [] if options.id is None else [options.id if isinstance(options.id, str) else "id"]
+    cells += ["prediction", *names]
+    if options.scores:
+        scored = names[1:] if len(names) == 2 and not record.multilabel else names
+        cells += [f"score of {name}" for name in scored]
+    return cells + ["for", "against"] * options.explain
+
+
+def _rows(record: ModelRecord, X: Any, options: Namespace) -> list[list[str]]:
+    features = record.transform(X)
     if not record.names:
-        return _numbers(record.final.predict(X))
+        return _numbers(record.final.predict(features))
     separator = _separator(record)
-    cells = [[_as_text(separator.join(names))] for names in predict_names(record, X)]
-    if not with_scores:
-        return cells
-    return [a + b for a, b in zip(cells, _numbers(record.final.decision_function(X)), strict=True)]
+    parts = [[[as_text(separator.join(names))] for names in predict_names(record, features)]]
+    if options.probabilities:
+        parts.append(_numbers(with_probabilities(record).predict_proba(features)))
+    if options.scores:
+        parts.append(_numbers(decision_scores(record, features)))
+    if options.explain:
+        names = dict(zip(record.model.classes_.tolist(), record.names, strict=True))
+        count, numbers = options.top or _REASONS, feature_numbers(record)
+        found = explain(record.model, X, features, count, against=True, feature_names=numbers)
+        parts.append([_reasons(reasons, names) for reasons in found])
+    if len(parts) == 1:
+        return parts[0]
+    return [[cell for part in row for cell in part] for row in zip(*parts, strict=True)]
+
+
+def _reasons(reasons: dict[Any, Strengths], names: dict[Any, str]) -> list[str]:
+    """The cells for and against. Each names its class, as an unsure row's answer does not."""
+    cells = []
+    for side, sign in (("for", 1), ("against", -1)):
+        lists = (
+            f"{side} {names[label]}: "
+            + "; ".join(f"{name} {x:+.3g}" for name, x in own[::sign] if x * sign > 0)
+            for label, own in reasons.items()
+        )
+        cells.append(as_text(" || ".join(lists)).rstrip())
+    return cells
 
 
 def _separator(record: ModelRecord) -> str:
@@ -46,10 +96,3 @@ def _separator(record: ModelRecord) -> str:
 def _numbers(array: Any) -> list[list[str]]:
     table = to_numpy(array).reshape(len(array), -1)
     return [[f"{value:.7g}" for value in row] for row in table.tolist()]
-
-
-def _as_text(label: str) -> str:
-    """On one line, and marked so that a spreadsheet doesn't run it as a formula."""
-    label = " ".join(label.splitlines())
-    risky = label.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(label)
-    return f"'{label}" if risky else label

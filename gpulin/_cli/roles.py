@@ -32,14 +32,15 @@ def text_columns(content: Content, table: Table, options: Namespace) -> list[int
         labels = _given_labels(content, table)
     except ValueError:  # each way of reading has its own message for this
         labels = []
-    named = [i for i in request.matches(names)[0] if i not in labels]
-    if len(text := named or longest_column(sample, labels)) != 1:
+    groups = id_position(content, table)
+    named = [i for i in request.matches(names)[0] if i not in labels + groups]
+    if len(text := named or longest_column(sample, labels + groups)) != 1:
         return [] if len(names) == 2 and max(map(mean_words, sample)) >= 2 else None
     name, column = names[text[0]], sample[text[0]]
     is_asked = plain_name(name) == "text" or options.chars or options.ngrams
     if (kind := _kind(name, column)) in ("number", "date"):
         return text if is_asked and len(names) == 2 else None
-    taken = text + (labels or repeating_column(sample, text) or [len(names) - 1])
+    taken = text + groups + (labels or repeating_column(sample, text + groups) or [len(names) - 1])
     rest = ((names[i], sample[i]) for i in range(min(len(names), 100)) if i not in taken)
     others = sum(any(values) and _kind(own, values) != "ignore" for own, values in rest)
     if is_asked or named:
@@ -74,6 +75,14 @@ def guess_text_field(content: Content, table: Table, text: list[int]) -> None:
         content.file.note("columns", f"{name!r} is taken as the text. If not, pass --text.")
 
 
+def id_position(content: Content, table: Table) -> list[int]:
+    """That of the column of ids or groups, if one is asked for."""
+    request = content.request
+    if request.id is None or not table.names:
+        return []
+    return find_fields(content.file, None, request.id_role, [request.id], table.names)
+
+
 def _kind(name: str, values: list[str]) -> str:
     return judge_kind(Cells(name, as_strings(values)))[0]
 
@@ -89,8 +98,9 @@ def note_left_out(content: Content, table: Table, text: list[int]) -> None:
     roles = content.file.columns
     used = [str(x).strip() for role in ("text", "label") for x in as_columns(roles.get(role))]
     taken = _positions(used or content.request.label, table.names) + text
+    taken += id_position(content, table)
     if not used and not content.request.label:
-        taken += repeating_column(table.sample, text)
+        taken += repeating_column(table.sample, taken)
     left = [
         name
         for i, name in enumerate(table.names)
@@ -137,6 +147,8 @@ def training_roles(content: Content, table: Table, options: Namespace) -> tuple[
         for position in find_fields(file, None, flag, columns, names) if columns else ():
             if position in labels or kinds.setdefault(names[position], kind) != kind:
                 raise file.error(None, f"--{flag} gives {names[position]!r} a second role.")
+    for position in id_position(content, table):  # a model must do without its groups' names
+        kinds.setdefault(names[position], "ignore")
     # pandas and R write their index first, with no name.
     is_index = table.has_header and names[0] == unnamed(0) and 0 not in labels
     if is_index and names[0] not in kinds and _kind("index", table.sample[0]) == "ignore":

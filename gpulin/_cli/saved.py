@@ -9,10 +9,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpulin._arrays import to_numpy
 from gpulin._cli.data import Source
+from gpulin._cli.output import Origins
 from gpulin._storage import load
 from gpulin._storage.container import MAX_BYTES
 from gpulin._storage.liblinear import load_liblinear, starts_as_liblinear
-from gpulin._storage.record import ModelRecord, flat_steps, name_of
+from gpulin._storage.record import ModelRecord, flat_steps, layers, name_of
 from gpulin._streaming import Chunks
 from gpulin._tables import TableVectorizer
 from gpulin._validation import warn
@@ -39,7 +40,8 @@ def load_trained(path: str, max_bytes: int = MAX_BYTES) -> ModelRecord:
 
 
 def _first_step(record: ModelRecord) -> Any:
-    return flat_steps(getattr(record.steps[0], "estimator_", record.steps[0]))[0]
+    pipelines = [x for x in layers(record.model) if len(flat_steps(x)) > 1]
+    return flat_steps(pipelines[0])[0] if pipelines else layers(record.model)[-1]
 
 
 def table_step(record: ModelRecord) -> TableVectorizer | None:
@@ -60,6 +62,7 @@ def read_for(
     *,
     labelled: bool = True,
     chunk_rows: int | None = None,
+    origins: Origins | None = None,
 ) -> Chunks:
     """Chunks of files, read as the model's training file was."""
     kind, kept = input_kind(record), record.reader_options or {}
@@ -69,7 +72,7 @@ def read_for(
         reading["needed"] = [name for name, own in table.kinds_.items() if own != "ignore"]
         given = {name: getattr(options, name) for name in ("decimal", "day_first")}
         table.set_params(**{name: value for name, value in given.items() if value is not None})
-    source = Source(paths, options, kind, kept, labelled=labelled)
+    source = Source(paths, options, kind, kept, labelled=labelled, origins=origins)
     if kind == "svmlight":
         source.refuse_if_dense(record.names)
         if "zero_based" not in kept and options.zero_based is None:
@@ -77,6 +80,31 @@ def read_for(
         reading["zero_based"] = kept.get("zero_based", False)
         reading |= {"multilabel": record.multilabel, "n_features": record.steps[0].n_features_in_}
     return source.read(chunk_rows or CHUNK_ROWS, record, **reading)
+
+
+def feature_numbers(record: ModelRecord) -> range | None:
+    """For a model of svmlight's features, their indices in the file."""
+    if input_kind(record) != "svmlight" or "zero_based" not in (record.reader_options or {}):
+        return None
+    first = int(not (record.reader_options or {})["zero_based"])
+    return range(first, first + record.model.n_features_in_)
+
+
+def with_probabilities(record: ModelRecord, flag: str | None = None) -> Any:
+    """The last step or, under its thresholds, what has probabilities. A `flag` needs some."""
+    found = next((x for x in layers(record.final) if hasattr(x, "predict_proba")), None)
+    if found is None and flag:
+        advice = "--model logistic" if record.multilabel else "--calibrate"
+        raise ValueError(f"{flag} needs a model that has probabilities. Train it with {advice}.")
+    return found
+
+
+def decision_scores(record: ModelRecord, features: Any) -> np.ndarray:
+    """Those under a calibration, if that is the last step. An ensemble's are averaged."""
+    if hasattr(record.final, "decision_function"):
+        return to_numpy(record.final.decision_function(features))
+    members = record.final.calibrated_classifiers_
+    return np.mean([to_numpy(x.estimator.decision_function(features)) for x in members], axis=0)
 
 
 def predict_names(record: ModelRecord, features: Any) -> list[list[str]]:

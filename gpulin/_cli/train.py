@@ -1,5 +1,6 @@
 """`gpulin train`."""
 
+import functools
 import itertools
 import os
 import sys
@@ -10,29 +11,37 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from sklearn.pipeline import make_pipeline
 from tqdm import tqdm
 
 import gpulin
 from gpulin._arrays import output_backend
 from gpulin._cli.data import Source, joined_rows, refuse_options
+from gpulin._cli.decisions import (
+    IN_MEMORY_OPTIONS,
+    check_options,
+    class_weights,
+    describe_decisions,
+    fit_decisions,
+    positive_name,
+    write_suspects,
+)
 from gpulin._cli.evaluate import count_outcomes, format_report
 from gpulin._cli.labels import checked_labels, distinct_labels, indicator
 from gpulin._cli.models import (
     FEATURE_OPTIONS,
-    MODELS,
     check_table,
     fewer_features,
     fit_transform,
     new_classifier,
     new_vectorizers,
 )
+from gpulin._cli.output import Origins, check_report_path
 from gpulin._cli.roles import KIND_OPTIONS
 from gpulin._cli.saved import load_trained, read_for
 from gpulin._cli.tables import describe_columns
 from gpulin._storage.container import starts_as_model
-from gpulin._storage.record import ModelRecord, label_array
+from gpulin._storage.record import ModelRecord, label_array, layers, name_of
 from gpulin._streaming import Chunks, fit_stream
 from gpulin._validation import warn
 from gpulin.io._fields import as_columns
@@ -43,21 +52,23 @@ _FREE_OPTIONS: tuple[str, ...] = ("output", "test", "device", "checkpoint")
 _FREE_OPTIONS += ("max_rows", "max_columns", "max_categories")
 _CHUNKS_THAT_FIT_A_TABLE = 50
 _MAX_LISTED_COLUMNS = 50
-# What is predicted for a row that no class is sure enough of.
-_UNSURE = "?"
 
 
 def run(options: Namespace) -> None:
     start = time.perf_counter()
     output_backend(options.device, None)  # refuses a device that doesn't work
     _check_paths(options)
+    check_options(options)
     streaming = options.stream or options.start or options.checkpoint
-    record, rows = _train_streaming(options) if streaming else _train_in_memory(options)
-    chosen = f", with C={record.final.C_:g}" if hasattr(record.final, "C_") else ""
+    record, rows, remarks = (_train_streaming if streaming else _train_in_memory)(options)
+    linear = layers(record.final)[-1]
+    chosen = f", with C={linear.C_:g}" if hasattr(linear, "C_") else ""
     print(
         f"{options.output}: {type(record.final).__name__} on {rows:,} rows, "
         f"{record.final.n_features_in_:,} features and {len(record.names):,} classes{chosen}, in "
-        f"{time.perf_counter() - start:.1f} s"
+        f"{time.perf_counter() - start:.1f} s",
+        *remarks,
+        sep="\n",
     )
     if options.test:
         print(format_report(count_outcomes(record, options.test, options).report()))
@@ -73,6 +84,7 @@ def _check_paths(options: Namespace) -> None:
     if os.path.isfile(output) and os.path.getsize(output) and not starts_as_model(output):
         raise ValueError(f"{output} exists and is not a model. Remove it, or give another name.")
     inputs = [*options.data, options.test]
+    check_report_path(options.suspects, [output, *inputs])
     if inputs.count("-") > 1:
         raise ValueError("Of DATA and --test, only one can be standard input.")
     for path in inputs:
@@ -85,13 +97,20 @@ def _check_paths(options: Namespace) -> None:
             raise ValueError(f"{path} is in the checkpoint, which is removed at the end. Move one.")
 
 
-def _train_in_memory(options: Namespace) -> tuple[ModelRecord, int]:
+def _train_in_memory(options: Namespace) -> tuple[ModelRecord, int, list[str]]:
     refuse_options(options, ("epochs",), "without --stream")
-    classifier, source = new_classifier(options, streaming=False), Source(options.data, options)
+    classifier, origins = new_classifier(options, streaming=False), Origins()
+    is_traced = options.suspects is not None or options.group is not None
+    source = Source(
+        options.data, options, group=options.group, origins=origins if is_traced else None
+    )
     steps = new_vectorizers(options, source, streaming=False)
     ((X, labels),) = checked_labels(source.read(), source.name, options)
     names = sorted(distinct_labels(labels)) if isinstance(labels[0], list) else None
     y = label_array(labels) if names is None else indicator(labels, names)
+    inputs, groups = X if options.suspects else None, None
+    if options.group is not None:  # a row with no group is one of its own
+        groups = [own.strip() or f"\n{row}" for row, own in enumerate(origins.ids)]
     X = tqdm(X, unit=" rows", disable=None, leave=False) if source.kind == "text" else X
     try:
         for step in steps:
@@ -99,12 +118,16 @@ def _train_in_memory(options: Namespace) -> tuple[ModelRecord, int]:
         if source.kind == "table":
             _report_table(steps[0], source, options)
         with _advising(fewer_features(options, source)):
-            classifier = _fit(classifier, X, y, options)
+            record, held = fit_decisions(classifier, X, y, names, groups, options)
     except ValueError as error:
         raise ValueError(f"{source.name}: {error}") from None
-    record = ModelRecord(_joined(steps, classifier), source.settled, names)
+    record = record._replace(model=_joined(steps, record.model), reader_options=source.settled)
     record.save(options.output)
-    return record, len(y)
+    remarks = describe_decisions(record)
+    if held and options.suspects:
+        count = write_suspects(options.suspects, held, record.names, inputs, origins)
+        remarks.append(f"{options.suspects}: {count:,} rows whose labels may be wrong")
+    return record, len(y), remarks
 
 
 def _report_table(table: Any, source: Source, options: Namespace) -> None:
@@ -137,33 +160,24 @@ def _advising(advice: str) -> Iterator[None]:
         raise MemoryError(f"{str(error).rstrip('.') or 'out of memory'}. {advice}") from None
 
 
-def _fit(classifier: Any, X: Any, y: np.ndarray, options: Namespace) -> Any:
-    _show_progress(classifier, sys.stderr.isatty())
-    if options.min_precision is not None:
-        if options.cv:
-            chosen = classifier.fit(X, y).C_
-            classifier = MODELS[options.model or "svm"](C=chosen, device=options.device)
-        fallback = _UNSURE if y.ndim == 1 and len(set(y.tolist())) > 2 else None
-        aim = {"min_precision": options.min_precision, "fallback": fallback}
-        classifier = gpulin.ThresholdClassifier(classifier, **aim)
-    _show_progress(classifier.fit(X, y), False)  # the bar was for this terminal
-    return classifier
-
-
-def _show_progress(classifier: Any, shown: bool) -> None:
-    for part in (classifier, *(getattr(classifier, x, None) for x in ("estimator", "estimator_"))):
-        if part is not None and hasattr(part, "verbose"):
-            part.verbose = int(shown)
-
-
-def _train_streaming(options: Namespace) -> tuple[ModelRecord, int]:
-    refuse_options(options, ("C", "cv", "min_count", "min_precision"), "to streaming")
+def _train_streaming(options: Namespace) -> tuple[ModelRecord, int, list[str]]:
+    refuse_options(options, ("C", "min_count", *IN_MEMORY_OPTIONS), "to streaming")
+    if ("balanced", None) in (options.class_weight or ()):
+        raise ValueError("--class-weight balanced does not apply to streaming. Give LABEL=WEIGHT.")
     if options.start:
         decided = ("model", *FEATURE_OPTIONS, "all_columns", *KIND_OPTIONS)
         refuse_options(options, decided, "with --from, whose model decides")
         start = load_trained(options.start, options.max_model_bytes)
         if not hasattr(start.final, "partial_fit"):
-            raise ValueError(f"{options.start} cannot be updated. Train it with --stream.")
+            raise ValueError(
+                f"{options.start} cannot be updated. Train it with --stream, or with --model "
+                "sgd, perceptron, nb or cnb, and without calibration or thresholds."
+            )
+        if "class_weight" not in start.final.get_params():
+            refuse_options(options, ("class_weight",), "to naive Bayes")
+        elif start.final.class_weight == "balanced":
+            start.final.class_weight = None
+            warn("Balanced class weights were for the earlier rows, and these get none.")
         start.final.set_params(device=options.device)
         chunks, advice = read_for(start, options.data, options, chunk_rows=CHUNK_ROWS), ""
     else:
@@ -174,16 +188,32 @@ def _train_streaming(options: Namespace) -> tuple[ModelRecord, int]:
         if source.kind == "table":
             chunks = _fit_on_first_rows(steps[0], source, chunks, options)
     with _advising(advice):
-        return fit_stream(
+        record, rows = fit_stream(
             start,
             checked_labels(chunks, ", ".join(options.data), options, start.names),
             epochs=options.epochs,
             scale_alpha=not options.start and isinstance(start.final, gpulin.SGDClassifier),
+            prepare=functools.partial(_with_class_options, options),
             output=options.output,
             checkpoint=options.checkpoint,
             job=_describe_job(options),
             verbose=sys.stderr.isatty(),
         )
+    return record, rows, []
+
+
+def _with_class_options(options: Namespace, record: ModelRecord, classes: list[Any]) -> ModelRecord:
+    several, names = (
+        record.label_names is not None or record.multilabel,
+        list(map(name_of, classes)),
+    )
+    if options.class_weight:
+        if several:
+            raise ValueError("--class-weight does not apply to streaming several labels a row.")
+        record.final.set_params(class_weight=class_weights(options.class_weight, names, classes))
+    if options.positive is None:
+        return record
+    return record._replace(positive=positive_name(options.positive, names, several))
 
 
 def _describe_job(options: Namespace) -> dict[str, Any]:

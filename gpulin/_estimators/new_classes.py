@@ -55,6 +55,8 @@ def add_classes(model: Any, X: Any, features: Features, labels: Labels, sample_w
         squares, generator = model._scale and model._scale[0], model._generator(int(model.t_))
         matrix = with_stand_ins(matrix, has_new, _by_class(weights)[:-1].T, squares, generator)
     added = _new_weights(model, matrix, present, costs)
+    if not labels.multilabel:
+        added = added * _boosts(matrix, present, _by_class(weights), added, bias)
 
     def joined(own: np.ndarray) -> np.ndarray:
         table = np.empty((len(own), len(is_new)), own.dtype)
@@ -72,6 +74,19 @@ def _by_class(weights: np.ndarray) -> np.ndarray:
     return np.hstack([-weights, weights]) if weights.shape[1] == 1 else weights
 
 
+def _boosts(
+    matrix: Any, present: np.ndarray, old: np.ndarray, added: np.ndarray, bias: float
+) -> np.ndarray:
+    """Factors that let each new output win its own rows, on which an old one may score anything."""
+    factors = np.ones(added.shape[1])
+    for output, flags in enumerate(present.T):
+        rows = matrix[np.flatnonzero(flags)]
+        rival, own = (rows @ x[:-1] + bias * x[-1] for x in (old, added[:, output]))
+        if (usual := np.median(own)) > 0:
+            factors[output] = max(1, np.quantile(rival.max(axis=1), 0.95) * 2 / usual)
+    return factors
+
+
 def _new_weights(model: Any, matrix: Any, present: np.ndarray, costs: np.ndarray) -> np.ndarray:
     """Rows of `matrix` beyond those of `present` have none of the new classes."""
     extra = matrix.shape[0] - len(present)
@@ -81,6 +96,8 @@ def _new_weights(model: Any, matrix: Any, present: np.ndarray, costs: np.ndarray
     if not isinstance(model._update_rule().loss, PerceptronLoss):
         # The stand-ins come after all the real rows, so the rows have to be shuffled.
         fresh = clone(model).set_params(max_iter=_EPOCHS, tol=None, shuffle=True, class_weight=None)
+        # `alpha` weighs against the mean loss, in which the stand-ins would drown the real rows.
+        fresh.alpha = min(model.alpha, 1 / len(y))
         return fresh.fit(matrix, y, costs)._current_weights(bias)
     # With no margin to reach, a perceptron learns a rare class badly, so an SVM takes its place.
     shared = {name: getattr(model, name) for name in ("fit_intercept", "n_jobs", "device")}

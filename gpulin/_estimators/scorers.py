@@ -42,6 +42,15 @@ def default_positive(classes: np.ndarray) -> int:
     return names.index(1) if len(names) == 2 and 1 in names else 1
 
 
+def score_name(search: Any, scoring: str) -> str:
+    """With the class that it judges, if it is of one."""
+    classes = getattr(search, "classes_", np.empty(0))
+    if scoring not in OF_ONE_CLASS or len(classes) != 2 or getattr(search, "_multilabel", False):
+        return scoring
+    given = getattr(search, "pos_label", None)
+    return f"{scoring} of {classes[default_positive(classes)] if given is None else given}"
+
+
 def refuse_unheeded_class(scoring: Any, pos_label: Any) -> None:
     """scikit-learn's scorers hold their own positive class."""
     if pos_label is not None and (callable(scoring) or scoring in _SKLEARNS_OF_ONE_CLASS):

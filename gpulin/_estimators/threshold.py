@@ -24,7 +24,7 @@ from gpulin._estimators.search import Given
 from gpulin._estimators.weights import read_sample_weight
 from gpulin._state import Stateful
 
-_CONFIDENCE = rules.Rule(
+CONFIDENCE = rules.Rule(
     "a number from 0.5 up to but not 1", lambda x: rules.FRACTION.accepts(x) and x >= 0.5
 )
 
@@ -106,7 +106,7 @@ class ThresholdClassifier(Stateful, ClassifierMixin, MetaEstimatorMixin, BaseEst
     _rules: ClassVar[dict[str, rules.Rule]] = {
         "min_precision": rules.NONE | rules.SHARE,
         "min_recall": rules.NONE | rules.SHARE,
-        "confidence": rules.NONE | _CONFIDENCE,
+        "confidence": rules.NONE | CONFIDENCE,
         "response_method": rules.one_of("auto", "decision_function", "predict_proba"),
         "keep_top_label": rules.FLAG,
     }
@@ -180,6 +180,13 @@ class ThresholdClassifier(Stateful, ClassifierMixin, MetaEstimatorMixin, BaseEst
             draft._adopt(model, read_labels(y, len(to_numpy(y)), model.classes_))
             if self.cv is not None:
                 draft._choose_thresholds(draft._held_out(given))
+        return self
+
+    def _fit_to_held_out(self, model: Any, labels: Labels, held: HeldOut) -> Self:
+        """`fit`, for a caller that has the fitted estimator and its held-out scores already."""
+        with self._draft() as draft:
+            draft._adopt(model, labels)
+            draft._choose_thresholds(held)
         return self
 
     def _check_arguments(self) -> None:

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from gpulin._storage.files import save_with
@@ -21,17 +22,21 @@ def label_array(labels: Any) -> np.ndarray:
 
 
 class ModelRecord(NamedTuple):
-    """A file keeps the last two fields among the model's attributes, where `load` gives them."""
+    """A file keeps the later fields among the model's attributes, where `load` gives them."""
 
     model: Any
     reader_options: dict[str, Any] | None = None
     """Those under which a later file reads as the training file did."""
     label_names: list[str] | None = None
     """With several labels a row, the name of each column of the predictions."""
+    positive: str | None = None
+    """The name of the class that matters, of two."""
 
     @classmethod
     def of(cls, model: Any) -> Self:
-        return cls(model, *(getattr(model, f"{name}_", None) for name in cls._fields[1:]))
+        """A model that wraps a saved one reads files as that one does."""
+        found = ([getattr(x, f"{name}_", None) for x in layers(model)] for name in cls._fields[1:])
+        return cls(model, *(next((x for x in own if x is not None), None) for own in found))
 
     def save(self, path: Any, **more: Any) -> None:
         fields = dict(zip(self._fields[1:], self[1:], strict=True)) | more
@@ -61,6 +66,19 @@ class ModelRecord(NamedTuple):
             centres = getattr(step, "with_mean", False) and hasattr(X, "toarray")
             X = step.transform(X.toarray() if centres else X)
         return X
+
+
+def layers(model: Any) -> list[Any]:
+    """A model, the one that it wraps or ends in, and so on. Of an ensemble, its first member."""
+    if isinstance(model, FrozenEstimator):
+        inner = model.estimator
+    elif isinstance(model, Pipeline):
+        inner = flat_steps(model)[-1] if flat_steps(model) else None
+    elif members := getattr(model, "calibrated_classifiers_", None):
+        inner = members[0].estimator
+    else:
+        inner = getattr(model, "estimator_", None)
+    return [model] if inner is None else [model, *layers(inner)]
 
 
 def flat_steps(model: Any) -> list[Any]:

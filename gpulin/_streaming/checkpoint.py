@@ -29,6 +29,7 @@ class Progress:
     rounds_done: int = 0
     job: Any = None
     settings: Any = None
+    is_update: bool = False
 
 
 def resume(state: Path, job: Any, settings: Any) -> tuple[ModelRecord, Progress]:

@@ -1,10 +1,11 @@
 """Put the rows' features on disk, and train on random rounds of them."""
 
 import copy
+import dataclasses
 import functools
 import itertools
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,12 @@ from gpulin._state import Stateful
 from gpulin._storage.record import ModelRecord, label_array, name_of
 from gpulin._streaming.checkpoint import STATE, Progress, resume, spool_files
 from gpulin._streaming.spool import Spool
-from gpulin.io._fields import listing
+from gpulin._streaming.updates import (
+    add_new_classes,
+    step_on_old_classes,
+    with_new_classes,
+    with_new_words,
+)
 from gpulin.text import HashingVectorizer
 
 Chunks = Iterable[tuple[Any, Any]]
@@ -31,6 +37,7 @@ def fit_stream(
     *,
     epochs: int | None = None,
     scale_alpha: bool = False,
+    prepare: Callable[[ModelRecord, list[Any]], ModelRecord] | None = None,
     output: str | Path | None = None,
     checkpoint: str | Path | None = None,
     job: Any = None,
@@ -45,8 +52,8 @@ def fit_stream(
     ----------
     model : a classifier with `partial_fit`, or a pipeline that ends in one
         Earlier steps only transform, so they must be fitted or need no fit. A trained model goes
-        on from where it stands, and refuses new labels. Pass it in a `ModelRecord` to keep the
-        reader's options, which the reader may fill in as it goes.
+        on from where it stands, and takes on new labels and words. Pass it in a `ModelRecord` to
+        keep the reader's options, which the reader may fill in as it goes.
     chunks : iterable of (X, y)
         As the readers of `gpulin.io` give them. `y` has a label for each row, or a list or tuple
         of them. A later `X` may be wider than an earlier one.
@@ -54,6 +61,8 @@ def fit_stream(
         Passes over the rows; 5 by default. Naive Bayes takes one, and refuses this.
     scale_alpha : bool, default=False
         Set the classifier's `alpha` to 1 / rows, which for SGD is the penalty of `C=1`.
+    prepare : callable, optional
+        Gets the record and the sorted classes once they are known, and returns the record to train.
     output : path, optional
         Save the model here, before any checkpoint is removed. The features go beside it.
     checkpoint : path, optional
@@ -91,6 +100,8 @@ def fit_stream(
             if state:
                 spool.make_durable()
             progress.job, progress.settings = job, settings
+            if prepare:
+                record = prepare(record, np.sort(progress.classes).tolist())
             if scale_alpha:
                 record.final.set_params(alpha=1 / progress.chunk_ends[-1])
         saved_at = -np.inf
@@ -98,7 +109,15 @@ def fit_stream(
             if state and time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
                 record.save(state, progress=vars(progress))
                 saved_at = time.monotonic()
-            record.final.partial_fit(X, y, classes=np.sort(progress.classes))
+            if not progress.is_update:
+                record.final.partial_fit(X, y, classes=np.sort(progress.classes))
+            elif hasattr(record.final, "max_iter"):
+                step_on_old_classes(record.final, X, y)
+            else:  # counts may come in any order
+                record.final.partial_fit(X, y, extend=True)
+        if progress.is_update and len(record.final.classes_) < len(progress.classes):
+            again = dataclasses.replace(progress, rounds_done=0)
+            add_new_classes(record.final, _rounds(spool, again, 1, verbose))
         if output:
             record.save(output)
     return record, progress.chunk_ends[-1]
@@ -136,12 +155,11 @@ def _spool_rows(record: ModelRecord, chunks: Chunks, spool: Spool) -> tuple[Mode
             raise ValueError("Some rows have several labels, where the model or others have one.")
         rows = [list(dict.fromkeys(map(number, row))) if several else [number(row)] for row in y]
         width = max(width, np.shape(X)[1])
-        if known and (new := list(labels)[len(known) :]):
-            raise ValueError(f"The rows have labels that the model lacks: {listing(new)}.")
         return X, rows
 
     # A chunk is written while the next is read, unless it may be an array that its maker reuses.
     overlaps = isinstance(record.steps[0], HashingVectorizer) and thread_count(None) > 1
+    chunks = with_new_words(record, chunks) if known else chunks
     mapper = map_behind if overlaps else map_stream
     for _ in mapper(lambda _, x: spool.append(*x), itertools.starmap(numbered, chunks), 1):
         pass
@@ -149,13 +167,13 @@ def _spool_rows(record: ModelRecord, chunks: Chunks, spool: Spool) -> tuple[Mode
         raise ValueError("There are no labelled rows to train on.")
 
     if known:
-        classes = record.final.classes_
+        record, classes = with_new_classes(record, list(labels)[len(known) :])
     elif several:
         record = record._replace(label_names=sorted(labels))
         classes = np.argsort(np.argsort(label_array(list(labels))))
     else:
         classes = label_array([label for _, label in labels.values()])
-    return record, Progress(spool.chunk_ends, classes, bool(several), width)
+    return record, Progress(spool.chunk_ends, classes, bool(several), width, is_update=bool(known))
 
 
 def _rounds(spool: Spool, progress: Progress, passes: int, verbose: bool) -> Chunks:

@@ -12,11 +12,12 @@ import numpy as np
 from gpulin._validation import option
 from gpulin.io._cells import STRINGS, as_column, cell_text
 from gpulin.io._dialect import SAMPLE_LINES, Row
-from gpulin.io._fields import check_width, listing, plain_name
+from gpulin.io._fields import check_width, listing, match_names, plain_name
 from gpulin.io._formats import Content
 from gpulin.io._header import find_start
 from gpulin.io._parquet import as_array
 from gpulin.io._table import wrong_width
+from gpulin.io._text_file import batched
 
 _TOTALS = r"\W*+(grand )?(totals?|totale|sum|summe|gesamt)\W*+$"
 _SAMPLE_CELLS = 500_000
@@ -89,7 +90,7 @@ class _GridTable(Table):
 
     def batches(self, rows: int) -> Iterator[Rows]:
         found = self._rows() if self.names else iter(())
-        while batch := list(itertools.islice(found, rows)):
+        for batch in batched(self._file, found, rows):
             lines, cells = zip(*batch, strict=True)
             yield lines, list(zip(*cells, strict=True))
 
@@ -164,13 +165,16 @@ class _JsonTable(Table):
     def __init__(self, content: Content) -> None:
         self._file, (first, self._objects) = content.file, content.objects
         self.names = list(dict.fromkeys(key for record in first for key in record))
+        found = match_names(expected := content.request.expected, self.names)
+        if self._file.pipe and any(x is not None for x in found):  # a later row may have the rest
+            self.names += [name for name, x in zip(expected, found, strict=True) if x is None]
         check_width(self._file, len(self.names), content.request)
         self._is_training = not content.request.expected
         first = first[: _sample_rows(self.names)]
         self.sample = [[cell_text(x.get(name)).strip() for x in first] for name in self.names]
 
     def batches(self, rows: int) -> Iterator[Rows]:
-        while batch := list(itertools.islice(self._objects, rows)):
+        for batch in batched(self._file, self._objects, rows):
             lines, records = zip(*batch, strict=True)
             if self._is_training and (late := set().union(*records).difference(self.names)):
                 message = "fields that the first rows lack are left out"

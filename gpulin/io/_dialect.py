@@ -115,6 +115,7 @@ def _try(file: TextFile, lines: list[str], dialect: Dialect, request: Request) -
     except ValueError:
         # A sample may end inside a quoted field.
         was_cut = len(lines) == SAMPLE_LINES or len(file.sample) >= 2**20
+        was_cut |= file.pipe is not None and not file.pipe.has_ended
         if next(unread, None) is not None or not was_cut:
             share_read = (rows[-1][0] if rows else 0) / (len(lines) + 1)
     widths = Counter(len(cells) for _, cells in rows)

@@ -1,6 +1,5 @@
 """Labelled text, in the formats that people keep it in."""
 
-import itertools
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -12,7 +11,7 @@ from gpulin.io._fields import MAX_COLUMNS, Batch, Record, Request, as_columns
 from gpulin.io._folder import folder_files
 from gpulin.io._formats import FORMATS, Content
 from gpulin.io._labels import Labels
-from gpulin.io._text_file import MAX_LINE_LENGTH, TextFile
+from gpulin.io._text_file import MAX_LINE_LENGTH, TextFile, batched
 
 _TEXT = rules.Rule("a string", lambda value: isinstance(value, str) and value != "")
 _COLUMN = _TEXT | rules.WHOLE
@@ -116,7 +115,7 @@ def read_documents(
 
     def chunks() -> Any:
         with stack:
-            for batch in document_batches(name, records, chunk_rows, labelled):
+            for batch in document_batches(name, batched(None, records, chunk_rows), labelled):
                 yield batch.X, labels.read(batch) if labelled else None
 
     return chunks() if chunk_rows else (list(chunks()) or [([], None)])[0]
@@ -128,13 +127,11 @@ def refuse_for_folder(folder: Any, request: Request, format: str | None) -> None
         raise ValueError(f"{folder} is a folder, so options for columns and formats don't apply.")
 
 
-def document_batches(
-    name: str, records: Iterator[Record], rows: int | None, labelled: bool
-) -> Iterator[Batch]:
+def document_batches(name: str, chunks: Iterator[list[Record]], labelled: bool) -> Iterator[Batch]:
     empty = True
-    while chunk := list(itertools.islice(records, rows)):
-        lines, texts, labels = zip(*chunk, strict=True)
-        yield Batch(name, lines, list(texts), labels)
+    for chunk in chunks:
+        lines, texts, labels, ids = zip(*chunk, strict=True)
+        yield Batch(name, lines, list(texts), labels, ids)
         empty = False
     if empty and labelled:
         raise ValueError(f"{name}: there are no rows.")

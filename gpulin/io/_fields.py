@@ -33,12 +33,14 @@ class Request(NamedTuple):
     quoted: bool | None = None
     sheet: str | None = None
     id: Column | None = None
-    """A column to give in place of the labels."""
+    """A further column to give."""
     expected: tuple[str, ...] = ()
     """All the columns of the table that a model was trained on."""
     max_columns: int = MAX_COLUMNS
     roles: tuple[str, ...] = ()
     """For each column of a model's headerless file, "text" or "label" if it was given as that."""
+    id_role: str = "id"
+    """What messages call `id`."""
 
     def matches(self, names: list[str]) -> tuple[list[int], list[int]]:
         """Where the text could be, and where the label could."""
@@ -63,7 +65,8 @@ class Record(NamedTuple):
     line: int
     text: str
     label: Any
-    """A string, JSON's list, fastText's tuple, the id, or None if neither was asked for."""
+    """A string, JSON's list, fastText's tuple, or None if it was not asked for."""
+    id: str | None = None
 
 
 class Batch(NamedTuple):
@@ -73,6 +76,7 @@ class Batch(NamedTuple):
     lines: Sequence[int]
     X: Any
     labels: Sequence[Any]
+    ids: Sequence[Any] = ()
 
 
 def as_columns(given: Any) -> tuple[Column, ...]:

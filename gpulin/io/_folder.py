@@ -29,7 +29,7 @@ def folder_files(
     for group in classes or [folder]:
         for path in _files_under(group):
             with TextFile(path, encoding, limit, said, fallback=fallback) as file:
-                yield Record(0, _whole_text(file), group.name)
+                yield Record(0, _whole_text(file), group.name, str(path))
 
 
 def _is_visible(path: Path) -> bool:

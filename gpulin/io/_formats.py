@@ -53,11 +53,11 @@ class Content:
             objects = self.parquet.objects()
         else:
             objects = json_objects(self.file, self.request, self.format)
-        first, last_line = [], self.file.sample.count("\n")
+        first, last_line = [], self.file.sample.rstrip().count("\n") + 1
         for line, record in itertools.islice(objects, SAMPLE_LINES):
             first.append((line, record))
-            # The sample's lines bound the memory that this takes.
-            if self.format == "jsonl" and line > last_line:
+            # The sample's lines bound the memory that this takes. A pipe may have no more yet.
+            if self.format == "jsonl" and line >= last_line:
                 break
         return [record for _, record in first], itertools.chain(first, objects)
 
@@ -67,7 +67,8 @@ class Content:
         elif self.has_columns:
             yield from object_records(self.file, self.objects[1], self.request)
         elif self.request.id is not None:
-            raise self.file.error(None, f"lines have no columns, so {option('id')} does not apply.")
+            name = option(self.request.id_role)
+            raise self.file.error(None, f"lines have no columns, so {name} does not apply.")
         else:
             read = _plain_lines if self.format == "lines" else _fasttext_lines
             yield from read(self.file, self.request)

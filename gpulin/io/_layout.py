@@ -40,7 +40,8 @@ def find_layout(file: TextFile, grid: Grid, request: Request) -> Layout:
     text = text or _as_in_training(request, "text", width)
     if request.labelled and not label:
         label = _as_in_training(request, "label", width)
-    ids = [] if request.id is None else find_fields(file, line, "id", [request.id], names)
+    role = request.id_role
+    ids = [] if request.id is None else find_fields(file, line, role, [request.id], names)
     guessed = not text or (not label and request.labelled)
     if not (text := text or longest_column(columns, label + ids)):
         raise file.error(
@@ -48,7 +49,7 @@ def find_layout(file: TextFile, grid: Grid, request: Request) -> Layout:
             f"cannot tell which of {listing(first)} is the text. Pass "
             f"{option('text')}, or see {option('format')}.",
         )
-    if request.labelled and not (label := label or repeating_column(columns, text)):
+    if request.labelled and not (label := label or repeating_column(columns, text + ids)):
         raise file.error(
             line, f"cannot tell which of {listing(first)} is the label. Pass {option('label')}."
         )

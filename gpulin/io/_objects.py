@@ -16,8 +16,8 @@ Objects = Iterator[tuple[int, dict[str, Any]]]
 
 def object_records(file: TextFile, objects: Objects, request: Request) -> Iterator[Record]:
     keys: dict[str, Any] = {"text": request.text}
-    if request.labelled or request.id is not None:
-        keys |= {"label": request.label} if request.labelled else {"id": [request.id]}
+    keys |= {"label": request.label} if request.labelled else {}
+    keys |= {} if request.id is None else {request.id_role: [request.id]}
     for line, record in objects:
         for role, own in keys.items():
             if role not in file.columns or any(key not in record for key in own):
@@ -29,11 +29,12 @@ def object_records(file: TextFile, objects: Objects, request: Request) -> Iterat
                 raise file.error(line, f"the text must be a string, not {_shown(text)}.")
         if texts.count(None) == len(texts):
             file.note("empty", f"rows with no text are kept, the first in line {line}.")
+        label = own_id = None
         if request.labelled:
-            other = object_label(file, line, keys["label"], [record[x] for x in keys["label"]])
-        else:
-            other = cell_text(record[keys["id"][0]]) if "id" in keys else None
-        yield Record(line, "\n".join([text or "" for text in texts]), other)
+            label = object_label(file, line, keys["label"], [record[x] for x in keys["label"]])
+        if request.id is not None:
+            own_id = cell_text(record[keys[request.id_role][0]])
+        yield Record(line, "\n".join([text or "" for text in texts]), label, own_id)
 
 
 def _find_keys(file: TextFile, line: int, role: str, given: Any, names: list[str]) -> list[str]:

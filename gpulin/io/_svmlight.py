@@ -12,7 +12,7 @@ from gpulin._arrays import CsrParts, output_backend, weighted_matrix
 from gpulin._jit.threads import map_stream, thread_count
 from gpulin._validation import option
 from gpulin.io._svmlight_lines import Rows, parse_block
-from gpulin.io._text_file import MAX_LINE_LENGTH, TextFile, open_text
+from gpulin.io._text_file import MAX_LINE_LENGTH, TextFile, batched, open_text
 
 MAX_INDEX = 1 << 28
 _INDEX = rules.Rule(
@@ -27,6 +27,7 @@ class SvmlightData(tuple[Any, Any]):
 
     zero_based: bool
     query_ids: np.ndarray | None
+    _lines: np.ndarray
 
 
 def read_svmlight(
@@ -100,23 +101,28 @@ def read_svmlight(
         with file:
             if sizes:
                 builder.declare_width(int(sizes[2]), int(max_index))
-            blocks = map_stream(parse, file.blocks(), thread_count(n_jobs))
-            yield from map(builder.build, _regroup(file, blocks, chunk_rows))
+            # What a live pipe has brought cannot wait for a whole chunk.
+            runs: Any = batched(file, file.blocks(), 16) if file.pipe else [file.blocks()]
+            empty = True
+            for run in runs:
+                for rows in _regroup(map_stream(parse, run, thread_count(n_jobs)), chunk_rows):
+                    yield builder.build(rows)
+                    empty = False
+            if empty:
+                raise file.error(None, "there are no rows.")
 
     return chunks() if chunk_rows else list(chunks()).pop()
 
 
-def _regroup(file: TextFile, blocks: Iterator[Rows], size: int | None) -> Iterator[Rows]:
-    held, count, total = [], 0, 0
+def _regroup(blocks: Iterator[Rows], size: int | None) -> Iterator[Rows]:
+    held, count = [], 0
     for block in blocks:
         held.append(block)
-        count, total = count + len(block.lines), total + len(block.lines)
+        count += len(block.lines)
         while size and count >= size:
             chunk, rest = _joined(held).split(size)
             held, count = [rest], count - size
             yield chunk
-    if not total:
-        raise file.error(None, "there are no rows.")
     if count:
         yield _joined(held)
 
@@ -149,7 +155,7 @@ class _Builder:
 
     def build(self, rows: Rows) -> SvmlightData:
         data = SvmlightData((self._matrix(rows), self._labels(rows) if self.labelled else None))
-        data.zero_based = bool(self.zero_based)
+        data.zero_based, data._lines = bool(self.zero_based), rows.lines.copy()
         data.query_ids = rows.queries.copy() if (rows.queries >= 0).any() else None
         return data
 

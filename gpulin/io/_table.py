@@ -1,6 +1,7 @@
 """The documents of a CSV or TSV file, or of a workbook."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from gpulin._validation import option
 from gpulin.io._dialect import Trial, is_well_quoted
@@ -20,7 +21,6 @@ def grid_records(file: TextFile, grid: Grid, request: Request) -> Iterator[Recor
     header = layout.header and list(map(plain_name, layout.header))
     watch = _QuoteWatch(file, trial, layout) if trial and request.quoted is None else None
     names = [layout.header[i].strip() if layout.header else f"column {i + 1}" for i in layout.label]
-    other = layout.label[0] if layout.label else layout.id
     for line, cells in grid.rows:
         if line < layout.first_line:
             continue
@@ -47,10 +47,10 @@ def grid_records(file: TextFile, grid: Grid, request: Request) -> Iterator[Recor
         if not text.strip():
             file.note("empty", f"rows with no text are kept, the first in line {line}.")
         if len(names) > 1:
-            marks = [cells[i] for i in layout.label]
-            yield Record(line, text, marked_labels(file, line, names, marks))
+            label: Any = marked_labels(file, line, names, [cells[i] for i in layout.label])
         else:
-            yield Record(line, text, None if other is None else cells[other])
+            label = cells[layout.label[0]] if names else None
+        yield Record(line, text, label, None if layout.id is None else cells[layout.id])
 
 
 def wrong_width(file: TextFile, line: int, found: int, width: int, delimiter: str) -> ValueError:

@@ -11,6 +11,7 @@ from typing import Any
 
 from gpulin import _validation as rules
 from gpulin._validation import option, warn
+from gpulin.io._pipe import Item, PipeText, is_pipe
 
 MAX_LINE_LENGTH = 1 << 26
 MAX_PACKED_BYTES = 1 << 31
@@ -44,11 +45,13 @@ class TextFile(contextlib.ExitStack):
         *,
         fallback: str | None = None,
         may_be_packed: bool = False,
+        live: bool = False,
     ) -> None:
         """`said` is the topics already noted, which the files of a folder share.
 
         `fallback` is the encoding if the file is not UTF-8. One that `may_be_packed` may be
-        Parquet or xlsx, which has no lines.
+        Parquet or xlsx, which has no lines. If it is `live` and a pipe, each line can be had as
+        soon as it has come.
         """
         super().__init__()
         rules.require("max_line_length", max_line_length, rules.COUNT)
@@ -56,6 +59,7 @@ class TextFile(contextlib.ExitStack):
         self._said = set() if said is None else said
         self._line, self._fallback, self._in_fallback = 1, fallback, False
         self._is_one_array = False
+        self.pipe: PipeText | None = None
         self.columns: dict[str, Any] = {}
         """The names under which a reader found the text and the label."""
         self.packed: Any = None
@@ -68,9 +72,9 @@ class TextFile(contextlib.ExitStack):
         try:
             stream = self.enter_context(open(source, "rb")) if is_path else source  # noqa: SIM115
             with self.named_errors():
-                self._stream = self._decoded(stream, encoding, may_be_packed)
+                self._stream = self._decoded(stream, encoding, may_be_packed, live)
             self.sample = self._read_block()
-            """The first lines, about a megabyte of them."""
+            """The first lines, about a megabyte of them, or those that a pipe has brought."""
         except BaseException:
             self.close()
             raise
@@ -101,9 +105,16 @@ class TextFile(contextlib.ExitStack):
             raise self.error(None, f"this is one long JSON array. See {option('format')}.")
         return itertools.chain.from_iterable(split_lines(block) for _, block in self.blocks())
 
-    def _decoded(self, source: Any, encoding: str | None, may_be_packed: bool) -> io.TextIOBase:
+    def wait_for_more(self) -> bool:
+        """Add a pipe's next lines to the sample, if there will be any."""
+        more = self._read_block() if self.pipe and len(self.sample) < BLOCK_CHARACTERS else ""
+        self.sample += more
+        return bool(more)
+
+    def _decoded(self, source: Any, encoding: str | None, may_be_packed: bool, live: bool) -> Any:
         encoding = "utf-8" if isinstance(source.read(0), str) else encoding
-        stream: Any = io.BufferedReader(_Borrowed(source))
+        raw = source.raw if live and is_pipe(source) else None
+        stream: Any = io.BufferedReader(_Borrowed(raw, 1) if raw else _Borrowed(source))
         plain = stream
         if (unpacked := _decompressed(stream)) is not stream:
             stream = io.BufferedReader(_Borrowed(self.enter_context(unpacked)))
@@ -122,7 +133,9 @@ class TextFile(contextlib.ExitStack):
         try:
             codec = encoding if codecs.lookup(encoding or "utf-8").name != "utf-8" else "utf-8-sig"
             errors = "surrogateescape" if self._guessing else "strict"
-            return io.TextIOWrapper(stream, codec, errors)
+            if raw and stream is plain:
+                self.pipe = PipeText(stream, raw, codec or "utf-8", errors)
+            return self.pipe or io.TextIOWrapper(stream, codec, errors)
         except LookupError:
             raise ValueError(f"encoding={encoding!r} is not a text encoding.") from None
 
@@ -206,6 +219,13 @@ def open_text(source: Any, encoding: str | None, max_line_length: int) -> TextFi
     return source if isinstance(source, TextFile) else TextFile(source, encoding, max_line_length)
 
 
+def batched(file: TextFile | None, items: Iterator[Item], size: int | None) -> Iterator[list[Item]]:
+    """Of what is read from `file`: so many at a time or, from a live pipe, those that have come."""
+    if file and file.pipe and size:
+        return file.pipe.batches(items, size)
+    return iter(lambda: list(itertools.islice(items, size)), [])
+
+
 def split_lines(block: str) -> list[str]:
     """At newlines alone: `splitlines` would also cut at form feeds and the like."""
     return block.split("\n")[:-1]
@@ -224,14 +244,14 @@ def _decompressed(stream: io.BufferedReader) -> Any:
 class _Borrowed(io.RawIOBase):
     """Any stream as bytes, in pieces long enough to peek at, even from a pipe. It stays open."""
 
-    def __init__(self, stream: Any) -> None:
-        self._stream, self._pending, self._ended = stream, b"", False
+    def __init__(self, stream: Any, least: int = _HEAD_BYTES) -> None:
+        self._stream, self._least, self._pending, self._ended = stream, least, b"", False
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        while len(self._pending) < _HEAD_BYTES and not self._ended:
+        while len(self._pending) < self._least and not self._ended:
             more = self._stream.read(len(buffer))
             self._pending += more.encode() if isinstance(more, str) else more
             self._ended = not more

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpulin import metrics, text
 from gpulin._arrays import to_host_matrix, to_numpy
 from gpulin._estimators.labels import Labels, read_labels
-from gpulin._estimators.scorers import OF_ONE_CLASS, default_positive
+from gpulin._estimators.scorers import score_name
 from gpulin.metrics._calibration import calibration_error, reliability_sums, top_class
 
 _MAX_CURVES = 10
@@ -282,12 +282,7 @@ def top_features(
 def _score_name(model: Any, scoring: Any) -> str:
     if scoring is None:
         return "Accuracy" if is_classifier(model) else "R²"
-    classes = getattr(model, "classes_", np.empty(0))
-    if scoring in OF_ONE_CLASS and len(classes) == 2 and not getattr(model, "_multilabel", False):
-        given = getattr(model, "pos_label", None)
-        name = classes[default_positive(classes)] if given is None else given
-        return f"{scoring} of {name}".replace("$", r"\$")
-    return scoring if isinstance(scoring, str) else "Score"
+    return score_name(model, scoring).replace("$", r"\$") if isinstance(scoring, str) else "Score"
 
 
 def _axes(ax: Any, height: float = 4.0) -> Any:

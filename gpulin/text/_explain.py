@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,19 +71,21 @@ def top_features(
         classes = np.asarray(model.classes_).tolist()
         tables = [part.weighted(None, None, feature_names) for part in parts]
         return {x: _strongest(tables, x, n, against) for x in classes}
-    ((reasons, _),) = explain(model, _as_batch(document), n, against, feature_names, single=True)
-    return reasons
+    X = _as_batch(document)
+    features = _transform(_split(model)[0], X)
+    found = list(islice(explain(model, X, features, n, against, feature_names), 2))
+    if len(found) != 1:
+        raise ValueError(f"document must be one input, but it has {np.shape(X)[0]} rows.")
+    return found[0]
 
 
 def explain(
-    model: Any, X: Any, n: int, against: bool, feature_names: Any, *, single: bool = False
-) -> Iterator[tuple[dict[Any, Strengths], Any]]:
-    """For each row of `X`, the reasons and the prediction."""
+    model: Any, X: Any, features: Any, n: int, against: bool, feature_names: Any
+) -> Iterator[dict[Any, Strengths]]:
+    """The reasons for each row of `X`, which a pipeline's transformers make into `features`."""
     steps, final = _split(model)
-    parts, features = list(_linear_parts(final, steps)), _transform(steps, X)
+    parts = list(_linear_parts(final, steps))
     predicted, classes = to_numpy(final.predict(features)), np.asarray(final.classes_).tolist()
-    if single and len(predicted) != 1:
-        raise ValueError(f"document must be one input, but it gives {len(predicted)} rows.")
     matrices = [
         host_copy(read_features(_transform(x.steps[len(steps) :], features))) for x in parts
     ]
@@ -100,7 +103,7 @@ def explain(
             own = slice(*matrix.indptr[row : row + 2])
             entries = matrix.indices[own], matrix.data[own]
             tables.append(part.weighted(entries, document, feature_names))
-        yield {x: _strongest(tables, x, n, against) for x in chosen}, answer
+        yield {x: _strongest(tables, x, n, against) for x in chosen}
 
 
 class _Table(NamedTuple):

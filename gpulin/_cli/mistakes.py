@@ -1,0 +1,51 @@
+"""The wrong answers that a model was surest of."""
+
+import heapq
+from typing import Any
+
+import numpy as np
+
+from gpulin._cli.output import Origins, input_cells, write_rows
+
+_MOST = 1000
+
+
+class Mistakes:
+    """It keeps only the surest, so that memory does not grow with the rows."""
+
+    def __init__(self, names: list[str], *, multilabel: bool, are_probabilities: bool) -> None:
+        self.origins = Origins()
+        self._columns = {name: column for column, name in enumerate(names)}
+        self._multilabel, self._are_probabilities = multilabel, are_probabilities
+        self._kept: list[list[Any]] = []
+        self._header = ["file", "line", "label", "prediction"]
+        self._header.append("probability" if are_probabilities else "lead")
+        self._inputs: list[str] = []
+
+    def add(
+        self, X: Any, truth: list[list[str]], predicted: list[list[str]], scores: np.ndarray
+    ) -> None:
+        """`scores` are the probabilities, if there are any."""
+        self._inputs = list(input_cells(X, 0))
+        for row, (own, given) in enumerate(zip(truth, predicted, strict=True)):
+            wrong = set(own) ^ set(given) if self._multilabel else set(given) - set(own)
+            # Neither abstaining nor missing an unknown label is a sure answer.
+            if columns := [self._columns[name] for name in wrong if name in self._columns]:
+                cells = [" ".join(own), " ".join(given), self._sureness(scores[row], columns)]
+                self._kept.append(
+                    [*self.origins.places[row], *cells, *input_cells(X, row).values()]
+                )
+        self._kept = heapq.nlargest(_MOST, self._kept, key=lambda cells: cells[4])
+
+    def _sureness(self, scores: np.ndarray, wrong: list[int]) -> float:
+        if self._multilabel:
+            middle = 0.5 * self._are_probabilities
+            return float(middle + np.abs(scores[wrong] - middle).max())
+        if self._are_probabilities:
+            return float(scores[wrong[0]])
+        if not scores.ndim:
+            return float(abs(scores))
+        return float(scores[wrong[0]] - np.delete(scores, wrong[0]).max())
+
+    def write(self, path: str) -> None:
+        write_rows(path, self._header + self._inputs, self._kept)

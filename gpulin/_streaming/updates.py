@@ -1,0 +1,81 @@
+"""What a trained model takes on from further rows: new words, and new classes."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from gpulin._storage.record import ModelRecord, label_array
+from gpulin._validation import warn
+from gpulin.io._fields import listing
+from gpulin.text import CountVectorizer
+
+# A vocabulary is indexed again each time that it grows.
+_CHUNKS_THAT_ADD_WORDS = 25
+# The fit of new classes holds their rows in memory, and as many of the old classes'.
+_MAX_HELD_ENTRIES = 1 << 22
+
+
+def with_new_words(record: ModelRecord, chunks: Iterable[Any]) -> Iterator[Any]:
+    """The same chunks, each once the model's vocabulary has taken its words."""
+    first, chunks = record.steps[0], iter(chunks)
+    if not (isinstance(first, CountVectorizer) and len(record.steps) == 2 and not first.vocabulary):
+        if hasattr(first, "vocabulary_") or {"text", "category"} & {
+            *getattr(first, "kinds_", {}).values()
+        }:
+            warn("This model's features are fixed, so it ignores new words and new categories.")
+        yield from chunks
+        return
+    before = len(first.vocabulary_)
+    while group := list(itertools.islice(chunks, _CHUNKS_THAT_ADD_WORDS)):
+        first.partial_fit(itertools.chain.from_iterable(X for X, _ in group))
+        yield from group
+    if added := len(first.vocabulary_) - before:
+        warn(f"The vocabulary gains {added:,} terms.")
+
+
+def with_new_classes(record: ModelRecord, new: list[str]) -> tuple[ModelRecord, np.ndarray]:
+    """The model's classes and then the `new` ones, in the same type."""
+    classes = record.final.classes_
+    if not new:
+        return record, classes
+    if record.multilabel:
+        record = record._replace(label_names=record.names + new)
+        added = np.arange(len(classes), len(classes) + len(new))
+    elif isinstance(classes[0], str):
+        added = label_array(new)
+    elif classes.dtype.kind != "b" and all(name.removeprefix("-").isdecimal() for name in new):
+        added = np.array(list(map(int, new)))
+    else:
+        raise ValueError(f"The model's classes are numbers, so it cannot take {listing(new)}.")
+    warn(f"The model gains {'labels' if record.multilabel else 'classes'}: {listing(new)}.")
+    return record._replace(positive=None), np.concatenate([classes, added])
+
+
+def are_new(classifier: Any, y: np.ndarray) -> np.ndarray:
+    """For each row, whether it has a class or label that the classifier lacks."""
+    classes = classifier.classes_
+    return y[:, len(classes) :].any(axis=1) if y.ndim == 2 else ~np.isin(y, classes)
+
+
+def step_on_old_classes(classifier: Any, X: Any, y: np.ndarray) -> None:
+    if (rows := ~are_new(classifier, y)).any():
+        y = y[:, : len(classifier.classes_)] if y.ndim == 2 else y
+        classifier.partial_fit(X if rows.all() else X[rows], y[rows], extend=True)
+
+
+def add_new_classes(classifier: Any, rounds: Iterable[tuple[Any, np.ndarray]]) -> None:
+    """In one call, on a fair sample of the rows if they are many."""
+    parts, entries, seen = [], np.zeros(2, int), set[Any]()
+    for X, y in rounds:
+        is_new = are_new(classifier, y)
+        keys = list(map(bytes, y[:, len(classifier.classes_) :])) if y.ndim == 2 else y.tolist()
+        is_first = np.array([key not in seen for key in keys])
+        rows = is_first | (entries < _MAX_HELD_ENTRIES)[is_new.astype(int)]
+        entries += np.bincount(is_new, np.diff(X.indptr) * rows, 2).astype(int)
+        parts.append((X[rows], y[rows]))
+        seen.update(keys)
+    matrices, labels = zip(*parts, strict=True)
+    classifier.partial_fit(scipy.sparse.vstack(matrices), np.concatenate(labels), extend=True)
