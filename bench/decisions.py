@@ -98,8 +98,8 @@ def _abstaining(train: np.ndarray, test: np.ndarray) -> Iterator[str]:
     precision, coverage, best = np.transpose(results)
     yield (
         f"shuffled: {_PRECISION} met in {np.sum(precision >= _PRECISION)} of {_SEEDS} seeds "
-        f"({precision.min():.4f} to {precision.max():.4f}), mean coverage {coverage.mean():.3f}, at "
-        f"most {np.max(best - coverage):.3f} under the best cutoff's"
+        f"({precision.min():.4f} to {precision.max():.4f}), mean coverage {coverage.mean():.3f}, "
+        f"at most {np.max(best - coverage):.3f} under the best cutoff's"
     )
 
 
@@ -133,7 +133,7 @@ def _new_class(train: np.ndarray, test: np.ndarray) -> Iterator[str]:
         _gpulin("train new-train.tsv -o model --from model")
         yield (
             f"`{flags}`, then only {_NEW_CLASS}: accuracy on the old classes {before:.3f} to "
-            f"{_report()['accuracy']:.3f}, recall of the new {_report('new-test.tsv')['accuracy']:.2f}"
+            f"{_report()['accuracy']:.3f}, new recall {_report('new-test.tsv')['accuracy']:.2f}"
         )
 
 

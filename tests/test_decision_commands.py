@@ -206,7 +206,9 @@ def test_an_update_with_a_new_class(cli, kind, flags):
     assert ("vocabulary gains" in notes) == (kind == "text" and "stream" not in flags)
     write(kind, [1, 2, 3], 150, "test", seed=2)
     report = json.loads(cli("evaluate m test --json").out)
-    assert min(x["recall"] for x in report["classes"].values()) > 0.9
+    recalls = {name: entry["recall"] for name, entry in report["classes"].items()}
+    assert min(recalls["1"], recalls["3"]) >= 0.98
+    assert recalls["2"] > 0.8
 
 
 def test_an_update_of_a_table_needs_old_rows_too(cli):

@@ -1,7 +1,9 @@
 """`gpulin predict`."""
 
+import contextlib
 import csv
 import sys
+import warnings
 from argparse import Namespace
 from typing import Any
 
@@ -15,9 +17,12 @@ from gpulin._cli.saved import (
     load_trained,
     predict_names,
     read_for,
+    table_step,
     with_probabilities,
 )
 from gpulin._storage.record import ModelRecord
+from gpulin.io._cells import as_strings
+from gpulin.io._pipe import is_pipe
 from gpulin.text._explain import Strengths, explain
 
 _REASONS = 5
@@ -35,6 +40,8 @@ def run(options: Namespace) -> None:
         with_probabilities(record, "--probabilities")
         writer.writerow(map(as_text, _header(record, options)))
         sys.stdout.flush()
+    if options.data == "-" and is_pipe(sys.stdin.buffer):
+        _warm_up(record, options)
     for X, ids in read_for(record, [options.data], options, labelled=False):
         rows = _rows(record, X, options)
         if options.id is not None:
@@ -42,6 +49,18 @@ def run(options: Namespace) -> None:
         for row in rows:
             writer.writerow([] if row == [""] else row)
         sys.stdout.flush()
+
+
+def _warm_up(record: ModelRecord, options: Namespace) -> None:
+    """So that the first line does not wait for what is only built or imported on first use."""
+    import xopen  # noqa: F401
+
+    X: Any = ["warm up"]
+    if table := table_step(record):
+        X = {name: as_strings([""]) for name in table.feature_names_in_}
+    if input_kind(record) != "svmlight":
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(ValueError):
+            _rows(record, X, options)
 
 
 def _header(record: ModelRecord, options: Namespace) -> list[str]:

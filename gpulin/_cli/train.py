@@ -108,7 +108,9 @@ def _train_in_memory(options: Namespace) -> tuple[ModelRecord, int, list[str]]:
     ((X, labels),) = checked_labels(source.read(), source.name, options)
     names = sorted(distinct_labels(labels)) if isinstance(labels[0], list) else None
     y = label_array(labels) if names is None else indicator(labels, names)
-    inputs, groups = X if options.suspects else None, None
+    inputs, groups = X if options.suspects and source.kind != "svmlight" else None, None
+    if inputs and source.kind == "table":  # those that are ignored were not read
+        inputs = {x: own for x, own in X.items() if source.column_kinds.get(x) != "ignore"}
     if options.group is not None:  # a row with no group is one of its own
         groups = [own.strip() or f"\n{row}" for row, own in enumerate(origins.ids)]
     X = tqdm(X, unit=" rows", disable=None, leave=False) if source.kind == "text" else X
