@@ -22,12 +22,14 @@ Row = dict[str, Any]
 
 def json_objects(file: TextFile, request: Request, format: str) -> Objects:
     objects = json_items(file) if format == "json" else json_lines(file)
-    first = list(itertools.islice(objects, 2))
+    # A pipe's writer may be waiting for the answer to its first line.
+    is_waiting = file.pipe and format == "jsonl" and "\n" not in file.sample.strip()
+    first = list(itertools.islice(objects, 1 if is_waiting else 2))
     may_hold_rows = file.sample.lstrip().startswith("{") and file.suffix not in LINES_SUFFIXES
     if len(first) == 1 and may_hold_rows:
         line, whole = first[0]
         if (rows := _inner_rows(file, request, whole, _flattened(file, line, whole))) is not None:
-            first, objects = [], zip(itertools.repeat(line), rows)
+            first, objects = [], itertools.chain(zip(itertools.repeat(line), rows), objects)
     for line, record in itertools.chain(first, objects):
         yield line, _flattened(file, line, record)
 
