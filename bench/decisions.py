@@ -161,6 +161,6 @@ def _worker(train: np.ndarray, test: np.ndarray) -> Iterator[str]:
         seconds = []
         for source in ({"stdin": file}, {"input": content}):
             start = time.perf_counter()
-            subprocess.run(command, stdout=subprocess.DEVNULL, check=True, **source)  # type: ignore[call-overload]
+            subprocess.run(command, stdout=subprocess.DEVNULL, check=True, **source)
             seconds.append(duration(time.perf_counter() - start))
     yield f"{4 * len(lines):,} lines: {seconds[0]} from a file, {seconds[1]} from a full pipe"

@@ -54,7 +54,7 @@ def with_new_classes(record: ModelRecord, new: list[str]) -> tuple[ModelRecord, 
     return record._replace(positive=None), np.concatenate([classes, added])
 
 
-def are_new(classifier: Any, y: np.ndarray) -> np.ndarray:
+def are_new(classifier: Any, y: np.ndarray) -> Any:
     """For each row, whether it has a class or label that the classifier lacks."""
     classes = classifier.classes_
     return y[:, len(classes) :].any(axis=1) if y.ndim == 2 else ~np.isin(y, classes)
