@@ -27,6 +27,35 @@ def zipf_text(rows: int, features: int, words: int, classes: int = 2) -> tuple[A
     return X, (X @ truth + 0.3 * generator.standard_normal((rows, classes))).argmax(axis=1)
 
 
+def tagged_text(rows: int, features: int, labels: int, words: int = 60) -> tuple[Any, Any]:
+    """Unit-length tf-idf rows, and a sparse indicator matrix of about three tags a row.
+
+    Words and tags both follow Zipf's law. A tag has 20 words of its own, which other rows use too,
+    and a fifth of a row's words are those of its tags.
+    """
+    generator = np.random.default_rng(0)
+
+    def zipf(count: int, *shape: int) -> np.ndarray:
+        return ((count + 1) ** generator.random(shape)).astype(np.int32) - 1
+
+    def counted(columns: np.ndarray, width: int) -> Any:
+        indptr = np.arange(rows + 1) * columns.shape[1]
+        parts = (np.ones(columns.size, np.float32), columns.flatten(), indptr)
+        matrix = scipy.sparse.csr_matrix(parts, (rows, width))
+        matrix.sum_duplicates()
+        return matrix
+
+    tags = generator.permutation(labels)[zipf(labels, rows, 3)]
+    topics = generator.integers(features // 100, features, (labels, 20), np.int32)
+    sources = tags[:, np.arange(words // 5) % 3]
+    topical = topics[sources, zipf(20, *sources.shape)]
+    X = counted(np.hstack([topical, zipf(features, rows, words - words // 5)]), features)
+    rarity = 1 + np.log((1 + rows) / (1 + np.bincount(X.indices, minlength=features)))
+    X.data *= rarity.astype(np.float32)[X.indices]
+    X.data /= np.repeat(np.sqrt(np.add.reduceat(X.data**2, X.indptr[:-1])), np.diff(X.indptr))
+    return X, counted(tags, labels).astype(bool)
+
+
 def word_counts(rows: int, features: int, words: int, classes: int) -> tuple[Any, np.ndarray]:
     """Counts of Zipf-distributed words, in rows of uneven length. Some words lean to a class."""
     generator = np.random.default_rng(0)

@@ -1,0 +1,1 @@
+"""Dual coordinate descent on the few rows that lie inside a rare label's margin."""

@@ -1,0 +1,138 @@
+"""Dual coordinate descent on working sets, for rare labels on CSR matrices on the CPU.
+
+Problem: an L2 penalty that covers the intercept, and a hinge or its square. A row outside the
+margin then adds nothing, and for a rare label that is nearly every row.
+Update: an output starts on its positives and a few negatives, whose solution separates their means
+and so ranks the other rows. One product then scores every row for all the outputs of a panel. The
+negatives that lie deepest inside the margin join the working set, and descent goes on.
+Stops: when the gap over every row is within `tol`. The certificate then has the last word.
+Source: Babbar and Schölkopf (WSDM 2017); Schultheis and Babbar (Machine Learning, 2022).
+"""
+
+import numpy as np
+
+from gpulin._jit import LazyModule
+from gpulin._solvers.certificate import DualPoint, certify
+from gpulin._solvers.problem import Problem, Solution, Stopping
+from gpulin._solvers.rows import LocalRows
+
+# Negatives in the first working set.
+_FIRST_NEGATIVES = 64
+# A set may grow to three times its size, plus this many rows, which double with each round.
+_FIRST_INTAKE = 400
+# The cutoff for that is read off a sample of one row in this many.
+_SAMPLE_STEP = 32
+# A round aims at this share of the gap that the last one left, but at no less than half of `tol`.
+_REDUCTION = 0.005
+# Reads of `X` after which an output is left to the solvers that damp frequent features.
+_MAX_READS = 60
+# Beyond these, rounding is what holds an output back.
+_MAX_ROUNDS = 30
+# About a tenth of a second, after which Python gets a chance to see Ctrl-C.
+_ENTRIES_PER_CALL = 60_000_000
+# Float32 weights drift from their duals by about this much.
+_FINEST_FLOAT32_TOL = 1e-6
+
+_kernels = LazyModule("gpulin._solvers.working_set.kernels")
+
+
+def solve_working_sets(problem: Problem, row_norms: np.ndarray, stopping: Stopping) -> Solution:
+    """For a panel of outputs, in this thread, from zero. `row_norms` are squared."""
+    sets = _WorkingSets(problem, row_norms, stopping)
+    running = np.arange(problem.count)
+    for turn in range(_MAX_ROUNDS):
+        for output in running.tolist():
+            sets.descend(output)
+        sets.renew(running, _FIRST_INTAKE << turn)
+        running = np.flatnonzero((sets.gaps > 0.95 * stopping.tol) & (sets.entries < sets.budget))
+        if not len(running):
+            break
+    weights, duals = np.ascontiguousarray(sets.weights.T), sets.duals()
+    point = LocalRows(DualPoint(problem.shard, problem.loss, duals))
+    objectives, gaps, _ = certify(problem, weights, point)
+    passes = sets.passes
+    return Solution(weights, objectives, gaps, passes, stopping.status(gaps, passes), duals)
+
+
+class _WorkingSets:
+    """Its arrays have a row for each output, so that descent reads one output's alone."""
+
+    def __init__(self, problem: Problem, row_norms: np.ndarray, stopping: Stopping) -> None:
+        self._problem, self._row_norms, self._tol = problem, row_norms, stopping.tol
+        shard, loss = problem.shard, problem.loss
+        self._matrix, self._bias = shard.matrix, shard.bias
+        self._hinge = (loss.dual_curvature, loss.dual_bound)
+        self._targets = np.ascontiguousarray(shard.device_targets.T)
+        self._costs = np.ascontiguousarray(shard.costs.T)
+        (outputs, rows), features = self._targets.shape, self._matrix.shape[1]
+        dtype = self._matrix.dtype if stopping.tol >= _FINEST_FLOAT32_TOL else np.dtype(float)
+        self.weights = np.zeros((outputs, features + 1), dtype)
+        self._products = np.empty(rows * _padded(outputs), dtype)
+        self.gaps, self.entries = np.ones(outputs), np.zeros(outputs, np.int64)
+        self._size = self._matrix.entries + 8 * rows
+        self._max_passes = min(stopping.max_iter or _MAX_READS, _MAX_READS)
+        self.budget = self._max_passes * self._size
+        self._seeds = np.random.default_rng(problem.seed)
+
+        self._rows, self._alpha = np.empty((outputs, rows), np.uint32), np.empty((outputs, rows))
+        self._counts = np.empty(outputs, np.int64)
+        first = self._targets > 0
+        first[:, :: max(rows // _FIRST_NEGATIVES, 1)] = True
+        for output, flags in enumerate(first & (self._costs > 0)):
+            chosen = np.flatnonzero(flags)
+            self._counts[output] = count = len(chosen)
+            self._rows[output, :count], self._alpha[output, :count] = chosen, 0
+
+    @property
+    def passes(self) -> int:
+        return min(int(self.entries.max()) // self._size + 1, self._max_passes)
+
+    def descend(self, output: int) -> None:
+        count = self._counts[output]
+        self.entries[output] += _kernels.descend(
+            self._matrix.sequential_arrays,
+            self._hinge,
+            self._bias,
+            self._row_norms,
+            self._targets[output],
+            self._costs[output % len(self._costs)],
+            self._rows[output, :count],
+            self._alpha[output, :count],
+            self.weights[output],
+            int(self._seeds.bit_generator.random_raw() >> 1),
+            max(_REDUCTION * self.gaps[output], self._tol / 2),
+            min(self.budget - self.entries[output], max(_ENTRIES_PER_CALL, 2 * self._size)),
+        )
+
+    def renew(self, outputs: np.ndarray, intake: int) -> None:
+        """Score every row, and from that measure these outputs' gaps and choose their next sets."""
+        rows, width, count = self._matrix.shape[0], _padded(len(outputs)), len(outputs)
+        weights = np.ascontiguousarray(self.weights[np.resize(outputs, width)].T)
+        products = self._products[: rows * width].reshape(rows, width)
+        self._matrix.product(weights[:-1], products)
+        intercepts = self._bias * weights[-1, :count].astype(float)
+
+        sample = np.sort(np.ascontiguousarray(products[::_SAMPLE_STEP, :count].T))
+        ranks = (3 * self._counts[outputs] + intake) // _SAMPLE_STEP
+        highest = sample[np.arange(count), np.maximum(sample.shape[1] - 1 - ranks, 0)]
+        is_capped = (highest > -1 - intercepts) & (ranks < sample.shape[1])
+        cutoffs = np.full(width, np.inf, products.dtype)
+        cutoffs[:count] = np.where(is_capped, highest, -1 - intercepts)
+
+        sets = (self._rows, self._alpha, self._counts)
+        gaps = _kernels.renew(
+            products, intercepts, cutoffs, outputs, self._hinge, self._targets, self._costs, *sets
+        )
+        self.gaps[outputs] = np.where(is_capped, 1, gaps)
+
+    def duals(self) -> np.ndarray:
+        duals = np.zeros(self._targets.shape[::-1])
+        for output, count in enumerate(self._counts.tolist()):
+            rows = self._rows[output, :count]
+            duals[rows, output] = -self._targets[output, rows] * self._alpha[output, :count]
+        return duals
+
+
+def _padded(width: int) -> int:
+    """A product reads the weights once for each bit that is set in their width."""
+    return 1 << (width - 1).bit_length()
