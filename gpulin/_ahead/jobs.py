@@ -16,7 +16,7 @@ from gpulin._arrays import output_backend, read_features, weigh
 # Large enough for kernels, also in scoring, and too large for a direct solve.
 _ROWS, _ROW_ENTRIES, _MANY_FEATURES, _FEW_FEATURES = 4200, 32, 8192, 128
 # Classes have a kernel of their own once enough of them share each read of a row.
-_MANY_CLASSES = 8
+_MANY_CLASSES, _RARE_CLASSES = 8, 32
 
 
 class Job(NamedTuple):
@@ -71,6 +71,18 @@ def _momentum(job: Job) -> None:
         _use(gpulin.LinearSVC(C=1e3, tol=2e-6, max_iter=20), _rows(job, _MANY_FEATURES), classes)
 
 
+def _rare_labels(job: Job) -> None:
+    X = _rows(job, _MANY_FEATURES)
+    for tol in (0.5, 1e-7):  # the second works in float64
+        _use(gpulin.LinearSVC(tol=tol, max_iter=1, prune=0.01), X, _RARE_CLASSES)
+
+
+def _sparse_weights(job: Job) -> None:
+    for dtype in (np.float32, np.float64):
+        rows, model = _rows(job, _FEW_FEATURES), gpulin.MultinomialNB(device="cpu", n_jobs=1)
+        model.fit(rows, np.arange(_ROWS) % 512).sparsify().predict(rows.astype(dtype))
+
+
 def _l1(job: Job) -> None:
     for classes in (2, 3):
         X = _rows(job, _MANY_FEATURES)
@@ -122,8 +134,13 @@ _FOR_EACH_TYPE: dict[str, Callable[[Job], None]] = {
     "one-against-the-rest": partial(_svm, classes=_MANY_CLASSES),
     "softmax": partial(_logistic, classes=_MANY_CLASSES),
     "momentum": _momentum,
+    "rare labels": _rare_labels,
     "l1": _l1,
     "products": _products,
     "online": _online,
 }
-_FOR_ALL_TYPES: dict[str, Callable[[Job], None]] = {"text": _text, "svmlight": _svmlight}
+_FOR_ALL_TYPES: dict[str, Callable[[Job], None]] = {
+    "sparse weights": _sparse_weights,
+    "text": _text,
+    "svmlight": _svmlight,
+}

@@ -13,7 +13,9 @@ from gpulin._arrays.intake import (
     Features,
     is_dask,
     is_mapped,
+    joined_rows,
     read_features,
+    sparse_columns,
     to_csr,
     to_host_matrix,
     to_numpy,
@@ -47,6 +49,8 @@ from gpulin._arrays.residence import (
     together,
 )
 from gpulin._arrays.scoring import score_rows
+from gpulin._arrays.sparse_weights import large_weights, stacked
+from gpulin._arrays.top_k import top_k
 from gpulin._arrays.values import (
     binarized,
     count_matrix,

@@ -50,17 +50,14 @@ class Features(NamedTuple):
         return self._replace(values=self.values._replace(data=exact) if is_sparse else exact)
 
     def take_run(self, rows: slice) -> "Features":
-        """Of host features, with no copy of their values."""
+        """With no copy of the values. On a GPU, it must run in the context of `device`."""
         values = self.values
         if not isinstance(values, CsrParts):
             return self._replace(values=values[rows])
         indptr = values.indptr[rows.start : rows.stop + 1]
-        entries, shape = slice(indptr[0], indptr[-1]), (len(indptr) - 1, values.shape[1])
-        return self._replace(
-            values=CsrParts(
-                values.data[entries], values.indices[entries], indptr - indptr[0], shape
-            )
-        )
+        entries, shape = slice(int(indptr[0]), int(indptr[-1])), (len(indptr) - 1, values.shape[1])
+        parts = (values.data[entries], values.indices[entries], indptr - entries.start)
+        return self._replace(values=CsrParts(*parts, shape, values.canonical))
 
     def device(self) -> AbstractContextManager[Any]:
         """A context for work on arrays that live with these features."""
@@ -155,6 +152,27 @@ def to_numpy(values: Any) -> np.ndarray:
         values = _from_torch(values.cpu())
     values = to_host_matrix(values)
     return values.toarray() if scipy.sparse.issparse(values) else np.asarray(values)
+
+
+def sparse_columns(values: Any) -> Any:
+    """A sparse matrix of any library as SciPy's CSC, with no repeats or zeros. Otherwise None."""
+    found = unwrapped(values).values
+    is_sparse = scipy.sparse.issparse(found) or _is_cupy_sparse(found) or has_sparse_columns(found)
+    if not is_sparse or len(found.shape) != 2 or not found.shape[0] or found.shape[1] < 2:
+        return None
+    parts = read_features(found).values
+    matrix = scipy.sparse.csr_array(tuple(map(to_numpy, parts[:3])), parts.shape).tocsc()
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def joined_rows(blocks: list[Any]) -> Any:
+    """Blocks of any library, one under another on the host. They stay sparse if any is."""
+    blocks = [to_host_matrix(block) for block in blocks]
+    if any(map(scipy.sparse.issparse, blocks)):
+        return scipy.sparse.vstack([scipy.sparse.csr_array(x) for x in blocks], "csr")
+    return np.concatenate([to_numpy(block) for block in blocks])
 
 
 def to_csr(values: Any, shape: tuple[int, int] | None = None) -> Any:

@@ -5,6 +5,7 @@ outputs. `A` is `X` with a last, constant feature of `bias`, so its weights are 
 Dense operands of products are row-major and contiguous.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -177,6 +178,12 @@ class Matrix(ABC):
 
     def prepare(self) -> None:  # noqa: B027
         """Set `feature_squares`, and make the matrix ready for every operation."""
+
+    def on(self, backend: Backend) -> "Matrix":
+        """The same host matrix, worked on by another backend's threads."""
+        twin = copy.copy(self)
+        twin.backend = backend
+        return twin
 
     @property
     def sequential_arrays(self) -> tuple[np.ndarray, ...] | None:

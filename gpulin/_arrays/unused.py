@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from gpulin._arrays.checks import check_feature_squares
 from gpulin._arrays.intake import Features
@@ -68,8 +69,11 @@ def naming_columns(used: np.ndarray, *matrices: Features) -> Iterator[None]:
         raise
 
 
-def widened(array: np.ndarray, used: np.ndarray, width: int) -> np.ndarray:
-    """Rows `used` of `width` rows, of which the others are zero."""
+def widened(array: Any, used: np.ndarray, width: int) -> Any:
+    """Rows `used` of `width` rows, of which the others are zero. A sparse array is CSC."""
+    if scipy.sparse.issparse(array):
+        indices = used.astype(np.int32 if width < 2**31 else np.int64)[array.indices]
+        return type(array)((array.data, indices, array.indptr), (width, array.shape[1]))
     wide = untouched_zeros((width, *array.shape[1:]), array.dtype)
     wide[used] = array
     return wide
@@ -82,8 +86,11 @@ def touched_bytes(used: np.ndarray, width: int, itemsize: int) -> int:
     return mmap.PAGESIZE * len(np.unique(used // (mmap.PAGESIZE // itemsize)))
 
 
-def nonzero_rows(array: np.ndarray) -> np.ndarray:
+def nonzero_rows(array: Any) -> np.ndarray:
     """In blocks, because even a flag for each row may be too many."""
+    if scipy.sparse.issparse(array):
+        columns = array.tocsc()
+        return np.unique(columns.indices[columns.data != 0])
     blocks = spans(len(array), _BLOCK_ROWS)
     flags = ((array[x].reshape(x.stop - x.start, -1) != 0).any(axis=1) for x in blocks)
     return np.concatenate([np.flatnonzero(x) + b.start for x, b in zip(flags, blocks, strict=True)])

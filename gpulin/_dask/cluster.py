@@ -2,24 +2,31 @@
 
 import concurrent.futures
 import contextlib
+import copy
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import dask
 import dask.base
+import numpy as np
 
-from gpulin._arrays import is_dask, output_backend
+from gpulin._arrays import is_dask, joined_rows, output_backend, read_features
+from gpulin._arrays.host.memory import free_host_bytes
+from gpulin._jit.threads import thread_count
 from gpulin._solvers import add_up
 
 # A worker holds this many weight-sized results at once.
 _FAN_IN = 8
 # Long beside a round, so that a healthy cluster is seldom asked.
 _SECONDS_BETWEEN_ROLL_CALLS = 1
+# A worker that takes all the rows needs room for this many times their size.
+_ROOM_FOR_A_COPY = 6
 
 # A chunk's index, and its rows, labels and weights, as delayed values.
 Part = tuple[int, Any, Any, Any]
+_COLUMNS = ("X", "y", "weights")
 
 
 class Chunk:
@@ -44,6 +51,17 @@ class Scheduler:
 
     def __init__(self, parts: list[Part]) -> None:
         self._chunks = dask.persist(*(dask.delayed(Chunk)(*part) for part in parts))
+
+    def copies(self) -> tuple["Scheduler", int, int] | None:
+        """One whose chunks are each all the rows, their number, and the threads for each."""
+        if not self._has_room([free_host_bytes()]):
+            return None
+        whole = [dask.delayed(_joined_chunks)(name, *self._chunks) for name in _COLUMNS]
+        return Scheduler([(0, *whole)]), 1, thread_count(None)
+
+    def _has_room(self, limits: Iterable[int | None]) -> bool:
+        size = _ROOM_FOR_A_COPY * self.total(_size_in_bytes)
+        return all(size < limit for limit in limits if limit)
 
     def total(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """The sum of `function(chunk, *arguments)`."""
@@ -78,6 +96,22 @@ class _Cluster(Scheduler):
         self._parts = [futures[i : i + 4] for i in range(0, len(futures), 4)]
         self._homes, self._chunks = [""] * len(parts), [None] * len(parts)
         self._settle()
+
+    def copies(self) -> tuple[Scheduler, int, int] | None:
+        threads = self._client.nthreads()
+        if not self._has_room(self._client.run(_memory_limit, workers=list(threads)).values()):
+            return None
+        whole = copy.copy(self)
+        columns = list(zip(*self._parts, strict=True))[1:]
+        # If a worker dies, another makes its copy again.
+        wheres = [{"workers": [worker], "allow_other_workers": True} for worker in threads]
+        whole._parts = [
+            [index, *(self._submit(_joined, *blocks, **where) for blocks in columns)]
+            for index, where in enumerate(wheres)
+        ]
+        whole._homes, whole._chunks = [""] * len(threads), [None] * len(threads)
+        whole._settle()
+        return whole, len(threads), min(threads.values())
 
     def _submit(self, function: Callable[..., Any], *arguments: Any, **where: Any) -> Any:
         with warnings.catch_warnings():
@@ -128,6 +162,24 @@ class _Cluster(Scheduler):
         finally:
             if not answer.done():
                 self._client.cancel(results)  # ends their tasks, and the thread
+
+
+def _size_in_bytes(chunk: Chunk) -> int:
+    features = read_features(chunk.X)
+    return features.entries * (features.dtype.itemsize + 4 * hasattr(chunk.X, "nnz"))
+
+
+def _memory_limit(dask_worker: Any) -> int | None:
+    return dask_worker.memory_manager.memory_limit or free_host_bytes()
+
+
+def _joined(*blocks: Any) -> Any:
+    """Weights may be None, or one number for all."""
+    return blocks[0] if blocks[0] is None or np.isscalar(blocks[0]) else joined_rows(list(blocks))
+
+
+def _joined_chunks(name: str, *chunks: Chunk) -> Any:
+    return _joined(*(getattr(chunk, name) for chunk in chunks))
 
 
 def _same(value: Any) -> Any:

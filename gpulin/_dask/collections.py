@@ -7,7 +7,7 @@ import dask
 import dask.array
 import numpy as np
 
-from gpulin._arrays import is_dask, to_numpy
+from gpulin._arrays import is_dask, sparse_columns, to_numpy
 from gpulin._dask.cluster import Opaque, Part, naming_chunk
 
 
@@ -64,7 +64,12 @@ def _has_unknown_size(values: Any) -> bool:
 def _aligned(values: Any, name: str, heights: tuple[int, ...]) -> Any:
     if values is None or np.isscalar(values):
         return values
-    if not is_dask(values):
+    if not is_dask(values) and (matrix := sparse_columns(values)) is not None:
+        if matrix.shape[0] == sum(heights):
+            chunks = (heights, -1)
+            return dask.array.from_array(matrix.tocsr(), chunks, name=False, asarray=False)
+        values = matrix
+    elif not is_dask(values):
         read = to_numpy(values)
         values = dask.array.from_array(
             read, (max(heights), *read.shape[1:]) if read.ndim else -1, name=False

@@ -49,6 +49,19 @@ class DaskRows(Generic[State]):
     def map(self, build: Callable[..., Derived], *arguments: Any) -> "DaskRows[Derived]":
         return DaskRows(self._scheduler, [*self._ancestors, self], (build, arguments))
 
+    def copies(self) -> tuple["DaskRows[State]", int, int] | None:
+        """The same `map`s on a copy of all the rows for each worker, if they have room.
+
+        Also gives the number of copies, and the threads that each may use.
+        """
+        if not (found := self._scheduler.copies()):
+            return None
+        rows: DaskRows[Any] = DaskRows(found[0], [], None)
+        for ancestor in [*self._ancestors, self][1:]:
+            assert ancestor._build
+            rows = rows.map(ancestor._build[0], *ancestor._build[1])
+        return rows, *found[1:]
+
     def run(self, step: Callable[..., None], *arguments: Any, out: Sequence[Array] = ()) -> None:
         copies = [x.copy() if isinstance(x, np.ndarray) else x for x in arguments]
         if not out:

@@ -1,6 +1,7 @@
 """What all linear models share: the frame of a fit, scoring and, for classifiers, prediction."""
 
 import copy
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,14 +23,16 @@ from gpulin._arrays import (
     parse_device,
     read_features,
     score_rows,
+    sparse_columns,
     to_csr,
     to_numpy,
     together,
 )
-from gpulin._arrays.host.memory import require_address_space
+from gpulin._arrays.host.memory import require_address_space, require_host_memory
 from gpulin._arrays.unused import naming_columns, narrowed, nonzero_rows, used_features, widened
 from gpulin._estimators.labels import Labels, extended_classes, label_array, read_labels
 from gpulin._estimators.on_dask import lazy_on_dask, read_chunks, score_chunks
+from gpulin._estimators.ranking import Ranks, exact_matches
 from gpulin._estimators.training_set import Part, Placement, TrainingSet
 from gpulin._estimators.weights import read_sample_weight, require_weight
 from gpulin._solvers import LocalRows
@@ -73,24 +76,35 @@ class LinearModel(Stateful, BaseEstimator):
     @contextmanager
     def _draft(self) -> Iterator[Self]:
         with super()._draft() as draft:
-            yield draft.densify() if hasattr(getattr(draft, "coef_", None), "nnz") else draft
+            is_sparse = hasattr(getattr(draft, "coef_", None), "nnz")
+            yield draft.densify() if is_sparse and hasattr(draft, "partial_fit") else draft
 
     def sparsify(self) -> Self:
-        """Make `coef_` a SciPy CSR matrix. That shrinks a model of mostly zeros, and slows it."""
+        """Make `coef_` a SciPy CSR matrix. That shrinks a model of mostly zeros."""
         self._require_fitted()
         self.coef_ = to_csr(self.coef_)
         return self
 
     def densify(self) -> Self:
-        """Make `coef_` an array again, after `sparsify`."""
+        """Make `coef_` an array again, after `sparsify` or `prune`."""
         self._require_fitted()
         self.coef_ = self._as_coef(self._coef_table())
         return self
 
-    def _coef_table(self) -> np.ndarray:
-        """`coef_` as an array (k, d), in whatever form it is kept."""
-        coef: Any = self.coef_
-        return coef.toarray("F") if hasattr(coef, "nnz") else np.atleast_2d(coef)
+    @property
+    def _weights(self) -> Any:
+        """`coef_` as (d, k), dense or sparse."""
+        return (self.coef_ if hasattr(self.coef_, "nnz") else np.atleast_2d(self.coef_)).T
+
+    def _coef_table(self, outputs: slice = slice(None)) -> np.ndarray:
+        """Rows of `coef_` as an array (k, d), in whatever form it is kept."""
+        coef = self._weights.T
+        if not hasattr(coef, "nnz"):
+            return coef[outputs]
+        coef = coef.tocsr()[outputs, :]
+        size = math.prod(coef.shape) * coef.dtype.itemsize
+        require_address_space(size, "A dense coef_", "Keep it sparse.")
+        return coef.toarray("F")
 
     def _as_coef(self, table: np.ndarray) -> np.ndarray:
         return table
@@ -131,10 +145,16 @@ class LinearModel(Stateful, BaseEstimator):
     def _placement(self, **job: Any) -> Placement:
         return Placement(self.device, self.n_jobs, self._arrays_in_fit, **job)
 
+    def _smaller_model(self, targets: Any) -> str:
+        return "Use fewer features or classes."
+
     @contextmanager
     def _on_device(self, data: TrainingSet, **job: Any) -> Iterator[TrainingSet]:
         """Parts that have their device, and are not yet on it."""
-        data = data.map(Part.on_device, self._placement(**job))
+        placement = self._placement(**job)
+        if data.copies and self.n_jobs is None:
+            placement = placement._replace(n_jobs=data.copies[1])
+        data = data.map(Part.on_device, placement)
         devices, dtypes, homes, sizes = zip(*data.parts.total(Part.describe), strict=True)
         if len(homes) > 1 and set(devices) != {"cpu"}:
             entries = Counter[Any]()
@@ -166,7 +186,7 @@ class LinearModel(Stateful, BaseEstimator):
         require_address_space(
             width * self._bytes_of_a_feature(outputs * part.features.dtype.itemsize),
             f"Fitting {width:,} features x {outputs:,} classes on {rows:,} rows",
-            "Use fewer features or classes.",
+            self._smaller_model(data.targets),
         )
         used = np.unique(np.concatenate(found + (self._known_features() if resume else [])))
         if resume:
@@ -190,24 +210,28 @@ class LinearModel(Stateful, BaseEstimator):
 
     def _starting_weights(self, data: TrainingSet, bias: float) -> np.ndarray:
         """(d + 1, k): zeros, or under `warm_start` the fitted model."""
-        shape = (data.shape[1] + 1, data.targets.outputs)
+        if self._starts_warm(data):
+            return self._current_weights(bias)
+        return np.zeros((data.shape[1] + 1, data.targets.outputs), data.dtype)
+
+    def _starts_warm(self, data: TrainingSet) -> bool:
         if not (self.warm_start and hasattr(self, "coef_")):
-            return np.zeros(shape, data.dtype)
+            return False
         same_classes = self.classes_.tolist() == data.targets.classes.tolist()
-        if self.coef_.shape != (shape[1], shape[0] - 1) or not same_classes:
+        if self.coef_.shape != (data.targets.outputs, data.shape[1]) or not same_classes:
             raise ValueError(
                 "warm_start needs the features and classes of the fitted model, which has "
                 f"{self.coef_.shape[1]} features and {len(self.classes_)} classes. Set "
                 "warm_start=False to start again."
             )
-        return self._current_weights(bias)
+        return True
 
-    def _current_weights(self, bias: float) -> np.ndarray:
-        coef = self._coef_table()
+    def _current_weights(self, bias: float, outputs: slice = slice(None)) -> np.ndarray:
+        coef = self._coef_table(outputs)
         weights = np.zeros((coef.shape[1] + 1, len(coef)), coef.dtype)
         weights[:-1] = coef.T
         if bias:
-            weights[-1] = self.intercept_ / bias
+            weights[-1] = np.atleast_1d(self.intercept_)[outputs] / bias
         return weights
 
     def _store(self, weights: np.ndarray, bias: float, labels: Any) -> None:
@@ -224,7 +248,7 @@ class LinearModel(Stateful, BaseEstimator):
     def _scores(self, X: Any, *decide: Callable[[Array], Array]) -> tuple[Array, Features]:
         """(n, k) scores, or what `decide` makes of them, on the device where `X` lives."""
         features = self._read_new(X)
-        return self._product(features, self._coef_table().T, self.intercept_, *decide), features
+        return self._product(features, self._weights, self.intercept_, *decide), features
 
     def _product(self, features: Features, weights: np.ndarray, *scoring: Any) -> Array:
         return score_rows(features, self, self.device, self.n_jobs, weights, *scoring)
@@ -235,7 +259,7 @@ def _in_one_part(features: Features, targets: Any, sample_weight: Any) -> Traini
     return TrainingSet(LocalRows(part), targets, features.shape)
 
 
-class LinearClassifier(ClassifierMixin, LinearModel):
+class LinearClassifier(Ranks, ClassifierMixin, LinearModel):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
@@ -272,7 +296,11 @@ class LinearClassifier(ClassifierMixin, LinearModel):
 
     def _more_labels(self, y: Any, rows: int, classes: Any) -> Labels:
         if not hasattr(self, "coef_"):
-            if classes is None and dense_array(y).shape[1:] in ((), (1,)):
+            if (
+                classes is None
+                and sparse_columns(y) is None
+                and dense_array(y).shape[1:] in ((), (1,))
+            ):
                 raise ValueError("The first call of partial_fit needs `classes`, with every class.")
             return read_labels(y, rows, classes)
         if classes is not None and set(to_numpy(classes).tolist()) != set(self.classes_.tolist()):
@@ -295,6 +323,10 @@ class LinearClassifier(ClassifierMixin, LinearModel):
     @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """Return each row's class or, for a multilabel model, an indicator matrix of 0 and 1."""
+        if self._multilabel and hasattr(X, "shape") and len(X.shape) == 2:
+            rows, count = X.shape[0], len(self.classes_)
+            purpose = f"An indicator matrix of {rows:,} rows x {count:,} labels"
+            require_host_memory(9 * rows * count, purpose, "Use predict_top_k, or fewer rows.")
         codes, features = self._scores(X, self._decide)
         with features.device():
             result = (
@@ -303,6 +335,9 @@ class LinearClassifier(ClassifierMixin, LinearModel):
                 else features.look_up(self.classes_, codes)
             )
             return features.in_callers_library(result)
+
+    def _ranked(self, X: Any, rank: Callable[[Array], Array]) -> tuple[Array, Features]:
+        return self._scores(X, rank)
 
     def _decide(self, scores: Array) -> Array:
         """An indicator matrix, or positions in `classes_`."""
@@ -314,6 +349,8 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         """Return the accuracy. A multilabel row counts only if all its labels are right."""
         if is_dask(X):
             return score_chunks(self, X, y, sample_weight)
+        if self._multilabel and (truth := sparse_columns(y)) is not None:
+            return exact_matches(self, X, read_labels(truth, truth.shape[0]), sample_weight)
         predicted = dense_array(self.predict(X))
         truth = label_array(y, len(predicted))
         weights = read_sample_weight(sample_weight, truth)

@@ -1,6 +1,7 @@
 """The fit that every model with a duality gap shares."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
@@ -9,9 +10,14 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from gpulin import _validation as rules
+from gpulin._arrays import large_weights, to_numpy
+from gpulin._arrays.host.memory import require_host_memory
 from gpulin._estimators.base import LinearModel
-from gpulin._estimators.progress import progress_bar
-from gpulin._estimators.training_set import TrainingSet
+from gpulin._estimators.groups import PRUNING_ADVICE, Groups, group_size, joined
+from gpulin._estimators.labels import Labels
+from gpulin._estimators.on_dask import copied_to_workers
+from gpulin._estimators.progress import Bar, progress_bar
+from gpulin._estimators.training_set import MIN_GROUP, Part, TrainingSet
 from gpulin._losses import CertifiedLoss
 from gpulin._penalties import Penalty
 from gpulin._solvers import (
@@ -22,6 +28,7 @@ from gpulin._solvers import (
     Solution,
     Status,
     Stopping,
+    pruned,
     solve,
     solve_unpenalised,
 )
@@ -52,6 +59,7 @@ class CertifiedModel(LinearModel):
         "positive": rules.FLAG,
         "dual": rules.FLAG | rules.one_of("auto"),
         "copy_X": rules.FLAG,
+        "prune": rules.NON_NEGATIVE,
     }
     _arrays_in_fit = (12, 10)
     _trains_on_dask: ClassVar[bool] = True
@@ -62,6 +70,7 @@ class CertifiedModel(LinearModel):
     max_iter: int | None
     intercept_scaling: float = 1.0
     positive: bool = False
+    prune: float = 0.0
     random_state: Any = None
     _duals: Any = None
 
@@ -118,13 +127,26 @@ class CertifiedModel(LinearModel):
             data.require_classes(self.class_weight, 2)
             loss = self._loss(data.targets)
             blocks = isinstance(data.parts, LocalRows) and loss.coupled and loss.smooth
+            groups = self._can_group(data.targets)
+            if groups and data.targets.outputs >= 2 * MIN_GROUP and not self.warm_start:
+                data = copied_to_workers(data)
             with (
                 draft._on_used_features(data) as (data, _),
-                draft._on_device(data, in_blocks=blocks) as data,
+                draft._on_device(data, in_blocks=blocks, in_groups=groups) as data,
                 draft._stopping() as stopping,
             ):
                 draft._train(data, stopping)
         return self
+
+    def _can_group(self, targets: Any) -> bool:
+        is_several = isinstance(targets, Labels) and targets.outputs > 1
+        return is_several and not self._loss(targets).coupled
+
+    def _bytes_of_a_feature(self, in_coef: int) -> int:
+        return 0 if self.prune else in_coef
+
+    def _smaller_model(self, targets: Any) -> str:
+        return PRUNING_ADVICE if self._can_group(targets) else super()._smaller_model(targets)
 
     @contextmanager
     def _stopping(self, fits: int = 1) -> Iterator[Stopping]:
@@ -133,25 +155,89 @@ class CertifiedModel(LinearModel):
             yield Stopping(float(self.tol) or _FINEST_TOL, self.max_iter, progress)
 
     def _problem(self, shards: Rows[Shard], targets: Any) -> Problem:
-        free = bool(self.fit_intercept and not self._penalises_intercept)
-        penalty = self._units(targets).penalty
-        return Problem(shards, self._loss(targets), penalty, free, self._seed())
+        return self._problem_maker(targets)(shards)
+
+    def _problem_maker(self, targets: Any) -> Callable[[Rows[Shard]], Problem]:
+        return functools.partial(
+            Problem,
+            loss=self._loss(targets),
+            penalty=self._units(targets).penalty,
+            free_intercept=bool(self.fit_intercept and not self._penalises_intercept),
+            seed=self._seed(),
+        )
+
+    def _cost_of_a_row(self, data: TrainingSet) -> Any:
+        of_loss, of_penalty = self._balance(data)
+        return self._units(data.targets).cost * of_loss / of_penalty if np.any(of_penalty) else 1.0
 
     def _shards(self, data: TrainingSet) -> Rows[Shard]:
-        of_loss, of_penalty = self._balance(data)
-        cost = self._units(data.targets).cost * of_loss / of_penalty if np.any(of_penalty) else 1.0
-        return data.shards(self.class_weight, self._bias(), cost)
+        return data.shards(self.class_weight, self._bias(), self._cost_of_a_row(data))
 
     def _train(self, data: TrainingSet, stopping: Stopping) -> None:
+        (of_loss, of_penalty), units = self._balance(data), self._units(data.targets)
+        solver = solve if np.any(of_penalty) else solve_unpenalised
+        make, solution = self._problem_maker(data.targets), None
+        if self._can_group(data.targets):
+            outputs, width = data.targets.outputs, data.shape[1]
+            size = width * self._bytes_of_a_feature(outputs * data.dtype.itemsize)
+            purpose = f"A dense coef_ of {outputs:,} outputs x {width:,} features"
+            require_host_memory(size, purpose, PRUNING_ADVICE)
+            data = data.map(Part.uploaded)
+            solution = self._train_in_groups(data, make, solver, stopping)
+        solution = solution or self._train_at_once(data, make, solver, stopping)
+        with np.errstate(over="ignore"):
+            objectives = solution.objectives * units.size
+            objectives *= of_penalty if solver is solve else of_loss * units.cost
+        self._store_result(replace(solution, objectives=objectives), data.targets)
+
+    def _train_in_groups(
+        self, data: TrainingSet, make: Any, solver: Any, stopping: Stopping
+    ) -> Solution | None:
+        """None if the outputs are few and common enough to train at once."""
+        labels, bias, bar = data.targets, self._bias(), stopping.progress
+        factors = None if self.class_weight is None else data.weigh_classes(self.class_weight)[0]
+        weighting = (factors, bias, self._cost_of_a_row(data))
+        is_cold = not self.warm_start and solver is solve
+        groups = Groups(make, solver, *weighting, float(self.prune), *stopping[:2], is_cold)
+        size = group_size(data.parts)
+        if size >= labels.outputs and not (data.copies or groups.are_rare(data.parts)):
+            return None
+        is_warm = self._starts_warm(data)
+        assert isinstance(bar, Bar)
+        bar.restart(labels.outputs, "labels" if labels.multilabel else "classes")
+
+        def shown(solution: Solution) -> Solution:
+            bar(len(solution.gaps), solution.gap)
+            return solution
+
+        found = groups.train(data, lambda x: self._current_weights(bias, x) if is_warm else None)
+        solution, self._duals = joined(map(shown, found), labels.outputs), None
+        self._report(solution)
+        weights: Any = solution.weights
+        if self.prune:
+            self._store(to_numpy(weights[:, -1:]).T, bias, labels)
+            self.coef_ = weights[:, :-1]
+        else:
+            self._store(weights, bias, labels)
+        # Classes are judged all together, and of labels the first group stands for the rest.
+        some = slice(0, min(size, MIN_GROUP) if labels.multilabel else labels.outputs)
+        can_review = some.stop <= size or not self.prune
+        if can_review and solution.status is Status.CONVERGED and solver is solve:
+            own = to_numpy(weights[some, :]).T if self.prune else weights[:, some]
+            part = replace(solution, weights=own, objectives=solution.objectives[some])
+            self._review(groups.of_outputs(data.parts, some), part, labels)
+        return solution
+
+    def _train_at_once(
+        self, data: TrainingSet, make: Any, solver: Any, stopping: Stopping
+    ) -> Solution:
         start = self._starting_weights(data, self._bias())
-        problem, duals = self._problem(self._shards(data), data.targets), None
+        problem, duals = make(self._shards(data)), None
         # Under `warm_start` the sizes of the duals are kept too: weights say little about them.
         keeps_duals = self.warm_start and problem.is_local
         if keeps_duals and np.shape(self._duals) == problem.shard.targets.shape:
             signs = problem.loss.signs(problem.shard.device_targets)
             duals = -signs * problem.backend.from_host(self._duals)
-        (of_loss, of_penalty), units = self._balance(data), self._units(data.targets)
-        solver = solve if np.any(of_penalty) else solve_unpenalised
         solution, self._duals = solver(problem, start, duals, stopping), None
         if keeps_duals and solution.duals is not None:
             signs = problem.loss.signs(problem.shard.device_targets)
@@ -159,11 +245,14 @@ class CertifiedModel(LinearModel):
         self._report(solution)
         if solution.status is Status.CONVERGED and solver is solve:
             self._review(problem, solution, data.targets)
+        solution = pruned(problem, solution, self.prune) if self.prune else solution
         self._store(solution.weights, self._bias(), data.targets)
-        with np.errstate(over="ignore"):
-            objectives = solution.objectives * units.size
-            objectives *= of_penalty if solver is solve else of_loss * units.cost
-        self._store_result(replace(solution, objectives=objectives), data.targets)
+        self._drop_small_weights()
+        return solution
+
+    def _drop_small_weights(self) -> None:
+        if self.prune:
+            self.coef_ = large_weights(self.coef_, self.prune)
 
     def _seed(self) -> int:
         if self.random_state is None:

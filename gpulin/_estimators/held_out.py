@@ -20,7 +20,7 @@ from gpulin._estimators.folds import (
 )
 from gpulin._estimators.labels import Labels, read_labels
 from gpulin._estimators.search import Given, Search, fold_paths
-from gpulin._estimators.training_set import Part
+from gpulin._estimators.training_set import MIN_GROUP, Part
 from gpulin._estimators.weights import read_sample_weight
 from gpulin._state import is_public
 
@@ -101,7 +101,9 @@ def _by_folds(
     samples = np.ones(len(y)) if weights is None else weights
     is_whole = all(labels.class_totals(fold.weights(samples)).all() for fold in folds)
     blocks = []
-    if is_whole and method == "decision_function" and _trains_folds_at_once(model):
+    # Many labels are mostly rare ones, for which a plain fit has a quicker way.
+    is_few = not labels.multilabel or labels.outputs < MIN_GROUP
+    if is_whole and is_few and method == "decision_function" and _trains_folds_at_once(model):
         blocks = _folds_at_once(clone(model), given, folds)
     for train, held_out in folds[len(blocks) :]:
         more = (None if x is None else x[train] for x in (weights, groups))

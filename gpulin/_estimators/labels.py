@@ -1,8 +1,11 @@
 """Labels of any type, as classes and targets of +1 and -1 for each output.
 
-Arrays with a row for each sample stay on the device where they came. Classes are on the host.
+Arrays with a row for each sample stay on the device where they came. Classes are on the host,
+and so is a sparse indicator matrix.
 """
 
+import functools
+import math
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +14,17 @@ import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
 from gpulin import _validation as rules
-from gpulin._arrays import Array, Ops, backend_of, dense_array, device_of, namespace, to_numpy
+from gpulin._arrays import (
+    Array,
+    Ops,
+    backend_of,
+    dense_array,
+    device_of,
+    namespace,
+    sparse_columns,
+    to_numpy,
+)
+from gpulin._arrays.host.memory import require_host_memory
 from gpulin._solvers import OneHot
 
 _POS_LABEL = rules.option("pos_label", flag="positive")
@@ -22,12 +35,36 @@ _COMMON = 0.6
 @dataclass(frozen=True)
 class Labels:
     classes: np.ndarray
-    codes: Array
-    """(n,) positions in `classes`, or an (n, k) boolean indicator matrix."""
+    stored: Any
+    """The `codes`, or the same indicator matrix as SciPy's CSC."""
+
+    @property
+    def is_sparse(self) -> bool:
+        return hasattr(self.stored, "nnz")
+
+    @functools.cached_property
+    def codes(self) -> Array:
+        """(n,) positions in `classes`, or an (n, k) boolean indicator matrix."""
+        if not self.is_sparse:
+            return self.stored
+        rows, count = self.stored.shape
+        # Whoever needs it whole also holds a float for each cell.
+        purpose = f"This job on {rows:,} rows x {count:,} labels"
+        require_host_memory(8 * math.prod(self.stored.shape), purpose, _IN_GROUPS)
+        return self.stored.toarray(order="C")
 
     @property
     def multilabel(self) -> bool:
-        return self.codes.ndim == 2
+        return self.stored.ndim == 2
+
+    @property
+    def positives(self) -> int:
+        """How many pairs of a row and a class or label there are."""
+        return int(self.stored.sum()) if self.multilabel else len(self.stored)
+
+    def of_labels(self, labels: slice) -> "Labels":
+        """Some columns of an indicator matrix."""
+        return Labels(self.classes[labels], self.stored[:, labels])
 
     @property
     def outputs(self) -> int:
@@ -41,10 +78,10 @@ class Labels:
 
     @property
     def by_row(self) -> Array:
-        return self.codes
+        return self.stored
 
     def with_rows(self, by_row: Array) -> "Labels":
-        return replace(self, codes=by_row)
+        return replace(self, stored=by_row)
 
     def renamed(self, classes: np.ndarray) -> "Labels":
         return replace(self, classes=classes)
@@ -83,6 +120,11 @@ class Labels:
             return self._totals_on_gpu(weights)
         if not self.multilabel:
             return np.bincount(self.codes, weights, len(self.classes))
+        if self.is_sparse:
+            # A difference of sums would leave a speck where every row with a weight has the label.
+            present, counts = weights @ self.stored, (weights > 0).astype(float) @ self.stored
+            absent = np.maximum(weights.sum() - present, 0) * (counts < np.count_nonzero(weights))
+            return np.column_stack([absent, present])
         return np.column_stack(
             [np.einsum("i,ij->j", weights, x) for x in (~self.codes, self.codes)]
         )
@@ -127,6 +169,9 @@ def _split_weights(ops: Ops, weights: Array, codes: Array, own: Array) -> tuple[
 
 def read_labels(y: Any, rows: int, classes: Any = None) -> Labels:
     """`classes` fixes the classes in advance, for `partial_fit`."""
+    if (matrix := sparse_columns(y)) is not None:
+        _check_shape(matrix.shape, rows)
+        return _read_indicator(matrix, classes)
     values = label_array(y, rows)
     with device_of(values):
         return (_read_indicator if values.ndim == 2 else _read_vector)(values, classes)
@@ -180,11 +225,7 @@ def label_array(y: Any, rows: int) -> Array:
         raise ValueError(_AS_INDICATOR) from None
     if values.dtype.kind == "U" and isinstance(y, list | tuple):
         _check_objects(np.array(y, dtype=object).ravel())  # NumPy turns None and 1 into strings
-    if values.ndim not in (1, 2) or len(values) != rows or not values.size:
-        raise ValueError(
-            f"X has {rows} rows, so y must have shape ({rows},) or ({rows}, n_labels), but it has "
-            f"shape {values.shape}."
-        )
+    _check_shape(values.shape, rows)
     if values.ndim == 2 and values.shape[1] == 1:
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
@@ -195,6 +236,15 @@ def label_array(y: Any, rows: int) -> Array:
     return values
 
 
+def _check_shape(shape: tuple[int, ...], rows: int) -> None:
+    if len(shape) not in (1, 2) or shape[0] != rows or 0 in shape:
+        raise ValueError(
+            f"X has {rows} rows, so y must have shape ({rows},) or ({rows}, n_labels), but it has "
+            f"shape {shape}."
+        )
+
+
+_IN_GROUPS = "LinearSVC, LogisticRegression and RidgeClassifier need far less, on their own."
 _AS_INDICATOR = (
     "For several labels a row, y must be an indicator matrix of 0 and 1, with a column for each "
     "label; sklearn.preprocessing.MultiLabelBinarizer makes one."
@@ -202,8 +252,8 @@ _AS_INDICATOR = (
 
 
 def _read_indicator(values: Array, classes: Any) -> Labels:
-    present = values == 1
-    if values.dtype.kind not in "biufO" or not (present | (values == 0)).all():
+    present, cells = values == 1, values.data if hasattr(values, "nnz") else values
+    if values.dtype.kind not in "biufO" or not ((cells == 1) | (cells == 0)).all():
         raise ValueError(f"Unknown label type: y is a matrix with other values. {_AS_INDICATOR}")
     columns = np.arange(values.shape[1])
     if classes is not None and not np.array_equal(to_numpy(classes), columns):

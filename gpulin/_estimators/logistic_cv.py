@@ -72,6 +72,9 @@ class LogisticRegressionCV(Search, LogisticRegression):
         which halves the L2 penalty.
     dual : bool, default=False
         It makes no difference: the solver is chosen from the data.
+    prune : float, default=0.0
+        Drop the weights that are smaller than this in size, and keep `coef_` as a CSR matrix. For
+        tf-idf, 0.01 costs next to no accuracy. The objective and the gap are those of what is kept.
     verbose : bool or int, default=0
         Show a progress bar, if true or above 0.
     n_jobs : int or None, default=None
@@ -98,7 +101,7 @@ class LogisticRegressionCV(Search, LogisticRegression):
         Each fold's score on its held-out rows, at each value.
     best_score_ : float
         The mean validation score at the chosen value.
-    coef_ : ndarray of shape (n_outputs, n_features)
+    coef_ : ndarray or CSR matrix of shape (n_outputs, n_features)
         The weights. Two classes have one output, for `classes_[1]`; otherwise each class or label
         has its own.
     intercept_ : ndarray of shape (n_outputs,)
@@ -163,6 +166,7 @@ class LogisticRegressionCV(Search, LogisticRegression):
         intercept_scaling: float = 1.0,
         multi_class: str = "auto",
         dual: bool = False,
+        prune: float = 0.0,
         verbose: int = 0,
         n_jobs: int | None = None,
         device: str = "auto",
@@ -221,6 +225,7 @@ class LogisticRegressionCV(Search, LogisticRegression):
         self.C_, self.l1_ratio_ = float(grid[values].mean()), float(self.l1_ratios_[ratios].mean())
         unknown, weights = np.array([np.nan]), np.mean(chosen, axis=0)
         self._store(weights, self._bias(), data.targets)
+        self._drop_small_weights()
         self._store_result(Solution(weights, unknown, unknown, 0, Status.CONVERGED), data.targets)
 
     def _as_sklearn(self, table: np.ndarray) -> Any:

@@ -21,13 +21,16 @@ from gpulin._arrays import (
 from gpulin._estimators.labels import Labels
 from gpulin._estimators.on_dask import lazy_on_dask
 from gpulin._estimators.probabilities import Probabilistic
-from gpulin._estimators.training_set import Part, TrainingSet
+from gpulin._estimators.training_set import MIN_GROUP, Part, TrainingSet
 from gpulin._estimators.weights import require_weight
+from gpulin._jit.threads import spans
 from gpulin._solvers import LocalRows, add_up
 
 _MIN_ALPHA, _MIN_FORCED_ALPHA = 1e-10, 1e-280
 # Stands for the logarithm of a prior of zero, since scores must be finite.
 _IMPOSSIBLE = -1e30
+# Rows times labels that are counted in one product.
+_MAX_MEMBERS = 1 << 20
 
 
 def count_by_class(matrix: Matrix, labels: Labels, weights: Array) -> tuple[Any, Any]:
@@ -37,17 +40,21 @@ def count_by_class(matrix: Matrix, labels: Labels, weights: Array) -> tuple[Any,
     """
     if matrix.is_sparse and matrix.kernel_arrays and not labels.multilabel:
         return _count_in_turn(matrix, labels, weights)
-    xp = namespace(weights)
+    xp, size = namespace(weights), max(_MAX_MEMBERS // len(weights), MIN_GROUP)
+    if labels.multilabel and labels.outputs > size:
+        groups = (labels.of_labels(group) for group in spans(labels.outputs, size))
+        by_feature, totals = zip(*(count_by_class(matrix, x, weights) for x in groups), strict=True)
+        return np.concatenate(by_feature), np.concatenate(totals)
     if labels.multilabel:
         members = xp.stack([~labels.codes, labels.codes], axis=2) * weights.reshape(-1, 1, 1)
     else:
         members = xp.zeros((len(weights), len(labels.classes)))
         members[xp.arange(len(weights)), labels.codes] = weights.ravel()
-    backend, groups = matrix.backend, members.shape[1:]
+    backend, shape = matrix.backend, members.shape[1:]
     sums = backend.xp.empty((matrix.shape[1], members[0].size), dtype=np.float64)
     matrix.transposed_product(backend.from_host(members.reshape(len(members), -1)), sums)
     by_class = np.ascontiguousarray(backend.to_host(sums).T)
-    return by_class.reshape(*groups, -1), to_numpy(xp.einsum("i...->...", members))
+    return by_class.reshape(*shape, -1), to_numpy(xp.einsum("i...->...", members))
 
 
 def _count_in_turn(matrix: Matrix, labels: Labels, weights: np.ndarray) -> tuple[Any, Any]:
@@ -155,7 +162,7 @@ class _NaiveBayes(Probabilistic):
         sums: Any = (0, 0)
         for rows, features in row_runs(part.features):
             matrix = count_matrix(part.backend, self._counted(features), type(self).__name__)
-            labels = Labels(part.targets.classes, part.targets.codes[rows])
+            labels = part.targets.with_rows(part.targets.by_row[rows])
             sums = add_up(sums, count_by_class(matrix, labels, part.samples[rows]))
         return sums
 

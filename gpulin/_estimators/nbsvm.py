@@ -45,6 +45,9 @@ class NBSVM(LinearSVC):
     random_state : int, RandomState, Generator or None, default=None
         Seeds the order in which the solvers for large sparse input visit the rows. None is
         a fixed order too.
+    prune : float, default=0.0
+        Drop the blended weights that are smaller than this in size, and keep `coef_` as a CSR
+        matrix.
     verbose : bool or int, default=0
         Show a progress bar, if true or above 0.
     n_jobs : int or None, default=None
@@ -57,7 +60,7 @@ class NBSVM(LinearSVC):
     log_count_ratio_ : ndarray of shape (n_outputs, n_features)
         The logarithm of a feature's share of the counts in an output's class, over its share in the
         other rows.
-    coef_ : ndarray of shape (n_outputs, n_features)
+    coef_ : ndarray or CSR matrix of shape (n_outputs, n_features)
         The blended weights, which apply to unscaled features. Two classes have one output, for
         `classes_[1]`; otherwise each class or label has its own.
     intercept_ : ndarray of shape (n_outputs,)
@@ -110,6 +113,7 @@ class NBSVM(LinearSVC):
         fit_intercept: bool = True,
         intercept_scaling: float = 1.0,
         random_state: Any = None,
+        prune: float = 0.0,
         verbose: int = 0,
         n_jobs: int | None = None,
         device: str = "auto",
@@ -120,6 +124,9 @@ class NBSVM(LinearSVC):
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = tags.classifier_tags.poor_score = True
         return tags
+
+    def _can_group(self, targets: Labels) -> bool:
+        return False
 
     def _train(self, data: TrainingSet, stopping: Stopping) -> None:
         targets, bias = data.targets, self._bias()
@@ -153,6 +160,7 @@ class NBSVM(LinearSVC):
         worst = max(solutions, key=lambda solution: solution.gap)
         self._report(worst)
         self._store(blend, bias, targets)
+        self._drop_small_weights()
         objectives = np.array([x.objective for x in solutions])
         iterations = max(x.iterations for x in solutions)
         self._store_result(replace(worst, objectives=objectives, iterations=iterations), targets)

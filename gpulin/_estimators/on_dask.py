@@ -55,6 +55,12 @@ def read_chunks(model: Any, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
     return TrainingSet(chunks.map(_read_part, whole), whole, shape)
 
 
+def copied_to_workers(data: TrainingSet) -> TrainingSet:
+    """With all the rows on each worker, if they are Dask's and there is room."""
+    copies = getattr(data.parts, "copies", lambda: None)()
+    return data._replace(parts=copies[0], copies=copies[1:]) if copies else data
+
+
 def _hold_rows(X: Any, y: Any, sample_weight: Any) -> Any:
     # NumPy would turn NaN among strings into a label.
     has_text = isinstance(y, list | tuple) and any(isinstance(label, str) for label in y)
@@ -62,7 +68,10 @@ def _hold_rows(X: Any, y: Any, sample_weight: Any) -> Any:
 
 
 def _some_labels(chunk: "_dask.Chunk") -> list[np.ndarray]:
-    values = label_array(chunk.y, chunk.X.shape[0])
+    is_sparse = hasattr(chunk.y, "tocsr") and chunk.y.shape[1:] > (1,)
+    values = (
+        label_array(chunk.y.tocsr()[:1], 1) if is_sparse else label_array(chunk.y, chunk.X.shape[0])
+    )
     return [to_numpy(values[:1]) if values.ndim == 2 else distinct_labels(values)]
 
 
@@ -94,6 +103,22 @@ def lazy_on_dask(method: Method) -> Method:
     return cast(Method, call)
 
 
+def lazy_top_k(model: Any, X: Any, k: int) -> tuple[Any, Any]:
+    """One task for each chunk ranks it, as records of a label and a score."""
+    model, X = _with_names_checked(model, X), _dask.row_chunks(X)
+    row = np.zeros((1, model.n_features_in_ if np.isnan(X.shape[1]) else X.shape[1]), X.dtype)
+    answer = functools.partial(_top_records, model, k)
+    records = _dask.map_row_chunks(answer, X, answer(row)[:0])
+    return records["label"], records["score"]
+
+
+def _top_records(model: Any, k: int, X: Any) -> np.ndarray:
+    labels, scores = map(to_numpy, model.predict_top_k(X, k))
+    records = np.empty(labels.shape, [("label", labels.dtype), ("score", scores.dtype)])
+    records["label"], records["score"] = labels, scores
+    return records
+
+
 def _with_names_checked(model: Any, X: Any) -> Any:
     """A copy, which a later fit cannot change. Chunks have no column names, so nor has it."""
     if (header := _dask.frame_header(X)) is not None:
@@ -110,6 +135,10 @@ def score_chunks(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
 
 
 def _chunk_sums(chunk: "_dask.Chunk", model: Any) -> np.ndarray:
+    if model._multilabel and hasattr(chunk.y, "tocsr"):
+        weights = to_numpy(read_sample_weight(chunk.weights, np.empty((chunk.y.shape[0], 0))))
+        total = weights.sum()
+        return np.array([total, total and total * model.score(chunk.X, chunk.y, weights)])
     predicted = dense_array(model.predict(chunk.X))
     return _score_sums(model, predicted, chunk.y, read_sample_weight(chunk.weights, predicted))
 

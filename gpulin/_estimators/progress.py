@@ -2,21 +2,32 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from gpulin._solvers import Progress
+
+class Bar:
+    """A solver's `Progress`, which may show nothing."""
+
+    def __init__(self, shown: Any, measure: str) -> None:
+        self._shown, self._measure = shown, measure
+
+    def __call__(self, steps: int, value: float) -> None:
+        if self._shown is not None:
+            self._shown.set_postfix_str(f"{self._measure}={value:.3g}", refresh=False)
+            self._shown.update(steps)
+
+    def restart(self, total: int, unit: str) -> None:
+        if self._shown is not None:
+            self._shown.unit = f" {unit}"
+            self._shown.reset(total)
 
 
 @contextmanager
-def progress_bar(verbose: int, title: str, measure: str, total: int | None) -> Iterator[Progress]:
+def progress_bar(verbose: int, title: str, measure: str, total: int | None) -> Iterator[Bar]:
     if not verbose:
-        yield lambda _iterations, _value: None
+        yield Bar(None, measure)
         return
     from tqdm.auto import tqdm
 
-    with tqdm(desc=title, total=total) as bar:
-
-        def report(iterations: int, value: float) -> None:
-            bar.set_postfix_str(f"{measure}={value:.3g}", refresh=False)
-            bar.update(iterations)
-
-        yield report
+    with tqdm(desc=title, total=total) as shown:
+        yield Bar(shown, measure)

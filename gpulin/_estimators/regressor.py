@@ -46,7 +46,7 @@ class LinearRegressor(RegressorMixin, LinearModel):
         shape = (data.shape[1] + 1, data.targets.outputs)
         if not (self.warm_start and hasattr(self, "coef_")):
             return np.zeros(shape, data.dtype)
-        if np.atleast_2d(self.coef_).shape != (shape[1], shape[0] - 1):
+        if self._weights.shape != (shape[0] - 1, shape[1]):
             raise ValueError(
                 "warm_start needs the features and targets of the fitted model, whose coef_ has "
                 f"shape {self.coef_.shape}. Set warm_start=False to start again."
@@ -72,7 +72,7 @@ class LinearRegressor(RegressorMixin, LinearModel):
 
     def _scores(self, X: Any, *_decide: Any) -> tuple[Array, Features]:
         # In float32, a large intercept would round away all that the features say.
-        features, weights = self._read_new(X), self._coef_table().T
+        features, weights = self._read_new(X), self._weights
         scores = self._product(features, weights, np.zeros(weights.shape[1]))
         with features.device():
             intercept = Place(scores).put(np.atleast_1d(self.intercept_))

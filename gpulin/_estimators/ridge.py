@@ -145,6 +145,9 @@ class RidgeClassifier(_RidgeObjective, LinearClassifier):
     random_state : int, RandomState, Generator or None, default=None
         Seeds the order in which the solver for `positive` visits the features. None is a fixed
         order too.
+    prune : float, default=0.0
+        Drop the weights that are smaller than this in size, and keep `coef_` as a CSR matrix. For
+        tf-idf, 0.01 costs next to no accuracy. The objective and the gap are those of what is kept.
     verbose : bool or int, default=0
         Show a progress bar, if true or above 0.
     n_jobs : int or None, default=None
@@ -154,7 +157,7 @@ class RidgeClassifier(_RidgeObjective, LinearClassifier):
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_outputs, n_features)
+    coef_ : ndarray or CSR matrix of shape (n_outputs, n_features)
         The weights. Two classes have one output, for `classes_[1]`; otherwise each class or label
         has its own.
     intercept_ : ndarray of shape (n_outputs,)
@@ -195,6 +198,7 @@ class RidgeClassifier(_RidgeObjective, LinearClassifier):
         solver: str = "auto",
         copy_X: bool = True,
         random_state: Any = None,
+        prune: float = 0.0,
         verbose: int = 0,
         n_jobs: int | None = None,
         device: str = "auto",

@@ -216,6 +216,9 @@ class RidgeClassifierCV(_RidgeSearch, RidgeClassifier):
     store_cv_results : bool, default=False
         Under leave-one-out, keep `cv_results_`: at each value, each row's squared error or, given
         a `scoring`, its prediction.
+    prune : float, default=0.0
+        Drop the weights that are smaller than this in size, and keep `coef_` as a CSR matrix. For
+        tf-idf, 0.01 costs next to no accuracy. The objective and the gap are those of what is kept.
     verbose : bool or int, default=0
         Show a progress bar, if true or above 0.
     n_jobs : int or None, default=None
@@ -235,7 +238,7 @@ class RidgeClassifierCV(_RidgeSearch, RidgeClassifier):
         Each fold's score on its held-out rows, at each value. Leave-one-out has none.
     best_score_ : float
         The mean validation score at the chosen value.
-    coef_ : ndarray of shape (n_outputs, n_features)
+    coef_ : ndarray or CSR matrix of shape (n_outputs, n_features)
         The weights. Two classes have one output, for `classes_[1]`; otherwise each class or label
         has its own.
     intercept_ : ndarray of shape (n_outputs,)
@@ -276,6 +279,7 @@ class RidgeClassifierCV(_RidgeSearch, RidgeClassifier):
         fit_intercept: bool = True,
         class_weight: Any = None,
         store_cv_results: bool = False,
+        prune: float = 0.0,
         verbose: int = 0,
         n_jobs: int | None = None,
         device: str = "auto",

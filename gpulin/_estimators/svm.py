@@ -55,6 +55,9 @@ class LinearSVC(CertifiedModel, LinearClassifier):
     multi_class : "ovr" or "crammer_singer", default="ovr"
         "crammer_singer" trains all classes together, on the largest hinge of a row's class against
         any other. It takes the place of `loss` and `penalty`, and its penalty is "l2".
+    prune : float, default=0.0
+        Drop the weights that are smaller than this in size, and keep `coef_` as a CSR matrix. For
+        tf-idf, 0.01 costs next to no accuracy. The objective and the gap are those of what is kept.
     verbose : bool or int, default=0
         Show a progress bar, if true or above 0.
     n_jobs : int or None, default=None
@@ -64,7 +67,7 @@ class LinearSVC(CertifiedModel, LinearClassifier):
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_outputs, n_features)
+    coef_ : ndarray or CSR matrix of shape (n_outputs, n_features)
         The weights. Two classes have one output, for `classes_[1]`; otherwise each class or label
         has its own.
     intercept_ : ndarray of shape (n_outputs,)
@@ -120,6 +123,7 @@ class LinearSVC(CertifiedModel, LinearClassifier):
         warm_start: bool = False,
         dual: str | bool = "auto",
         multi_class: str = "ovr",
+        prune: float = 0.0,
         verbose: int = 0,
         n_jobs: int | None = None,
         device: str = "auto",

@@ -52,6 +52,9 @@ class LinearSVCCV(Search, LinearSVC):
     multi_class : "ovr" or "crammer_singer", default="ovr"
         "crammer_singer" trains all classes together, on the largest hinge of a row's class against
         any other. It takes the place of `loss` and `penalty`, and its penalty is "l2".
+    prune : float, default=0.0
+        Drop the weights that are smaller than this in size, and keep `coef_` as a CSR matrix. For
+        tf-idf, 0.01 costs next to no accuracy. The objective and the gap are those of what is kept.
     verbose : bool or int, default=0
         Show a progress bar, if true or above 0.
     n_jobs : int or None, default=None
@@ -71,7 +74,7 @@ class LinearSVCCV(Search, LinearSVC):
         Each fold's score on its held-out rows, at each value.
     best_score_ : float
         The mean validation score at the chosen value.
-    coef_ : ndarray of shape (n_outputs, n_features)
+    coef_ : ndarray or CSR matrix of shape (n_outputs, n_features)
         The weights. Two classes have one output, for `classes_[1]`; otherwise each class or label
         has its own.
     intercept_ : ndarray of shape (n_outputs,)
@@ -118,6 +121,7 @@ class LinearSVCCV(Search, LinearSVC):
         class_weight: Any = None,
         dual: str | bool = "auto",
         multi_class: str = "ovr",
+        prune: float = 0.0,
         verbose: int = 0,
         n_jobs: int | None = None,
         device: str = "auto",

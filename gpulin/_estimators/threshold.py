@@ -1,6 +1,7 @@
 """A classifier with its own threshold for each label."""
 
 import copy
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,24 +13,27 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpulin import _validation as rules
 from gpulin import metrics
-from gpulin._arrays import Array, Place, is_dask, to_host_matrix, to_numpy
+from gpulin._arrays import Array, Features, Place, is_dask, to_host_matrix, to_numpy, unwrapped
 from gpulin._estimators.base import LinearClassifier
 from gpulin._estimators.calibration import calibrated_scores
 from gpulin._estimators.cut_points import Aim, answer_cutoff, class_thresholds, label_thresholds
-from gpulin._estimators.folds import development_set
+from gpulin._estimators.folds import development_set, take_rows
 from gpulin._estimators.held_out import HeldOut, fitted_copy, held_out_scores
 from gpulin._estimators.labels import Labels, label_array, read_labels
 from gpulin._estimators.on_dask import lazy_on_dask
+from gpulin._estimators.ranking import Ranks
 from gpulin._estimators.search import Given
 from gpulin._estimators.weights import read_sample_weight
+from gpulin._jit.threads import spans
 from gpulin._state import Stateful
 
+_SCORES_AT_ONCE = 1 << 24
 CONFIDENCE = rules.Rule(
     "a number from 0.5 up to but not 1", lambda x: rules.FRACTION.accepts(x) and x >= 0.5
 )
 
 
-class ThresholdClassifier(Stateful, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """Predict a label where a classifier's score is above that label's threshold.
 
     Thresholds are given, or chosen on held-out scores: by default for the best F1. Of several
@@ -376,6 +380,17 @@ class ThresholdClassifier(Stateful, ClassifierMixin, MetaEstimatorMixin, BaseEst
             elif is_binary and self._on_probabilities():
                 scores = scores - 0.5
             return place.hand_back(scores[:, 0] if is_binary else scores)
+
+    def _ranked(self, X: Any, rank: Callable[[Array], Array]) -> tuple[Array, Features]:
+        X = X if hasattr(X, "shape") or isinstance(X, str) else list(X)
+        rows, parts = X.shape[0] if hasattr(X, "shape") else len(X), []
+        runs = spans(rows, max(_SCORES_AT_ONCE // len(self.classes_), 1))
+        for own in (take_rows(X, np.r_[run]) for run in runs) if runs[1:] else [X]:
+            scores = unwrapped(self.decision_function(own))
+            with scores.device():
+                parts.append(rank(scores.values.reshape(len(scores.values), -1)))
+        with scores.device():
+            return np.concatenate(parts), scores
 
     @available_if(_on_probabilities)
     def predict_proba(self, X: Any) -> Any:

@@ -21,9 +21,11 @@ from gpulin._solvers.dual_cd.metric import has_frequent_features
 from gpulin._solvers.dual_cd.solver import solve_dual_cd
 from gpulin._solvers.newton.preconditioner import plan_gram
 from gpulin._solvers.newton.solver import solve_newton
+from gpulin._solvers.objective import is_hinge
 from gpulin._solvers.problem import Problem, Solution, Status, Stopping, solve_outputs
 from gpulin._solvers.proximal.solver import solve_proximal
 from gpulin._solvers.shard import Shard
+from gpulin._solvers.working_set.solver import solve_working_sets
 
 Solver: TypeAlias = Callable[[Problem, np.ndarray, Array | None, Stopping], Solution]
 """Called with the weights to start from and, if there are any, the duals."""
@@ -162,6 +164,23 @@ def solve(problem: Problem, start: np.ndarray, duals: Array | None, stopping: St
     if not varies.any():
         return whole
     return solve_outputs(_solve_with_retry, problem, np.flatnonzero(varies), whole, stopping)
+
+
+def suits_rare(problem: Problem) -> bool:
+    """Whether `solve_rare` takes it. Only an intercept puts most negatives outside the margin."""
+    if not is_hinge(problem.loss) or problem.free_intercept or not _suits_dual_cd(problem):
+        return False
+    return problem.summary.bias > 0 and problem.summary.rows < 2**32
+
+
+def solve_rare(problem: Problem, row_norms: np.ndarray, stopping: Stopping) -> Solution:
+    """As `solve` from zero, for a panel of outputs with few positives. `row_norms` are squared."""
+    own = stopping.after(_steps_to_leave(stopping.max_iter))
+    whole = solve_working_sets(problem, row_norms, own)
+    if whole.status is Status.CONVERGED or stopping.is_spent(whole.iterations):
+        return whole
+    whole.weights[:, np.isinf(whole.gaps)] = 0
+    return solve_outputs(solve, problem, np.flatnonzero(whole.gaps > stopping.tol), whole, stopping)
 
 
 def _solve_with_retry(

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gpulin._arrays import Array, Backend
+from gpulin._arrays import Array, Backend, namespace
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,14 @@ class OneHot:
         assert axis == 1
         return replace(self, classes=self.classes[outputs])
 
+    def encoded(self) -> Array:
+        """The matrix itself, in int8, beside `labels`."""
+        classes = namespace(self.labels).asarray(self.classes, self.labels.dtype)
+        signs = (self.labels[:, None] == classes).view(np.int8)
+        signs += signs
+        signs -= 1
+        return signs
+
 
 TargetMatrix: TypeAlias = Array | OneHot
 
@@ -33,8 +41,4 @@ TargetMatrix: TypeAlias = Array | OneHot
 def place_targets(backend: Backend, targets: TargetMatrix) -> Array:
     if not isinstance(targets, OneHot):
         return backend.from_host(targets)
-    labels, classes = (backend.from_host(x, np.int32) for x in (targets.labels, targets.classes))
-    placed = (labels[:, None] == classes).view(np.int8)
-    placed += placed
-    placed -= 1
-    return placed
+    return replace(targets, labels=backend.from_host(targets.labels, np.int32)).encoded()

@@ -12,13 +12,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpulin._arrays import Array, NumpyOps, Ops
-from gpulin._losses import CertifiedLoss, ResidualLoss
+from gpulin._arrays import Array, NumpyOps
+from gpulin._losses import ResidualLoss
 from gpulin._solvers.direct.plan import plan_direct
 from gpulin._solvers.direct.solver import solve_direct
 from gpulin._solvers.dispatch import solve
 from gpulin._solvers.newton.preconditioner import plan_gram, step_work
 from gpulin._solvers.newton.solver import solve_newton
+from gpulin._solvers.objective import losses_at
 from gpulin._solvers.problem import Problem, Solution, Status, Stopping
 from gpulin._solvers.shard import Shard
 
@@ -42,14 +43,14 @@ def solve_unpenalised(
     squares, tol = problem.summary.feature_squares[:-1], stopping.tol
     faintest = squares[squares > 0].min(initial=np.inf) * problem.typical_curvature.min()
     regresses, cost = isinstance(problem.loss, ResidualLoss), _GROWTH / (problem.difficulty or 1)
-    losses = problem.rows.total(_losses, np.zeros_like(start), problem.loss, problem.count)
+    losses = losses_at(problem, np.zeros_like(start))
     negligible, norms, spent = losses * tol ** (1 + regresses), np.zeros(problem.count), 0
     status = Status.STALLED
     for stage in range(_MAX_STAGES):
         scaled = replace(problem, rows=problem.rows.map(Shard.scale_costs, cost))
         found = _solve_stage(scaled, start, stopping.after(spent))
         spent += found.iterations
-        latest = problem.rows.total(_losses, found.weights, problem.loss, problem.count)
+        latest = losses_at(problem, found.weights)
         gains = losses - latest
         if not stage or gains.sum() > 0:  # or else rounding has won
             start, losses, before = found.weights, latest, norms
@@ -75,17 +76,3 @@ def _solve_stage(problem: Problem, start: np.ndarray, stopping: Stopping) -> Sol
     build = plan_gram(problem).steps_per_build
     work = (_STEPS + (_BUILDS * build if math.isfinite(build) else 0)) * step_work(problem)
     return solve_newton(problem, start, None, stopping._replace(max_work=max(work, 2e9)), float)
-
-
-def _losses(shard: Shard, weights: np.ndarray, loss: CertifiedLoss, count: int) -> np.ndarray:
-    backend = shard.backend
-    scores, sums = backend.xp.empty(shard.targets.shape), backend.xp.empty((1, count))
-    shard.scores(backend.from_host(weights, float), scores)
-    backend.apply(_weighted, scores, shard.device_targets, shard.device_costs, loss, sums=sums)
-    return backend.to_host(sums)[0]
-
-
-def _weighted(
-    ops: Ops, scores: Array, targets: Array, costs: Array, loss: CertifiedLoss
-) -> tuple[Array]:
-    return (costs * loss.value(ops, scores, targets),)

@@ -249,7 +249,7 @@ def _arguments(model: Any, kind: Any, is_split: bool) -> dict[str, Any]:
 def _weights(model: Any, result: Any, rows: slice) -> Any:
     is_sparse = scipy.sparse.issparse(model.coef_)
     table: Any = (model.coef_ if is_sparse else np.atleast_2d(model.coef_))[rows]
-    if is_sparse and hasattr(result, "sparsify"):
+    if is_sparse and (hasattr(result, "sparsify") or getattr(model, "prune", 0)):
         return table.copy()
     table = table.toarray() if is_sparse else table
     if hasattr(result, "partial_fit"):  # which takes only the layout of its own fits

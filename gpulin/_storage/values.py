@@ -21,7 +21,7 @@ from gpulin._storage.container import Archive, Malformed
 _MAX_INLINE_ITEMS = 100
 _BYTES_OF_AN_ITEM = 80
 # Larger arrays that are mostly zero are stored without their zeros.
-MIN_SPARSE_BYTES = 1 << 25
+MIN_SPARSE_BYTES = 1 << 16
 # Repeats inside repeats could make a small file into a model that never finishes a prediction.
 _MAX_REPEATED_OBJECTS = 100_000
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
@@ -98,11 +98,11 @@ class Encoder:
 
     def _encode_array(self, array: np.ndarray) -> Any:
         is_large = array.dtype.kind == "f" and array.nbytes >= MIN_SPARSE_BYTES
-        if not is_large or np.count_nonzero(array) > array.size // 8:
+        if not is_large or np.count_nonzero(array) > array.size // 4:
             return {"array": self._store(array)}
         self.version, order = 2, "F" if array.flags.f_contiguous else "C"
         flat = array.ravel(order)  # type: ignore[arg-type]
-        positions = np.flatnonzero(flat)
+        positions = np.flatnonzero(flat).astype(np.int32 if flat.size < 2**31 else np.int64)
         return {"sparse": [*map(self._store, (positions, flat[positions])), array.shape, order]}
 
     def _encode_list(self, items: list[Any], where: str) -> Any:

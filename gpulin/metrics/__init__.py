@@ -20,6 +20,7 @@ from gpulin.metrics._rankings import (
     top_k_accuracy_score,
 )
 from gpulin.metrics._regression import mean_squared_error
+from gpulin.metrics._top_k import label_propensities, ndcg_at_k, precision_at_k, recall_at_k
 
 __all__ = [
     "accuracy_score",
@@ -28,10 +29,14 @@ __all__ = [
     "f1_score",
     "hinge_loss",
     "information_criteria",
+    "label_propensities",
     "log_loss",
     "mean_squared_error",
+    "ndcg_at_k",
+    "precision_at_k",
     "precision_recall_curve",
     "precision_score",
+    "recall_at_k",
     "recall_score",
     "roc_auc_score",
     "top_k_accuracy_score",

@@ -111,7 +111,8 @@ class _Table(NamedTuple):
 
     part: "_Linear"
     columns: np.ndarray
-    strengths: np.ndarray
+    strengths: Any
+    """An array, or a CSR matrix."""
     document: Any
     names: Any
 
@@ -119,9 +120,9 @@ class _Table(NamedTuple):
         classes = self.part.classes
         if label not in classes:
             return np.zeros(len(self.columns))
-        if len(self.strengths) == 1:
-            return self.strengths[0] if label == classes[1] else -self.strengths[0]
-        return self.strengths[classes.index(label)]
+        is_binary = self.strengths.shape[0] == 1
+        own = to_numpy(self.strengths[[0 if is_binary else classes.index(label)]])[0]
+        return -own if is_binary and label != classes[1] else own
 
     def name(self, places: np.ndarray) -> list[str]:
         columns = self.columns[places].tolist()
@@ -148,18 +149,20 @@ class _Linear(NamedTuple):
         is_sparse = scipy.sparse.issparse(weights)
         weights = weights.tocsr() if is_sparse else np.atleast_2d(to_numpy(weights))
         if entries is None:
-            columns, values = (
-                np.unique(weights.indices) if is_sparse else nonzero_rows(weights.T),
-                1,
-            )
+            columns, values = nonzero_rows(weights.T), 1
         else:
             columns, values = entries
             if (least := getattr(classifier, "binarize", None)) is not None:
                 values = values > least
-        strengths = weights[:, columns].toarray() if is_sparse else weights[:, columns]
+        strengths = weights[:, columns]
         if np.shape(getattr(classifier, "feature_log_prob_", ())) == weights.shape:
             # Naive Bayes weighs common words in every class.
-            strengths = strengths - strengths.mean(axis=0)
+            strengths = to_numpy(strengths) - to_numpy(strengths).mean(axis=0)
+        if scipy.sparse.issparse(strengths) and entries is None:
+            scales = np.broadcast_to(np.ravel(self.factors), strengths.shape[0])
+            strengths = scipy.sparse.diags_array(scales) @ scipy.sparse.csr_array(strengths)
+        else:
+            strengths = to_numpy(strengths) * values * self.factors
         if names is None and (entries is None or not reads_terms(self.steps)):
             names = all_names(self.steps)
             names = getattr(classifier, "feature_names_in_", None) if names is None else names
@@ -168,7 +171,7 @@ class _Linear(NamedTuple):
                 f"There are {len(names)} feature names for {weights.shape[1]} features."
             )
         names = names if isinstance(names, range | list | None) else np.asarray(names, object)
-        return _Table(self, columns, strengths * values * self.factors, document, names)
+        return _Table(self, columns, strengths, document, names)
 
 
 def _strongest(tables: list[_Table], label: Any, n: int, against: bool) -> Strengths:
@@ -184,7 +187,8 @@ def _strongest(tables: list[_Table], label: Any, n: int, against: bool) -> Stren
         def name(places: np.ndarray) -> list[str]:
             return [names[place] for place in places]
 
-    order = np.argsort(-strengths, kind="stable")
+    order = np.flatnonzero(strengths)
+    order = order[np.argsort(-strengths[order], kind="stable")]
     places = np.append(
         order[strengths[order] > 0][:n], order[(strengths[order] < 0) & against][-n:]
     )

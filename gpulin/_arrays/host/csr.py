@@ -41,7 +41,7 @@ class HostCsr(HostMatrix):
         self._data = np.ascontiguousarray(data)
         self._indices = np.require(indices, index_type, ["C", "A", "E"])
         self._indptr = np.require(indptr, index_type, ["C", "A", "E"])
-        self._cuts: dict[int, list[tuple[int, int]]] = {}
+        self._cuts: dict[tuple[int, int], list[tuple[int, int]]] = {}
         self._views: dict[tuple[int, int, bool], Any] = {}
         # Kernels read integers as they are, but know neither half precision nor other byte orders.
         readable = data.dtype.isnative and (data.dtype == self.dtype or data.dtype.kind in "iu")
@@ -56,14 +56,14 @@ class HostCsr(HostMatrix):
 
     def row_blocks(self, outputs: int) -> list[tuple[int, int]]:
         """Runs of rows with equal numbers of entries."""
-        if outputs not in self._cuts:
-            work, threads = self.entries * outputs, self.backend.threads
+        work, threads = self.entries * outputs, self.backend.threads
+        if (outputs, threads) not in self._cuts:
             largest = _MAX_BLOCK_WORK if self.kernel_arrays else _MAX_SCIPY_BLOCK_ENTRIES * outputs
             count = min(threads * (1 + work // (threads * largest)), 1 + work // _MIN_BLOCK_WORK)
             shares = (np.arange(1, count) * self.entries // count).astype(self._indptr.dtype)
             cuts = sorted({0, *np.searchsorted(self._indptr, shares).tolist(), self.shape[0]})
-            self._cuts[outputs] = list(itertools.pairwise(cuts))
-        return self._cuts[outputs]
+            self._cuts[outputs, threads] = list(itertools.pairwise(cuts))
+        return self._cuts[outputs, threads]
 
     def _view(self, block: tuple[int, int], transposed: bool = False) -> Any:
         """A SciPy matrix over a block's own memory, which SciPy's constructors would copy."""

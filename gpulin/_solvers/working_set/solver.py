@@ -12,10 +12,11 @@ Source: Babbar and Schölkopf (WSDM 2017); Schultheis and Babbar (Machine Learni
 import numpy as np
 
 from gpulin._jit import LazyModule
-from gpulin._solvers.certificate import DualPoint, certify
+from gpulin._solvers.certificate import SparseDuals, certify_sparse
 from gpulin._solvers.problem import Problem, Solution, Stopping
-from gpulin._solvers.rows import LocalRows
 
+# Their float32 weights for one feature fill a cache line.
+PANEL_WIDTH = 16
 # Negatives in the first working set.
 _FIRST_NEGATIVES = 64
 # A set may grow to three times its size, plus this many rows, which double with each round.
@@ -47,11 +48,9 @@ def solve_working_sets(problem: Problem, row_norms: np.ndarray, stopping: Stoppi
         running = np.flatnonzero((sets.gaps > 0.95 * stopping.tol) & (sets.entries < sets.budget))
         if not len(running):
             break
-    weights, duals = np.ascontiguousarray(sets.weights.T), sets.duals()
-    point = LocalRows(DualPoint(problem.shard, problem.loss, duals))
-    objectives, gaps, _ = certify(problem, weights, point)
-    passes = sets.passes
-    return Solution(weights, objectives, gaps, passes, stopping.status(gaps, passes), duals)
+    weights, passes = np.ascontiguousarray(sets.weights.T), sets.passes
+    objectives, gaps = certify_sparse(problem, weights, sets.duals())
+    return Solution(weights, objectives, gaps, passes, stopping.status(gaps, passes))
 
 
 class _WorkingSets:
@@ -125,12 +124,10 @@ class _WorkingSets:
         )
         self.gaps[outputs] = np.where(is_capped, 1, gaps)
 
-    def duals(self) -> np.ndarray:
-        duals = np.zeros(self._targets.shape[::-1])
-        for output, count in enumerate(self._counts.tolist()):
-            rows = self._rows[output, :count]
-            duals[rows, output] = -self._targets[output, rows] * self._alpha[output, :count]
-        return duals
+    def duals(self) -> SparseDuals:
+        held = np.nonzero(np.arange(self._counts.max()) < self._counts[:, None])
+        rows, outputs = self._rows[held], held[0]
+        return SparseDuals(rows, outputs, -self._targets[outputs, rows] * self._alpha[held])
 
 
 def _padded(width: int) -> int:

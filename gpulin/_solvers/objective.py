@@ -1,0 +1,77 @@
+"""The objective at given weights, in float64 over every row, and what pruning does to it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpulin._arrays import Array, NumpyOps, Ops
+from gpulin._jit.threads import spans
+from gpulin._losses import CertifiedLoss, MarginLoss
+from gpulin._solvers.problem import Problem, Solution
+from gpulin._solvers.shard import Shard
+
+# Coupled outputs cannot be taken in groups, so their rows are taken in runs of this many scores.
+_MAX_COUPLED_SCORES = 1 << 18
+
+
+def is_hinge(loss: CertifiedLoss) -> bool:
+    """Whether it is a function of `max(0, 1 - margin)`, and so zero outside the margin."""
+    return isinstance(loss, MarginLoss) and loss.dual_curvature is not None
+
+
+def losses_at(problem: Problem, weights: np.ndarray) -> np.ndarray:
+    return problem.rows.total(_losses, weights, problem.loss, problem.count)
+
+
+def objectives_at(problem: Problem, weights: np.ndarray) -> np.ndarray:
+    weights = weights.astype(float)
+    penalised = weights[: len(weights) - problem.free_intercept]
+    if problem.penalty.smooth:
+        penalties = 0.5 * np.einsum("ij,ij->j", penalised, penalised)
+    else:
+        penalties = problem.penalty.value(NumpyOps, penalised).sum(axis=0)
+    return losses_at(problem, weights) + problem.by_problem(penalties).sum(axis=1)
+
+
+def pruned(problem: Problem, solution: Solution, threshold: float) -> Solution:
+    """Without the weights of a smaller size, and with their gaps from the same lower bounds."""
+    weights = solution.weights * (np.abs(solution.weights) >= threshold)
+    weights[-1] = solution.weights[-1]
+    is_unpenalised = np.isnan(solution.gaps).all()
+    objectives = (losses_at if is_unpenalised else objectives_at)(problem, weights)
+    objectives *= solution.objectives > 0  # an output with one target stays out of the gap
+    excess = objectives - solution.objectives * (1 - solution.gaps)
+    gaps = np.maximum(excess, 0) / np.maximum(objectives, 1e-300)
+    gaps[np.isinf(solution.gaps)] = np.inf
+    return replace(solution, weights=weights, objectives=objectives, gaps=gaps)
+
+
+def _losses(shard: Shard, weights: np.ndarray, loss: CertifiedLoss, count: int) -> np.ndarray:
+    backend, (rows, outputs) = shard.backend, shard.targets.shape
+    weights = backend.from_host(weights, float)
+    if loss.coupled and rows > (height := max(_MAX_COUPLED_SCORES // outputs, 1)):
+        return sum(_losses(shard.take_run(x), weights, loss, count) for x in spans(rows, height))
+    scores, sums = backend.xp.empty((rows, outputs)), backend.xp.empty((1, count))
+    if backend.is_host and is_hinge(loss):
+        shard.matrix.product(weights[:-1], scores)
+        return _hinge_losses(shard, scores, shard.bias * weights[-1], loss)
+    shard.scores(weights, scores)
+    backend.apply(_weighted, scores, shard.device_targets, shard.device_costs, loss, sums=sums)
+    return backend.to_host(sums)[0]
+
+
+def _hinge_losses(
+    shard: Shard, products: np.ndarray, intercepts: np.ndarray, loss: CertifiedLoss
+) -> np.ndarray:
+    """A comparison shows that most negatives have none."""
+    targets, costs = shard.device_targets, np.broadcast_to(shard.costs, products.shape)
+    is_outside = (products <= -1 - intercepts) & (targets < 0)
+    cells = np.divmod(np.flatnonzero(~is_outside), len(intercepts))
+    values = loss.value(NumpyOps, products[cells] + intercepts[cells[1]], targets[cells])
+    return np.bincount(cells[1], costs[cells] * values, len(intercepts))
+
+
+def _weighted(
+    ops: Ops, scores: Array, targets: Array, costs: Array, loss: CertifiedLoss
+) -> tuple[Array]:
+    return (costs * loss.value(ops, scores, targets),)
