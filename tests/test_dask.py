@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import time
 import warnings
 
@@ -12,7 +13,7 @@ import scipy.sparse
 from sklearn.base import clone
 
 import gpulin
-from bench import data
+from bench import data, generated
 from tests.support import assert_same_model, blobs, each_storage, host, objective, run_python
 
 dask = pytest.importorskip("dask")
@@ -130,6 +131,23 @@ def client():
         distributed.Client(cluster) as client,
     ):
         yield client
+
+
+def test_many_labels_are_spread_over_the_workers(client):
+    (X, y), weights = generated.tagged_text(400, 1500, 70, 15), np.arange(400) % 3
+    single = gpulin.LinearSVC(class_weight="balanced", prune=1e-9).fit(X, y, weights)
+    blocks = chunked(X, known=False)
+    with dask.config.set(scheduler=client):
+        model = clone(single).fit(blocks, y, weights)
+    # Only a worker that has trained rare labels from start to finish has loaded their kernels.
+    loaded = client.run(lambda: "gpulin._solvers.working_set.kernels" in sys.modules)
+    assert list(loaded.values()) == [True, True]
+    for each in (model, clone(single).fit(blocks, y, weights)):
+        assert each.objective_ == pytest.approx(single.objective_, rel=single.tol)
+    labels, scores = dask.compute(*model.predict_top_k(blocks, 2))
+    np.testing.assert_array_equal(labels, model.predict_top_k(X, 2)[0])
+    np.testing.assert_allclose(scores, model.predict_top_k(X, 2)[1])
+    assert model.score(blocks, y) == pytest.approx(model.score(X, y.toarray()))
 
 
 def test_cupy_blocks_on_two_workers(cuda, client):

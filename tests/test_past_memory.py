@@ -46,7 +46,7 @@ def test_running_out_all_the_same_gives_sizes_and_frees_the_memory(counters):
     code = """
         import cupy, numpy as np, gpulin
         try:
-            gpulin.LinearSVC(device="cuda").fit(np.ones((60_000, 2)), np.arange(60_000) % 9)
+            gpulin.Ridge(device="cuda").fit(np.ones((60_000, 2)), np.arange(540_000).reshape(-1, 9))
         except MemoryError as error:
             print(error, cupy.get_default_memory_pool().total_bytes() < 2**16)
     """

@@ -27,6 +27,8 @@ from gpulin._solvers import (
 )
 
 PRUNING_ADVICE = "Pass prune=0.01 (--prune 0.01), which keeps only the larger weights."
+# Of the rows. For commoner outputs, sharing each read of a row gains more than leaving rows out.
+_MAX_RARE_SHARE = 1 / 32
 # A worker with a copy of the rows reports back after at most this many outputs for each thread.
 _MAX_SHARE = 256
 # Threads wait for each other, and hand over their weights, after this many panels each.
@@ -35,7 +37,7 @@ _PANELS_IN_A_TURN = 8
 
 @dataclass(frozen=True)
 class Groups:
-    """All that a group's fit needs but the rows. Under `prune`, its weights come as CSR (k, d + 1)."""
+    """All that a group's fit needs but the rows. Under `prune`, weights come as CSR (k, d + 1)."""
 
     problem: Callable[[Rows[Shard]], Problem]
     solver: Callable[..., Solution]
@@ -51,13 +53,15 @@ class Groups:
         return self.problem(parts.map(Part.shard, self.factors, self.bias, self.cost, outputs))
 
     def are_rare(self, parts: Rows[Part]) -> bool:
-        """Whether the average output has few positives, in a problem that can gain from that."""
+        """Whether the median output has few positives, in a problem that can gain from that."""
         if not (self.may_be_rare and isinstance(parts, LocalRows)):
             return False
         part, labels = parts.state, parts.state.targets
         if not part.backend.is_host or labels.outputs < MIN_GROUP:
             return False
-        is_rare = labels.positives * MIN_GROUP <= len(part.samples) * labels.outputs
+        totals = labels.class_totals(np.ones(len(part.samples)))
+        positives = np.median(totals[:, 1] if labels.multilabel else totals)
+        is_rare = positives <= _MAX_RARE_SHARE * len(part.samples)
         return is_rare and suits_rare(self.of_outputs(parts, slice(0, 1)))
 
     def train(
@@ -101,7 +105,8 @@ class Groups:
             problem = self.of_outputs(alone, group)
             return self._kept(problem, solve_rare(problem, row_norms, stopping))
 
-        panels = _cut(outputs, min(PANEL_WIDTH, size // threads))
+        share = math.ceil(min(size, outputs.stop - outputs.start) / threads)
+        panels = _cut(outputs, min(PANEL_WIDTH, 1 << share.bit_length() - 1))
         for turn in spans(len(panels), _PANELS_IN_A_TURN * threads):
             yield from part.backend.map(train, panels[turn])
 
@@ -126,11 +131,8 @@ def group_size(parts: Rows[Part]) -> int:
 
 
 def _cut(outputs: slice, size: int) -> list[slice]:
-    """Into groups of nearly one size."""
-    length = outputs.stop - outputs.start
-    count = math.ceil(length / size)
-    ends = [outputs.start + length * i // count for i in range(count + 1)]
-    return [slice(*ends[i : i + 2]) for i in range(count)]
+    starts = range(outputs.start, outputs.stop, size)
+    return [slice(start, min(start + size, outputs.stop)) for start in starts]
 
 
 def joined(solutions: Iterable[Solution], outputs: int) -> Solution:

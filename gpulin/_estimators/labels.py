@@ -57,11 +57,6 @@ class Labels:
     def multilabel(self) -> bool:
         return self.stored.ndim == 2
 
-    @property
-    def positives(self) -> int:
-        """How many pairs of a row and a class or label there are."""
-        return int(self.stored.sum()) if self.multilabel else len(self.stored)
-
     def of_labels(self, labels: slice) -> "Labels":
         """Some columns of an indicator matrix."""
         return Labels(self.classes[labels], self.stored[:, labels])

@@ -44,6 +44,8 @@ _PATIENCE_WITH_GRAM = 2.0
 # A Newton step does far more than a pass, so under `max_iter` passes leave this share, up to this
 # many. Below this limit it is plain that a rough model is wanted.
 _SHARE_FOR_STEPS, _ENOUGH_STEPS, _MIN_SHARED_LIMIT = 0.65, 100, 20
+# Under a stronger penalty, on the weights or on the intercept, most rows lie inside the margin.
+_MIN_RARE_DIFFICULTY, _MIN_INTERCEPT_CURVATURE = 0.05, 100
 
 
 def _is_compiled_csr(problem: Problem) -> bool:
@@ -170,7 +172,9 @@ def suits_rare(problem: Problem) -> bool:
     """Whether `solve_rare` takes it. Only an intercept puts most negatives outside the margin."""
     if not is_hinge(problem.loss) or problem.free_intercept or not _suits_dual_cd(problem):
         return False
-    return problem.summary.bias > 0 and problem.summary.rows < 2**32
+    summary = problem.summary
+    is_loose = summary.total_costs.mean() * summary.bias**2 >= _MIN_INTERCEPT_CURVATURE
+    return is_loose and problem.difficulty >= _MIN_RARE_DIFFICULTY and summary.rows < 2**32
 
 
 def solve_rare(problem: Problem, row_norms: np.ndarray, stopping: Stopping) -> Solution:

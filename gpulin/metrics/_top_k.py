@@ -150,13 +150,13 @@ class _Gains(NamedTuple):
 
 def _read(y_true: Any, ranking: Any, k: int | None, propensities: Any, weights: Any) -> _Gains:
     rules.require("k", k, rules.NONE | rules.COUNT)
-    is_pair = isinstance(ranking, tuple) and len(ranking) == 2 and np.ndim(ranking[0]) == 2
+    is_pair = isinstance(ranking, tuple) and len(ranking) == 2 and len(_shape(ranking[0])) == 2
     ranking = dense_array(ranking[0] if is_pair else ranking)
     if ranking.ndim != 2 or not ranking.size:
         raise ValueError(f"ranking must be a matrix with rows, not of shape {ranking.shape}.")
     if k is not None and k > ranking.shape[1]:
         raise ValueError(f"k={k}, but ranking has only {ranking.shape[1]} columns.")
-    is_vector = np.ndim(y_true) == 1
+    is_vector = len(_shape(y_true)) == 1
     truth = to_numpy(y_true) if is_vector else _indicator(y_true, "y_true")
     if truth.shape[0] != len(ranking):
         raise ValueError(f"y_true has {truth.shape[0]} rows, but ranking has {len(ranking)}.")
@@ -188,11 +188,24 @@ def _read(y_true: Any, ranking: Any, k: int | None, propensities: Any, weights: 
     return _Gains(hits / chances[labels], best, counts, weights)
 
 
+def _shape(values: Any) -> tuple[int, ...]:
+    """Empty for rows of uneven length."""
+    try:
+        return tuple(np.shape(values))
+    except ValueError:
+        return ()
+
+
 def _indicator(y: Any, name: str) -> Any:
     """As CSR on the host."""
     matrix = sparse_columns(y)
-    matrix = to_numpy(y) if matrix is None else matrix
-    if matrix.ndim == 2 and matrix.dtype.kind in "biuf" and 0 not in matrix.shape:
+    matrix = to_numpy(y) if matrix is None and _shape(y) else matrix
+    if (
+        matrix is not None
+        and matrix.ndim == 2
+        and matrix.dtype.kind in "biuf"
+        and 0 not in matrix.shape
+    ):
         matrix = to_csr(matrix)
         if (matrix.data == 1).all():
             return matrix

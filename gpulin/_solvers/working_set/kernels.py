@@ -13,6 +13,9 @@ from gpulin._jit.intrinsics import prefetch, sparse_add, sparse_dot
 _LEEWAY = 0.3
 # The same for the first pass, in units of the margin.
 _FIRST_LEEWAY = 0.05
+# The constant feature makes rows alike, which slows descent. So the intercept takes only a share of
+# each move, until it weighs as much as this many rows, and catches up between passes.
+_INTERCEPT_ROWS = 100
 
 
 @helper
@@ -46,12 +49,18 @@ def descend(
     (data, indices, indptr), (curvature, bound) = csr, hinge
     count, entries, state, leeway = len(rows), 0, np.uint64(seed), _FIRST_LEEWAY
     intercept = np.float64(weights[-1])  # float32 would round away its small updates
+    implied = squares = 0.0  # the intercept that `alpha` stands for; the rows' mean squared norm
+    for position in range(count):
+        implied += bias * targets[rows[position]] * costs[rows[position]] * alpha[position]
+        squares += row_norms[rows[position]] / count
     while count and entries < max_entries:
         for last in range(count - 1, 0, -1):
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
             other = ((state >> np.uint64(32)) * np.uint64(last + 1)) >> np.uint64(32)
             rows[last], rows[other] = rows[other], rows[last]
             alpha[last], alpha[other] = alpha[other], alpha[last]
+        share = min(_INTERCEPT_ROWS * max(squares / (bias * bias), 1e-2) / count, 1.0)
+        intercept += share * (implied - intercept)
         kept, gap, dual, largest = np.uint64(0), 0.0, 0.0, 0.0
         for position in range(count):
             prefetch(indptr, rows[min(position + 6, count - 1)])
@@ -63,14 +72,15 @@ def descend(
             start, stop = indptr[row], indptr[row + np.uint64(1)]
             entries += int(np.int64(stop - start)) + 8
             target, cost = targets[row], costs[row]
-            rate = 1 / (cost * (row_norms[row] + bias * bias) + curvature + 1e-37)
+            rate = 1 / (cost * (row_norms[row] + share * bias * bias) + curvature + 1e-37)
             score = sparse_dot(data, indices, start, stop, weights)
             slack = 1 - target * (score + bias * intercept)
             updated = min(max(old + (slack - curvature * old) * rate, 0.0), bound)
             if updated != old:
                 move = target * cost * (updated - old)
                 sparse_add(data, indices, start, stop, weights, move)
-                intercept += move * bias
+                intercept += share * move * bias
+                implied += move * bias
                 largest = max(largest, abs(updated - old) / rate)
             own_gap, own_dual = _gap_and_dual(hinge, old, slack)
             gap, dual = gap + cost * own_gap, dual + cost * own_dual
@@ -78,6 +88,7 @@ def descend(
             rows[kept], alpha[kept] = row, updated
             kept += np.uint64((updated > 0) | (slack > -leeway))
         count, leeway = int(np.int64(kept)), _LEEWAY * largest
+        gap += 0.5 * (implied - intercept) ** 2
         if not gap > tolerance * (gap + dual):
             break
     weights[-1] = intercept
@@ -91,6 +102,7 @@ def renew(
     cutoffs: ndarray,
     outputs: ndarray,
     hinge: tuple[float, float],
+    bias: float,
     targets: ndarray,
     costs: ndarray,
     rows: ndarray,
@@ -104,7 +116,7 @@ def renew(
     """
     gaps, duals = np.zeros(len(outputs)), np.zeros(len(outputs))
     for column in range(len(outputs)):
-        output, kept = outputs[column], 0
+        output, kept, implied = outputs[column], 0, 0.0
         for position in range(counts[output]):
             row, own = rows[output, position], alpha[output, position]
             target, cost = targets[output, row], costs[output if len(costs) > 1 else 0, row]
@@ -112,10 +124,12 @@ def renew(
             gap, dual = _gap_and_dual(hinge, own, slack)
             gaps[column] += cost * gap
             duals[column] += cost * dual
+            implied += bias * target * cost * own
             products[row, column] = -np.inf
             rows[output, kept], alpha[output, kept] = row, own
             kept += (own > 0) | (slack > 0) | (target > 0)
         counts[output] = kept
+        gaps[column] += 0.5 * (implied - intercepts[column] / bias) ** 2
     for row in range(len(products)):
         found = False
         for column in range(products.shape[1]):

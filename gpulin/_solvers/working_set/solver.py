@@ -19,12 +19,12 @@ from gpulin._solvers.problem import Problem, Solution, Stopping
 PANEL_WIDTH = 16
 # Negatives in the first working set.
 _FIRST_NEGATIVES = 64
-# A set may grow to three times its size, plus this many rows, which double with each round.
+# A set may double, and take this many rows more, which double with each round too.
 _FIRST_INTAKE = 400
 # The cutoff for that is read off a sample of one row in this many.
 _SAMPLE_STEP = 32
-# A round aims at this share of the gap that the last one left, but at no less than half of `tol`.
-_REDUCTION = 0.005
+# A round aims at this share of the gap that the last one left or, while rows wait to join, at this.
+_REDUCTION, _ROUGH_GAP = 0.005, 0.05
 # Reads of `X` after which an output is left to the solvers that damp frequent features.
 _MAX_READS = 60
 # Beyond these, rounding is what holds an output back.
@@ -87,7 +87,7 @@ class _WorkingSets:
         return min(int(self.entries.max()) // self._size + 1, self._max_passes)
 
     def descend(self, output: int) -> None:
-        count = self._counts[output]
+        count, gap = self._counts[output], self.gaps[output]
         self.entries[output] += _kernels.descend(
             self._matrix.sequential_arrays,
             self._hinge,
@@ -99,7 +99,7 @@ class _WorkingSets:
             self._alpha[output, :count],
             self.weights[output],
             int(self._seeds.bit_generator.random_raw() >> 1),
-            max(_REDUCTION * self.gaps[output], self._tol / 2),
+            max(_REDUCTION * gap if gap < 1 else _ROUGH_GAP, 0.7 * self._tol),
             min(self.budget - self.entries[output], max(_ENTRIES_PER_CALL, 2 * self._size)),
         )
 
@@ -112,7 +112,7 @@ class _WorkingSets:
         intercepts = self._bias * weights[-1, :count].astype(float)
 
         sample = np.sort(np.ascontiguousarray(products[::_SAMPLE_STEP, :count].T))
-        ranks = (3 * self._counts[outputs] + intake) // _SAMPLE_STEP
+        ranks = (2 * self._counts[outputs] + intake) // _SAMPLE_STEP
         highest = sample[np.arange(count), np.maximum(sample.shape[1] - 1 - ranks, 0)]
         is_capped = (highest > -1 - intercepts) & (ranks < sample.shape[1])
         cutoffs = np.full(width, np.inf, products.dtype)
@@ -120,7 +120,15 @@ class _WorkingSets:
 
         sets = (self._rows, self._alpha, self._counts)
         gaps = _kernels.renew(
-            products, intercepts, cutoffs, outputs, self._hinge, self._targets, self._costs, *sets
+            products,
+            intercepts,
+            cutoffs,
+            outputs,
+            self._hinge,
+            self._bias,
+            self._targets,
+            self._costs,
+            *sets,
         )
         self.gaps[outputs] = np.where(is_capped, 1, gaps)
 
