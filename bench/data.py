@@ -78,6 +78,27 @@ def _load_text(folder: Path, name: str) -> Dataset:
     return Dataset(X, indicator, test_X, binarizer.transform(labels.split() for labels in test_y))
 
 
+def load_tagged(folder: Path, name: str) -> Dataset:
+    """The tf-idf of "cooking" or "Reuters" in float32, with sparse indicator matrices."""
+    (texts, tags), (test_texts, test_tags) = (_tagged(folder, name, x) for x in ("train", "test"))
+    vectorizer = TfidfVectorizer(dtype=np.float32)
+    binarizer = MultiLabelBinarizer(sparse_output=True).fit(tags)
+    X, test_X = vectorizer.fit_transform(texts), vectorizer.transform(test_texts)
+    known = set(binarizer.classes_)
+    test_y = binarizer.transform([known.intersection(x) for x in test_tags])
+    return Dataset(X.sorted_indices(), binarizer.transform(tags), test_X, test_y)
+
+
+def _tagged(folder: Path, name: str, part: str) -> tuple[list[str], list[list[str]]]:
+    if name == "Reuters":
+        texts, tags = read_table(folder / f"reuters-{part}.tsv.xz")
+        return texts, [x.split() for x in tags]
+    with lzma.open(folder / f"cooking-{part}.txt.xz", "rt", encoding="utf-8") as file:
+        rows = [line.split() for line in file]
+    texts = [" ".join(x for x in row if not x.startswith("__label__")) for row in rows]
+    return texts, [[x for x in row if x.startswith("__label__")] for row in rows]
+
+
 def _load_sample(folder: Path, source: str, rows: int, make_vectorizer: Any) -> Dataset:
     """The first documents of the commonest classes, each under its first label."""
     pairs = _documents(folder, source)

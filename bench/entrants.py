@@ -21,6 +21,9 @@ PEERS = {
     "PyTorch": "torch",
     "cuML": "cuml",
     "skglm": "skglm",
+    "LibMultiLabel": "libmultilabel",
+    "napkinXC": "napkinxc",
+    "fastText": "fasttext",
 }
 _NO_LIMIT = 1_000_000
 

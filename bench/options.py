@@ -15,6 +15,7 @@ SECTIONS = (
     "online",
     "cores",
     "classes",
+    "labels",
     "scoring",
     "resources",
     "text",
