@@ -9,6 +9,8 @@ import pytest
 import scipy.sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import f1_score, precision_recall_curve
 
 import gpulin
 from bench.generated import tagged_text
@@ -205,6 +207,15 @@ def test_sparse_weights_score_and_rank_in_runs_of_rows(monkeypatch, backend, tag
         tagger.predict_top_k(backend.put(store(rows)), 3)
 
 
+@pytest.mark.parametrize("work", [0, np.inf], ids=["kernel", "scipy"])
+def test_a_pruned_model_takes_no_room_for_unused_features(monkeypatch, tagger, work):
+    monkeypatch.setattr("gpulin._arrays.sparse_weights._MIN_COMPILED_WORK", work)
+    spread = X.indices.astype(np.int64) << 24
+    wide = scipy.sparse.csr_array((X.data, spread, X.indptr.astype(np.int64)), (700, 2**35))
+    scores = clone(tagger).fit(wide, Y).decision_function(wide)
+    np.testing.assert_allclose(scores, tagger.decision_function(X), atol=0.1)
+
+
 def test_scores_follow_edits_to_a_sparse_coef(tagger):
     model = pickle.loads(pickle.dumps(tagger))
     for edit in (lambda x: None, lambda x: x.data[::2].fill(0), lambda x: x.eliminate_zeros()):
@@ -225,7 +236,7 @@ def test_scores_follow_edits_to_a_sparse_coef(tagger):
 )
 @pytest.mark.parametrize("classes", [2, 4])
 def test_every_classifier_ranks_its_classes(monkeypatch, model, classes):
-    monkeypatch.setattr("gpulin._estimators.threshold._SCORES_AT_ONCE", 100)
+    monkeypatch.setattr("gpulin._estimators.folds.MAX_SCORES", 100)
     rows, y = blobs(classes=classes)
     rows, y = pd.DataFrame(rows, columns=list("abcde")), np.array(list("wxyz"))[y]
     model = clone(model).fit(rows, y)
@@ -238,6 +249,26 @@ def test_every_classifier_ranks_its_classes(monkeypatch, model, classes):
     for k, message in ((0, "from 1 up"), (1.0, "integer"), (5, f"the {classes} classes")):
         with pytest.raises(ValueError, match=message):
             model.predict_top_k(rows, k)
+
+
+@pytest.mark.parametrize("y", [Y, DENSE_Y], ids=["sparse", "dense"])
+def test_a_shared_threshold_has_the_best_micro_f1(monkeypatch, tagger, y):
+    monkeypatch.setattr("gpulin._estimators.threshold._BEST_LABELS", 6)
+    monkeypatch.setattr("gpulin._estimators.folds.MAX_SCORES", 9000)
+    weak = FrozenEstimator(clone(tagger).fit(X[:300], Y[:300]))
+    model = gpulin.ThresholdClassifier(weak, average="micro").fit(X, y, WEIGHTS)
+    scores, cells = weak.decision_function(X), np.repeat(WEIGHTS, 40)
+    precision, recall, _ = precision_recall_curve(
+        DENSE_Y.ravel(), scores.ravel(), sample_weight=cells
+    )
+    reached = f1_score(DENSE_Y, model.predict(X), average="micro", sample_weight=WEIGHTS)
+    assert reached == pytest.approx(np.max(2 * precision * recall / (precision + recall + 1e-99)))
+    model.set_params(keep_top_label=True).fit(X, y, WEIGHTS)
+    options = {"average": None, "sample_weight": WEIGHTS, "zero_division": 0}
+    np.testing.assert_allclose(model.f1_, f1_score(DENSE_Y, model.predict(X), **options))
+    assert model.answered_precision_ == pytest.approx(model.score(X, DENSE_Y, WEIGHTS))
+    with pytest.raises(ValueError, match="several labels a row"):
+        gpulin.ThresholdClassifier(tagger, average="micro").fit(X, DENSE_Y.any(axis=1))
 
 
 def test_a_sparse_y_scores_and_is_checked_as_a_dense_one(tagger):

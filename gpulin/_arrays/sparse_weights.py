@@ -23,8 +23,7 @@ _MIN_COMPILED_WORK = 1 << 26
 _DENSE_SHARE = 0.2
 
 _kernels = _jit.LazyModule("gpulin._arrays.host.kernels")
-# For each model: the indices of its weights, and `_places_by_feature` of them.
-_layouts: "weakref.WeakKeyDictionary[Any, tuple[np.ndarray, Any]]" = weakref.WeakKeyDictionary()
+_indexes: "weakref.WeakKeyDictionary[Any, _Index]" = weakref.WeakKeyDictionary()
 
 
 def large_weights(table: np.ndarray, threshold: float) -> Any:
@@ -41,7 +40,8 @@ def stacked(blocks: Sequence[Any]) -> Any:
 
 def product_by_feature(weights: Any, features: Features, owner: Any) -> Product:
     """For CSR rows on the host. It reads only the weights of the features that a row has."""
-    places, dtype = _places_by_feature(weights, owner), features.dtype
+    index = _Index.of(weights, owner)
+    places, dtype = index.places, features.dtype
 
     def of_features(chosen: np.ndarray) -> Any:
         picked = places[chosen]
@@ -55,41 +55,61 @@ def product_by_feature(weights: Any, features: Features, owner: Any) -> Product:
         return data
 
     def by_scipy(_backend: Backend, values: CsrParts, out: np.ndarray) -> None:
-        used, indices = np.unique(values.indices, return_inverse=True)
+        used, indices = np.unique(index.rows_of(values.indices), return_inverse=True)
         parts = (checked(values), indices, values.indptr)
         (scipy.sparse.csr_array(parts, (len(out), len(used))) @ of_features(used)).toarray(out=out)
 
     if features.entries * len(weights.indptr) < _MIN_COMPILED_WORK or not _jit.available():
         return by_scipy
 
-    is_used = np.zeros(weights.shape[1], bool)
-    is_used[features.values.indices] = True
+    is_used = np.zeros(places.shape[0], bool)
+    is_used[index.rows_of(features.values.indices)] = True
     is_dense = np.diff(places.indptr) >= _DENSE_SHARE * weights.shape[0]
     head, tail = np.flatnonzero(is_used & is_dense), np.flatnonzero(is_used & ~is_dense)
-    slots = np.zeros(weights.shape[1], np.int64)
+    slots = np.zeros(places.shape[0], np.int64)
     slots[head], slots[tail] = np.arange(len(head)), len(head) + np.arange(len(tail))
     dense, rest = of_features(head).toarray(), of_features(tail)
     lists = (rest.data, rest.indices.astype(np.uint32), rest.indptr.astype(np.uint64))
 
     def by_kernel(_backend: Backend, values: CsrParts, out: np.ndarray) -> None:
-        rows = (checked(values), slots[values.indices], values.indptr.astype(np.int64))
+        rows = (
+            checked(values),
+            slots[index.rows_of(values.indices)],
+            values.indptr.astype(np.int64),
+        )
         _kernels.product_with_sparse(rows, dense, lists, out)
 
     return by_kernel
 
 
-def _places_by_feature(weights: Any, owner: Any) -> Any:
-    """(d, k), holding places in `weights.data` and not values, which a caller may edit."""
-    indices, places = _layouts.get(owner, (np.empty(0), None))
-    # Holding the old indices keeps their address from being used again.
-    is_same = indices.__array_interface__ == weights.indices.__array_interface__
-    if not (is_same and places.shape[::-1] == weights.shape):
-        numbers = np.arange(weights.nnz, dtype=weights.indptr.dtype)
-        parts = (numbers, weights.indices, weights.indptr)
-        places = scipy.sparse.csc_array(parts, weights.shape[::-1]).tocsr()
+class _Index:
+    """The weights by feature: their places in `weights.data`, since a caller may edit the values."""
+
+    def __init__(self, weights: Any) -> None:
+        # Holding these keeps their address from being used again.
+        self._indices, self._shape = weights.indices, weights.shape
+        self._known, indices, width = None, weights.indices, weights.shape[1]
+        if width > weights.nnz:  # all the features without a weight then share the last row
+            known, indices = np.unique(indices, return_inverse=True)
+            self._known, width = np.append(known, width), len(known) + 1
+        parts = (np.arange(weights.nnz, dtype=weights.indptr.dtype), indices, weights.indptr)
+        self.places = scipy.sparse.csc_array(parts, (width, weights.shape[0])).tocsr()
+
+    def rows_of(self, features: np.ndarray) -> np.ndarray:
+        if self._known is None:
+            return features
+        rows = np.searchsorted(self._known, features)
+        return np.where(self._known[rows] == features, rows, len(self._known) - 1)
+
+    @classmethod
+    def of(cls, weights: Any, owner: Any) -> "_Index":
+        index, memory = _indexes.get(owner), weights.indices.__array_interface__
+        if index and (index._indices.__array_interface__, index._shape) == (memory, weights.shape):
+            return index
+        index = cls(weights)
         if weights.has_sorted_indices:  # or else SciPy may yet sort them in place
-            _layouts[owner] = (weights.indices, places)
-    return places
+            _indexes[owner] = index
+        return index
 
 
 def product_by_groups(weights: Any, dtype: np.dtype, size: int) -> Product:

@@ -41,6 +41,18 @@ def label_thresholds(
     return np.array([_best_threshold(own, x, weights, aim, *scale) for own, x in outputs])
 
 
+def shared_threshold(
+    present: np.ndarray, scores: np.ndarray, weights: np.ndarray, missed: float, neutral: float
+) -> float:
+    """For the best micro-F1, from some of each row's labels. `missed` weighs the true others."""
+    weights = np.broadcast_to(weights[:, None], scores.shape)
+    floor = scores[np.isfinite(scores)].min(initial=neutral) - 1
+    # A true label at the very bottom stands for those, and a heavy false one keeps it out of reach.
+    present, scores = np.append(present, [True, False]), np.append(scores, [floor, floor])
+    weights = np.append(weights, [missed, 1e6 * weights.sum() * (missed > 0)])
+    return _best_threshold(present, scores, weights, Aim(None, None), neutral)
+
+
 def answer_cutoff(right: np.ndarray, sureness: np.ndarray, weights: np.ndarray, aim: Aim) -> float:
     """The one above which most rows are answered, at the aim's precision. Sureness is from 0 up."""
     return _best_threshold(right, sureness, weights, aim, 0.0, 0.0)

@@ -1,6 +1,7 @@
 """What the `cv` argument means."""
 
 import warnings
+from collections.abc import Iterator
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -9,7 +10,10 @@ from sklearn.model_selection import ShuffleSplit, StratifiedShuffleSplit, check_
 
 from gpulin import _validation as rules
 from gpulin._arrays import unwrapped
-from gpulin._estimators.labels import Labels
+from gpulin._estimators.labels import Labels, row_count
+from gpulin._jit.threads import spans
+
+MAX_SCORES = 1 << 24
 
 
 class Fold(NamedTuple):
@@ -38,7 +42,7 @@ def _is_fold(value: Any) -> bool:
 
 
 def cut_folds(cv: Any, X: Any, y: np.ndarray, groups: Any, *, stratify: bool) -> list[Fold]:
-    rows, stratify = len(y), stratify and y.ndim == 1
+    rows, stratify = y.shape[0], stratify and y.ndim == 1
     if groups is not None and (cv is None or isinstance(cv, Real)):
         raise ValueError(f"cv={cv} would ignore groups. Pass a splitter, such as GroupKFold().")
     if rules.FRACTION.accepts(cv):
@@ -80,6 +84,13 @@ def warn_of_missing_classes(labels: Labels, totals: list[np.ndarray], where: str
             f"{where}, the training rows lack a rare {'label' if labels.multilabel else 'class'}: "
             f"{listed}. Such a fold cannot learn it, and scores lower for that."
         )
+
+
+def in_runs(X: Any, outputs: int) -> Iterator[Any]:
+    """Copies of so few rows that their scores are small, or `X` itself if those are."""
+    X = X if hasattr(X, "shape") or hasattr(X, "__len__") else list(X)
+    runs = spans(row_count(X), max(MAX_SCORES // outputs, 1))
+    return (take_rows(X, np.r_[run]) for run in runs) if runs[1:] else iter([X])
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:

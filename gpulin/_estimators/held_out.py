@@ -8,17 +8,18 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 
 from gpulin import _validation as rules
-from gpulin._arrays import to_host_matrix, to_numpy
+from gpulin._arrays import to_host_matrix, to_numpy, top_k
 from gpulin._estimators.certified import CertifiedModel
 from gpulin._estimators.fold_scores import matrix_scores
 from gpulin._estimators.folds import (
     Fold,
     cut_folds,
     development_set,
+    in_runs,
     take_rows,
     warn_of_missing_classes,
 )
-from gpulin._estimators.labels import Labels, read_labels
+from gpulin._estimators.labels import Labels, read_labels, row_count
 from gpulin._estimators.search import Given, Search, fold_paths
 from gpulin._estimators.training_set import MIN_GROUP, Part
 from gpulin._estimators.weights import read_sample_weight
@@ -32,6 +33,8 @@ class HeldOut(NamedTuple):
     """(n, outputs). A class that the fold's model never saw scores minus infinity."""
     labels: Labels
     weights: np.ndarray
+    columns: np.ndarray | None = None
+    """If only each row's best `scores` were kept: their labels, best first."""
 
 
 def fitted_copy(estimator: Any, given: Given) -> Any:
@@ -63,52 +66,64 @@ def output_scores(model: Any, X: Any, classes: np.ndarray, method: str) -> np.nd
     return aligned
 
 
+def _best_scores(model: Any, X: Any, classes: np.ndarray, method: str, best: int) -> np.ndarray:
+    """All of them, if `best` is 0. Otherwise that many labels, and then their scores."""
+    if not best:
+        return output_scores(model, X, classes, method)
+    blocks = (output_scores(model, run, classes, method) for run in in_runs(X, len(classes)))
+    return np.concatenate([np.hstack(top_k(scores, best)) for scores in blocks])
+
+
 def held_out_scores(
-    model: Any, given: Given, cv: Any, method: str = "decision_function"
+    model: Any, given: Given, cv: Any, method: str = "decision_function", best: int = 0
 ) -> HeldOut:
-    """From copies of a `model` that has been fitted on `given`, or from itself on other rows."""
+    """From copies of a `model` that has been fitted on `given`, or from itself on other rows.
+
+    `best` keeps only that many of each row's scores, for several labels a row.
+    """
     X, y, sample_weight, groups = given
     is_new = isinstance(model, FrozenEstimator) and rules.COUNT.accepts(cv) and groups is None
     if development := development_set(cv, groups):
         (X, y), sample_weight, is_new = development, None, True
     y = to_host_matrix(y)  # for the splitters
     if is_new:
-        scores = output_scores(model, X, model.classes_, method)
+        scores = _best_scores(model, X, model.classes_, method, best)
         labels, rows = read_labels(y, len(scores), model.classes_), np.arange(len(scores))
     else:
-        labels = read_labels(y, len(to_numpy(y)), model.classes_)
-    weights = to_numpy(read_sample_weight(sample_weight, labels.codes))
+        labels = read_labels(y, row_count(y), model.classes_)
+    weights = to_numpy(read_sample_weight(sample_weight, np.empty((row_count(y), 0))))
     if not is_new:
         own_weights = None if sample_weight is None else weights
-        on_host = Given(X, labels.values, own_weights, None if groups is None else to_numpy(groups))
-        rows, scores = _by_folds(model, on_host, labels, cv, method)
+        y = labels.stored.tocsr() if labels.is_sparse else labels.values
+        on_host = Given(X, y, own_weights, None if groups is None else to_numpy(groups))
+        rows, scores = _by_folds(model, on_host, labels, cv, method, best)
+    own = labels.with_rows(labels.by_row[rows])
+    if best:
+        return HeldOut(rows, scores[:, best:], own, weights[rows], scores[:, :best].astype(int))
     # Two classes have a probability each, and one output.
-    own = labels.with_rows(labels.codes[rows])
     return HeldOut(rows, scores[:, -labels.outputs :], own, weights[rows])
 
 
 def _by_folds(
-    model: Any, given: Given, labels: Labels, cv: Any, method: str
+    model: Any, given: Given, labels: Labels, cv: Any, method: str, best: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    X, y, weights, groups = given
-    folds = cut_folds(cv, np.empty((len(y), 1)), y, groups, stratify=True)
-    warn_of_missing_classes(
-        labels, [labels.class_totals(x.weights(np.ones(len(y)))) for x in folds]
-    )
+    (X, y, weights, groups), ones = given, np.ones(given.y.shape[0])
+    folds = cut_folds(cv, np.empty((len(ones), 1)), y, groups, stratify=True)
+    warn_of_missing_classes(labels, [labels.class_totals(x.weights(ones)) for x in folds])
     folds = [fold for fold in folds if y.ndim == 2 or np.ptp(labels.codes[fold.train])]
     if not folds:
         raise ValueError("Every fold has only one class to train on. Shuffle the rows.")
-    samples = np.ones(len(y)) if weights is None else weights
+    samples = ones if weights is None else weights
     is_whole = all(labels.class_totals(fold.weights(samples)).all() for fold in folds)
     blocks = []
     # Many labels are mostly rare ones, for which a plain fit has a quicker way.
-    is_few = not labels.multilabel or labels.outputs < MIN_GROUP
+    is_few = not labels.multilabel or (labels.outputs < MIN_GROUP and not best)
     if is_whole and is_few and method == "decision_function" and _trains_folds_at_once(model):
         blocks = _folds_at_once(clone(model), given, folds)
     for train, held_out in folds[len(blocks) :]:
         more = (None if x is None else x[train] for x in (weights, groups))
         own = fitted_copy(model, Given(take_rows(X, train), y[train], *more))
-        blocks.append(output_scores(own, take_rows(X, held_out), labels.classes, method))
+        blocks.append(_best_scores(own, take_rows(X, held_out), labels.classes, method, best))
     return np.concatenate([fold.held_out for fold in folds]), np.concatenate(blocks)
 
 

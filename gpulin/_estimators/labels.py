@@ -210,6 +210,11 @@ def _read_vector(values: Array, classes: Any) -> Labels:
     return Labels(known, codes)
 
 
+def row_count(values: Any) -> int:
+    """Of an array of any library, dense or sparse, or of a sequence."""
+    return values.shape[0] if hasattr(values, "shape") else len(values)
+
+
 def label_array(y: Any, rows: int) -> Array:
     """A vector of labels or an indicator matrix, with the right number of rows."""
     if y is None:

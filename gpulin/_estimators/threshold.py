@@ -16,18 +16,24 @@ from gpulin import metrics
 from gpulin._arrays import Array, Features, Place, is_dask, to_host_matrix, to_numpy, unwrapped
 from gpulin._estimators.base import LinearClassifier
 from gpulin._estimators.calibration import calibrated_scores
-from gpulin._estimators.cut_points import Aim, answer_cutoff, class_thresholds, label_thresholds
-from gpulin._estimators.folds import development_set, take_rows
+from gpulin._estimators.cut_points import (
+    Aim,
+    answer_cutoff,
+    class_thresholds,
+    label_thresholds,
+    shared_threshold,
+)
+from gpulin._estimators.folds import development_set, in_runs
 from gpulin._estimators.held_out import HeldOut, fitted_copy, held_out_scores
-from gpulin._estimators.labels import Labels, label_array, read_labels
+from gpulin._estimators.labels import Labels, label_array, read_labels, row_count
 from gpulin._estimators.on_dask import lazy_on_dask
 from gpulin._estimators.ranking import Ranks
 from gpulin._estimators.search import Given
 from gpulin._estimators.weights import read_sample_weight
-from gpulin._jit.threads import spans
 from gpulin._state import Stateful
 
-_SCORES_AT_ONCE = 1 << 24
+# Of each row's labels, those that a shared threshold is chosen on.
+_BEST_LABELS = 64
 CONFIDENCE = rules.Rule(
     "a number from 0.5 up to but not 1", lambda x: rules.FRACTION.accepts(x) and x >= 0.5
 )
@@ -58,6 +64,9 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
         rows were held out. With a `fallback`, one cutoff then decides whether the best class is
         answered, and `min_precision` is that of all the answers together. The cutoff is on the best
         class's lead over the next or, with probabilities, on its own.
+    average : "macro" or "micro", default="macro"
+        For multilabel data, "micro" chooses one threshold for all labels, for the best micro-F1.
+        That suits many rare labels. It goes by each row's 64 best, and takes no other aim.
     pos_label : label or None, default=None
         Of two classes, the one that the threshold and the aim are for. None is `classes_[1]`, with
         a warning if a threshold is chosen for it and it is the common one.
@@ -111,6 +120,7 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
         "min_precision": rules.NONE | rules.SHARE,
         "min_recall": rules.NONE | rules.SHARE,
         "confidence": rules.NONE | CONFIDENCE,
+        "average": rules.one_of("macro", "micro"),
         "response_method": rules.one_of("auto", "decision_function", "predict_proba"),
         "keep_top_label": rules.FLAG,
     }
@@ -120,6 +130,7 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
     min_precision: float | None
     min_recall: float | None
     confidence: float | None
+    average: str
     pos_label: Any
     response_method: str
     keep_top_label: bool
@@ -134,6 +145,7 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
         min_precision: float | None = None,
         min_recall: float | None = None,
         confidence: float | None = None,
+        average: str = "macro",
         pos_label: Any = None,
         response_method: str = "auto",
         keep_top_label: bool = False,
@@ -181,7 +193,7 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
         with self._draft() as draft:
             given = Given(X, y, sample_weight, groups)
             model, y = fitted_copy(self.estimator, given), to_host_matrix(y)
-            draft._adopt(model, read_labels(y, len(to_numpy(y)), model.classes_))
+            draft._adopt(model, read_labels(y, row_count(y), model.classes_))
             if self.cv is not None:
                 draft._choose_thresholds(draft._held_out(given))
         return self
@@ -204,6 +216,8 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
         aims = sum(x is not None for x in (self.min_precision, self.min_recall))
         if aims + (self.threshold is not None) > 1:
             raise ValueError("Pass only one of threshold, min_precision and min_recall.")
+        if self.average == "micro" and (aims or self.threshold is not None):
+            raise ValueError('average="micro" takes no threshold, min_precision or min_recall.')
         if self.cv is None and self.threshold is None:
             raise ValueError("Choosing thresholds needs held-out scores. Pass cv, or a threshold.")
         if self.confidence is not None and not aims:
@@ -224,6 +238,8 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
         labels.positive(self.pos_label)
         if self.keep_top_label and not labels.multilabel:
             raise ValueError("keep_top_label is for several labels a row, but y has one.")
+        if self.average == "micro" and not labels.multilabel:
+            raise ValueError('average="micro" is for several labels a row, but y has one.')
         is_lone = labels.outputs == 1 and self.confidence is None
         if self.fallback is not None and (labels.multilabel or is_lone):
             raise ValueError(
@@ -268,9 +284,39 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
                 codes = read_labels(to_numpy(given.y), len(given.y), self.classes_).codes
                 own = given._replace(y=inner.classes_[codes])  # it may have been given numbers
                 return calibrated_scores(model, held_out_scores(inner, own, self.cv))
-        return held_out_scores(model, given, self.cv, self._method)
+        best = min(_BEST_LABELS, len(self.classes_)) if self.average == "micro" else 0
+        return held_out_scores(model, given, self.cv, self._method, best)
+
+    def _choose_shared_threshold(self, held: HeldOut) -> None:
+        columns, scores, weights, count = (
+            held.columns,
+            held.scores,
+            held.weights,
+            len(self.classes_),
+        )
+        assert columns is not None
+        present = to_numpy(held.labels.by_row[np.arange(len(columns))[:, None], columns])
+        true = held.labels.class_totals(weights)[:, 1]
+        unseen = np.ravel(held.labels.by_row.sum(axis=1)) - present.sum(axis=1)
+        neutral = 0.5 * self._on_probabilities()
+        cut = shared_threshold(present, scores, weights, weights @ unseen, neutral)
+        self.thresholds_, decided = np.full(count, cut), scores > cut
+        decided[:, 0] |= self.keep_top_label
+        hits, predicted = (
+            np.bincount(columns.ravel(), (x * weights[:, None]).ravel(), count)
+            for x in (decided & present, decided)
+        )
+        totals = np.maximum([predicted, true, (predicted + true) / 2], 1e-300)
+        self.precision_, self.recall_, self.f1_ = hits / totals
+        right = (decided == present).all(axis=1) & (unseen == 0)
+        self.coverage_, self.answered_precision_ = (
+            1.0,
+            float(weights @ right / (weights.sum() or 1)),
+        )
 
     def _choose_thresholds(self, held: HeldOut) -> None:
+        if self.average == "micro":
+            return self._choose_shared_threshold(held)
         present, weights = held.labels.encoded() > 0, held.weights
         present = ~present if self._is_for_first_class else present
         repeats = len(held.rows) / len(np.unique(held.rows))
@@ -382,10 +428,8 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
             return place.hand_back(scores[:, 0] if is_binary else scores)
 
     def _ranked(self, X: Any, rank: Callable[[Array], Array]) -> tuple[Array, Features]:
-        X = X if hasattr(X, "shape") or isinstance(X, str) else list(X)
-        rows, parts = X.shape[0] if hasattr(X, "shape") else len(X), []
-        runs = spans(rows, max(_SCORES_AT_ONCE // len(self.classes_), 1))
-        for own in (take_rows(X, np.r_[run]) for run in runs) if runs[1:] else [X]:
+        parts = []
+        for own in in_runs(X, len(self.classes_)):
             scores = unwrapped(self.decision_function(own))
             with scores.device():
                 parts.append(rank(scores.values.reshape(len(scores.values), -1)))

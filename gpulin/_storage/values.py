@@ -83,7 +83,10 @@ class Encoder:
             return os.fspath(value)
         if hasattr(value, "tocsr"):
             matrix = scipy.sparse.csr_array(value if scipy.sparse.issparse(value) else value.get())
-            parts = (matrix.data, matrix.indices, matrix.indptr)
+            indices = (
+                matrix.indices.astype(np.uint16) if matrix.shape[1] <= 2**16 else matrix.indices
+            )
+            parts = (matrix.data, indices, matrix.indptr)
             return {"csr": [*map(self._store, parts), list(map(int, matrix.shape))]}
         if hasattr(value, "shape") and not isinstance(value, type):
             array = to_numpy(value)
