@@ -136,7 +136,7 @@ def _run_generated() -> None:
 def _generated_rows(ours: Trained) -> Iterator[list[str]]:
     dataset = _generated()
     yield _row(f"gpulin, `prune={PRUNE}`", ours, ours.seconds, dataset.test_y)
-    by_count = np.argsort(np.bincount(dataset.y.indices, minlength=_LABELS), kind="stable")
+    by_count = np.argsort(np.ravel(dataset.y.sum(axis=0)), kind="stable")
     samples = [dataset.y[:, by_count[_LABELS // (2 * n) :: -(-_LABELS // n)]] for n in _SAMPLES]
 
     def sampled(name: str, train: Train) -> list[str]:

@@ -83,7 +83,7 @@ def product_by_feature(weights: Any, features: Features, owner: Any) -> Product:
 
 
 class _Index:
-    """The weights by feature: their places in `weights.data`, since a caller may edit the values."""
+    """The weights by feature, as places in `weights.data`, since a caller may edit the values."""
 
     def __init__(self, weights: Any) -> None:
         # Holding these keeps their address from being used again.

@@ -56,8 +56,8 @@ class Scheduler:
         """One whose chunks are each all the rows, their number, and the threads for each."""
         if not self._has_room([free_host_bytes()]):
             return None
-        whole = [dask.delayed(_joined_chunks)(name, *self._chunks) for name in _COLUMNS]
-        return Scheduler([(0, *whole)]), 1, thread_count(None)
+        X, y, weights = (dask.delayed(_joined_chunks)(x, *self._chunks) for x in _COLUMNS)
+        return Scheduler([(0, X, y, weights)]), 1, thread_count(None)
 
     def _has_room(self, limits: Iterable[int | None]) -> bool:
         size = _ROOM_FOR_A_COPY * self.total(_size_in_bytes)

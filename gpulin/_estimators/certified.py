@@ -221,7 +221,7 @@ class CertifiedModel(LinearModel):
             self._store(weights, bias, labels)
         # Classes are judged all together, and of labels the first group stands for the rest.
         some = slice(0, min(size, MIN_GROUP) if labels.multilabel else labels.outputs)
-        can_review = some.stop <= size or not self.prune
+        can_review = self._penalises_intercept and (some.stop <= size or not self.prune)
         if can_review and solution.status is Status.CONVERGED and solver is solve:
             own = to_numpy(weights[some, :]).T if self.prune else weights[:, some]
             part = replace(solution, weights=own, objectives=solution.objectives[some])

@@ -137,7 +137,9 @@ def _cut(outputs: slice, size: int) -> list[slice]:
 
 def joined(solutions: Iterable[Solution], outputs: int) -> Solution:
     """Those of consecutive groups, as one."""
-    table, blocks, rest, done = np.empty((0, 0), np.float32), [], [], 0
+    table, done = np.empty((0, 0), np.float32), 0
+    blocks: list[Any] = []
+    rest: list[Solution] = []
     for solution in solutions:
         weights, count = solution.weights, len(solution.gaps)
         if not isinstance(weights, np.ndarray):

@@ -50,7 +50,8 @@ def _losses(shard: Shard, weights: np.ndarray, loss: CertifiedLoss, count: int) 
     backend, (rows, outputs) = shard.backend, shard.targets.shape
     weights = backend.from_host(weights, float)
     if loss.coupled and rows > (height := max(_MAX_COUPLED_SCORES // outputs, 1)):
-        return sum(_losses(shard.take_run(x), weights, loss, count) for x in spans(rows, height))
+        runs = map(shard.take_run, spans(rows, height))
+        return np.sum([_losses(run, weights, loss, count) for run in runs], axis=0)
     scores, sums = backend.xp.empty((rows, outputs)), backend.xp.empty((1, count))
     if backend.is_host and is_hinge(loss):
         shard.matrix.product(weights[:-1], scores)

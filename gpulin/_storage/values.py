@@ -105,7 +105,7 @@ class Encoder:
             return {"array": self._store(array)}
         self.version, order = 2, "F" if array.flags.f_contiguous else "C"
         flat = array.ravel(order)  # type: ignore[arg-type]
-        positions = np.flatnonzero(flat).astype(np.int32 if flat.size < 2**31 else np.int64)
+        positions: Any = np.flatnonzero(flat).astype(np.int32 if flat.size < 2**31 else np.int64)
         return {"sparse": [*map(self._store, (positions, flat[positions])), array.shape, order]}
 
     def _encode_list(self, items: list[Any], where: str) -> Any:

@@ -157,7 +157,7 @@ def _read(y_true: Any, ranking: Any, k: int | None, propensities: Any, weights: 
     if k is not None and k > ranking.shape[1]:
         raise ValueError(f"k={k}, but ranking has only {ranking.shape[1]} columns.")
     is_vector = len(_shape(y_true)) == 1
-    truth = to_numpy(y_true) if is_vector else _indicator(y_true, "y_true")
+    truth: Any = to_numpy(y_true) if is_vector else _indicator(y_true, "y_true")
     if truth.shape[0] != len(ranking):
         raise ValueError(f"y_true has {truth.shape[0]} rows, but ranking has {len(ranking)}.")
     if ranking.dtype.kind == "f" and not (is_pair or is_vector):
