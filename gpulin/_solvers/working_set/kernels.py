@@ -1,6 +1,7 @@
-"""Numba kernels that train one output on its working set, and renew the sets of a panel.
+"""Numba kernels that train a panel's outputs on their working sets, and renew those sets.
 
 A `hinge` is a loss's `dual_curvature` and `dual_bound`. A row's `slack` is 1 minus its margin.
+`sets` are the targets, the costs, each set's rows and their `alpha`, and the sets' sizes.
 """
 
 import numpy as np
@@ -29,6 +30,43 @@ def _gap_and_dual(hinge: tuple[float, float], alpha: float, slack: float) -> tup
 
 @kernel
 def descend(
+    csr: tuple[ndarray, ...],
+    hinge: tuple[float, float],
+    bias: float,
+    row_norms: ndarray,
+    sets: tuple[ndarray, ...],
+    weights: ndarray,
+    outputs: ndarray,
+    seeds: ndarray,
+    tolerances: ndarray,
+    entries_left: ndarray,
+    max_entries: int,
+) -> int:
+    """Train `outputs` in turn until about `max_entries` are read. Returns how many had a turn."""
+    (targets, costs, rows, alpha, counts), done, entries = sets, 0, 0
+    while done < len(outputs) and entries < max_entries:
+        output = outputs[done]
+        read = _descend_one(
+            csr,
+            hinge,
+            bias,
+            row_norms,
+            targets[output],
+            costs[output if len(costs) > 1 else 0],
+            rows[output, : counts[output]],
+            alpha[output, : counts[output]],
+            weights[output],
+            seeds[output],
+            tolerances[output],
+            min(entries_left[output], max_entries),
+        )
+        entries_left[output] -= read
+        done, entries = done + 1, entries + read
+    return done
+
+
+@helper
+def _descend_one(
     csr: tuple[ndarray, ...],
     hinge: tuple[float, float],
     bias: float,
@@ -103,17 +141,14 @@ def renew(
     outputs: ndarray,
     hinge: tuple[float, float],
     bias: float,
-    targets: ndarray,
-    costs: ndarray,
-    rows: ndarray,
-    alpha: ndarray,
-    counts: ndarray,
+    sets: tuple[ndarray, ...],
 ) -> ndarray:
     """Drop the negatives that rest, and add those whose product reaches the cutoff.
 
     The first three arrays have a column for each of `outputs`, and may have more as padding.
     Returns those outputs' relative gaps over the old and the new rows. `products` is overwritten.
     """
+    targets, costs, rows, alpha, counts = sets
     gaps, duals = np.zeros(len(outputs)), np.zeros(len(outputs))
     for column in range(len(outputs)):
         output, kept, implied = outputs[column], 0, 0.0

@@ -42,10 +42,9 @@ def solve_working_sets(problem: Problem, row_norms: np.ndarray, stopping: Stoppi
     sets = _WorkingSets(problem, row_norms, stopping)
     running = np.arange(problem.count)
     for turn in range(_MAX_ROUNDS):
-        for output in running.tolist():
-            sets.descend(output)
+        sets.descend(running)
         sets.renew(running, _FIRST_INTAKE << turn)
-        running = np.flatnonzero((sets.gaps > 0.95 * stopping.tol) & (sets.entries < sets.budget))
+        running = np.flatnonzero((sets.gaps > 0.95 * stopping.tol) & (sets.entries_left > 0))
         if not len(running):
             break
     weights, passes = np.ascontiguousarray(sets.weights.T), sets.passes
@@ -57,7 +56,7 @@ class _WorkingSets:
     """Its arrays have a row for each output, so that descent reads one output's alone."""
 
     def __init__(self, problem: Problem, row_norms: np.ndarray, stopping: Stopping) -> None:
-        self._problem, self._row_norms, self._tol = problem, row_norms, stopping.tol
+        self._row_norms, self._tol = row_norms, stopping.tol
         shard, loss = problem.shard, problem.loss
         self._matrix, self._bias = shard.matrix, shard.bias
         self._hinge = (loss.dual_curvature, loss.dual_bound)
@@ -67,10 +66,12 @@ class _WorkingSets:
         dtype = self._matrix.dtype if stopping.tol >= _FINEST_FLOAT32_TOL else np.dtype(float)
         self.weights = np.zeros((outputs, features + 1), dtype)
         self._products = np.empty(rows * _padded(outputs), dtype)
-        self.gaps, self.entries = np.ones(outputs), np.zeros(outputs, np.int64)
         self._size = self._matrix.entries + 8 * rows
         self._max_passes = min(stopping.max_iter or _MAX_READS, _MAX_READS)
-        self.budget = self._max_passes * self._size
+        self.gaps, self.entries_left = (
+            np.ones(outputs),
+            np.full(outputs, self._max_passes * self._size),
+        )
         self._seeds = np.random.default_rng(problem.seed)
 
         self._rows, self._alpha = np.empty((outputs, rows), np.uint32), np.empty((outputs, rows))
@@ -84,24 +85,31 @@ class _WorkingSets:
 
     @property
     def passes(self) -> int:
-        return min(int(self.entries.max()) // self._size + 1, self._max_passes)
+        """In whole reads of `X`, by the output that descent has read most for."""
+        return min(self._max_passes - int(self.entries_left.min()) // self._size, self._max_passes)
 
-    def descend(self, output: int) -> None:
-        count, gap = self._counts[output], self.gaps[output]
-        self.entries[output] += _kernels.descend(
-            self._matrix.sequential_arrays,
-            self._hinge,
-            self._bias,
-            self._row_norms,
-            self._targets[output],
-            self._costs[output % len(self._costs)],
-            self._rows[output, :count],
-            self._alpha[output, :count],
-            self.weights[output],
-            int(self._seeds.bit_generator.random_raw() >> 1),
-            max(_REDUCTION * gap if gap < 1 else _ROUGH_GAP, 0.7 * self._tol),
-            min(self.budget - self.entries[output], max(_ENTRIES_PER_CALL, 2 * self._size)),
-        )
+    @property
+    def _sets(self) -> tuple[np.ndarray, ...]:
+        return self._targets, self._costs, self._rows, self._alpha, self._counts
+
+    def descend(self, outputs: np.ndarray) -> None:
+        aims = np.where(self.gaps < 1, _REDUCTION * self.gaps, _ROUGH_GAP)
+        seeds = self._seeds.integers(2**63, size=len(aims))
+        while len(outputs):
+            done = _kernels.descend(
+                self._matrix.sequential_arrays,
+                self._hinge,
+                self._bias,
+                self._row_norms,
+                self._sets,
+                self.weights,
+                outputs,
+                seeds,
+                np.maximum(aims, 0.7 * self._tol),
+                self.entries_left,
+                max(_ENTRIES_PER_CALL, 2 * self._size),
+            )
+            outputs = outputs[done:]
 
     def renew(self, outputs: np.ndarray, intake: int) -> None:
         """Score every row, and from that measure these outputs' gaps and choose their next sets."""
@@ -118,17 +126,8 @@ class _WorkingSets:
         cutoffs = np.full(width, np.inf, products.dtype)
         cutoffs[:count] = np.where(is_capped, highest, -1 - intercepts)
 
-        sets = (self._rows, self._alpha, self._counts)
         gaps = _kernels.renew(
-            products,
-            intercepts,
-            cutoffs,
-            outputs,
-            self._hinge,
-            self._bias,
-            self._targets,
-            self._costs,
-            *sets,
+            products, intercepts, cutoffs, outputs, self._hinge, self._bias, self._sets
         )
         self.gaps[outputs] = np.where(is_capped, 1, gaps)
 
