@@ -44,7 +44,7 @@ def pytest_configure():
 
 # Between them they reach every solver, reader and kernel, and every library that gpulin calls.
 CORE = """accel cases command_line coordinate documents losses naive_bayes online onnx ridge storage
-    svmlight"""
+    svmlight tables table_files decisions scripts"""
 CORE_TESTS = ("optimality_conditions", "blocks_reach", "a_search_scores", "any_text_and_settings")
 # These take long, and meet no other library than the rest do.
 NOT_CORE = ("a_quick_part", "its_workers", "a_million", "from_a_stream", "single_rows", "momentum")

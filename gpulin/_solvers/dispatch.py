@@ -41,8 +41,8 @@ _MAX_BARRIER_WORK, _MIN_BARRIER_DIFFICULTY = 1.5e8, 0.05
 _PATIENCE = 0.5
 # Newton's method with a Gram matrix of its own seldom does worse than the direct solve.
 _PATIENCE_WITH_GRAM = 2.0
-# A Newton step does far more than a pass, so under `max_iter` passes leave this share, up to this
-# many. Below this limit it is plain that a rough model is wanted.
+# On a smooth loss a Newton step does far more than a pass, so under `max_iter` passes leave this
+# share, up to this many. Below this limit it is plain that a rough model is wanted.
 _SHARE_FOR_STEPS, _ENOUGH_STEPS, _MIN_SHARED_LIMIT = 0.65, 100, 20
 # Under a stronger penalty, on the weights or on the intercept, most rows lie inside the margin.
 _MIN_RARE_DIFFICULTY, _MIN_INTERCEPT_CURVATURE = 0.05, 100
@@ -212,7 +212,7 @@ def _solve_in_turn(
     for solver, max_work in _turns(problem, stopping):
         own = stopping.after(spent)._replace(max_work=max_work)
         left = own.max_iter
-        if solver in (solve_dual_cd, solve_batch_dual):
+        if solver in (solve_dual_cd, solve_batch_dual) and problem.smooth:
             own = own.after(_steps_to_leave(left))
         attempt = solver(problem, start, duals, own)
         spent += attempt.iterations
