@@ -65,8 +65,10 @@ def objective(model, X, y, weights):
     """scikit-learn's, from its manual."""
     coef, intercept = np.atleast_2d(model.coef_).astype(float), np.float64(model.intercept_)
     scores, weights, own = X @ coef.T + intercept, weights[:, None], model.get_params()
+    # scikit-learn 1.10 marks the defaults of these two as deprecated.
+    C, scaling = ({"deprecated": 1}.get(x, x) for x in map(own.get, ("C", "intercept_scaling")))
     if isinstance(model, LinearSVC | LinearSVR) or own.get("solver") == "liblinear":
-        coef = np.append(coef, intercept / model.intercept_scaling)
+        coef = np.append(coef, intercept / scaling)
     l1 = own.get("l1_ratio", isinstance(model, Lasso) or own.get("penalty") == "l1")
     penalty = l1 * np.abs(coef).sum() + (1 - l1) * np.sum(coef**2) / 2
     power = 2 if "squared" in own.get("loss", "") else 1
@@ -93,7 +95,7 @@ def objective(model, X, y, weights):
         losses = np.logaddexp(0, -margins)
     else:
         losses = (logsumexp(scores, axis=1) - scores[truth])[:, None]
-    return penalty + model.C * np.sum(weights * factors * losses)
+    return penalty + C * np.sum(weights * factors * losses)
 
 
 WEIGHTED = {"class_weight": {0: 4.0, 1: 0.5}}

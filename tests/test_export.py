@@ -2,11 +2,13 @@
 
 import pickle
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
 import scipy.sparse
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 
 import gpulin
 from tests.saved_models import CLASSES, LABELS, NUMBERS, TWO, answers
@@ -44,7 +46,7 @@ CASES = [
     (
         logistic(solver="liblinear", multi_class="multinomial"),
         CLASSES,
-        "LogisticRegression(intercept_scaling=1.0)",
+        "LogisticRegression()",
     ),
     (logistic(multi_class="multinomial", l1_ratio=None), TWO, "LogisticRegression("),
     (logistic(multi_class="ovr", class_weight="balanced"), CLASSES, "class_weight='balanced'"),
@@ -78,7 +80,14 @@ def test_the_export_predicts_the_same_and_can_be_refitted(model, y, shown):
     pickled = pickle.dumps(gpulin.to_sklearn(model))
     assert b"gpulin" not in pickled
     assert_same_answers(model, exported := pickle.loads(pickled))
-    assert shown in " ".join(repr(exported).replace("intercept_scaling=1.0,", "").split())
+    if "alpha" in LogisticRegression().get_params() and "Logistic" in repr(model):  # from 1.10
+        warnings.filterwarnings(
+            "ignore" if "liblinear" in repr(exported) else "error", "", FutureWarning
+        )
+        last = getattr(exported, "estimator", exported)
+        assert last.solver == "liblinear" or last.alpha == 1 / model._strength()
+    else:
+        assert shown in " ".join(repr(exported).replace("intercept_scaling=1.0,", "").split())
     assert clone(exported).fit(NUMBERS, y).predict(NUMBERS).shape == y.shape
     assert_same_answers(model, gpulin.to_sklearn(model.sparsify()))
 

@@ -11,7 +11,8 @@ from gpulin._estimators.probabilities import Probabilistic, log_loss_for
 from gpulin._losses import CertifiedLoss, Loss
 from gpulin._solvers import Solution
 
-_SOLVERS = ("lbfgs", "liblinear", "newton-cg", "newton-cholesky", "sag", "saga")
+_SOLVERS: tuple[str, ...] = ("auto", "lbfgs", "liblinear", "sag", "saga")
+_SOLVERS += ("newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky")
 _RATIOS = {"l2": 0.0, "l1": 1.0}
 
 

@@ -235,6 +235,10 @@ def _arguments(model: Any, kind: Any, is_split: bool) -> dict[str, Any]:
         suits = model.solver == "liblinear" and is_binary and ratio in (0, 1) and np.isfinite(C)
         solver = "liblinear" if suits else "saga" if ratio else "lbfgs"
         arguments |= {"C": C, "l1_ratio": ratio, "solver": solver}
+        if not suits:
+            del arguments["intercept_scaling"]
+            if "alpha" in inspect.signature(kind).parameters:  # scikit-learn 1.10 deprecates C
+                arguments["alpha"] = 1 / arguments.pop("C")
     if np.ndim(arguments.get("alpha", 0)):
         arguments["alpha"] = np.array(arguments["alpha"], float)
         if is_split and kind is linear_model.RidgeClassifier:

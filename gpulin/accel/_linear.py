@@ -88,20 +88,27 @@ def _with_intercept(model: Any, bias: float, dtype: Any) -> np.ndarray:
     return np.hstack(columns, dtype=dtype)
 
 
-def logistic(call: Call, given: Given) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For a path of one C: the weights, with the intercept last, that C, and the steps."""
-    X, (C,), classes = read(given.X), given.Cs, given.classes
+def logistic(call: Call, given: Given) -> tuple[Any, ...]:
+    """For a path of one strength: the weights, with the intercept last, it, and the steps.
+
+    From scikit-learn 1.10 that may be an `alpha`, `y` comes encoded, and its weights multiplied.
+    """
+    X, classes, is_older = read(given.X), given.classes, hasattr(given, "penalty")
+    (C,) = given.Cs or [1 / alpha if alpha else np.inf for alpha in given.alphas]
     if np.isinf(C):
         raise Declined("without a penalty the optimum may not exist, or not be unique")
-    outputs = outputs_for(len(classes))
-    l1_ratio = {"l2": 0.0, "l1": 1.0}.get(given.penalty, given.l1_ratio)
+    if given.coef is not None:
+        raise Declined("it has a warm start")
+    if given.solver == "liblinear":
+        return given.run()  # it reaches the other adapter
+    outputs, l1_ratio, weights = outputs_for(len(classes)), given.l1_ratio, _row_weights(given)
+    if is_older:
+        l1_ratio = {"l2": 0.0, "l1": 1.0}.get(given.penalty, l1_ratio)
     # L-BFGS is quick on a dense softmax, if only by stopping far from its optimum.
     wins = _is_sparse(given) or not (l1_ratio or (outputs > 1 and given.solver == "lbfgs"))
     require_gain(call, X, outputs, given.max_iter, wins_on_a_cpu=wins)
-    if given.coef is not None:
-        raise Declined("it has a warm start")
-    y, weights = np.searchsorted(classes, given.y), _row_weights(given)
-    if given.class_weight is not None:
+    y = np.searchsorted(classes, given.y) if is_older else given.y.astype(np.intp)
+    if is_older and given.class_weight is not None:
         named = {"classes": classes, "y": given.y, "sample_weight": weights}
         weights = weights * compute_class_weight(given.class_weight, **named)[y]
     require_weight_in_each_class(y, weights)
@@ -113,7 +120,8 @@ def logistic(call: Call, given: Given) -> tuple[np.ndarray, np.ndarray, np.ndarr
     table = _with_intercept(model, given.fit_intercept, given.X.dtype)
     table = np.asarray(table, order="C" if sklearn.__version__.startswith("1.8.") else "F")
     _draw_seeds(given, 1)
-    return table[None] if outputs > 1 else table, np.array([C]), steps(model, given.max_iter)
+    strengths = [np.array([C])] if is_older else [given.alphas, given.Cs]
+    return table[None] if outputs > 1 else table, *strengths, steps(model, given.max_iter)
 
 
 def _row_weights(given: Given) -> np.ndarray:

@@ -19,7 +19,7 @@ from gpulin._validation import warn
 from gpulin.accel import _calls, _linear, _text, _workers
 from gpulin.accel._calls import Call, Declined, Given, Settings, current
 
-TESTED_VERSIONS = ("1.8", "1.9")
+TESTED_VERSIONS = ("1.8", "1.9", "1.10")
 
 # The methods within which adapters work.
 METHODS = {
@@ -148,6 +148,6 @@ def _warn_if_untested() -> None:
     version = sklearn.__version__
     if ".".join(version.split(".")[:2]) not in TESTED_VERSIONS and not _workers.is_worker():
         warn(
-            f"gpulin.accel was tested with scikit-learn {' and '.join(TESTED_VERSIONS)}, but this "
+            f"gpulin.accel was tested with scikit-learn {', '.join(TESTED_VERSIONS)}, but this "
             f"is {version}. Compare a result with and without it, or upgrade gpulin."
         )
