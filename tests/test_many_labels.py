@@ -253,7 +253,7 @@ def test_every_classifier_ranks_its_classes(monkeypatch, model, classes):
 
 @pytest.mark.parametrize("y", [Y, DENSE_Y], ids=["sparse", "dense"])
 def test_a_shared_threshold_has_the_best_micro_f1(monkeypatch, tagger, y):
-    monkeypatch.setattr("gpulin._estimators.threshold._BEST_LABELS", 6)
+    monkeypatch.setattr("gpulin._estimators.threshold.BEST_LABELS", 6)
     monkeypatch.setattr("gpulin._estimators.folds.MAX_SCORES", 9000)
     weak = FrozenEstimator(clone(tagger).fit(X[:300], Y[:300]))
     model = gpulin.ThresholdClassifier(weak, average="micro").fit(X, y, WEIGHTS)

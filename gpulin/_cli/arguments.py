@@ -114,7 +114,8 @@ def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
     add = predict.add_argument
     add("--probabilities", action="store_true", help="add each class's, under a line of names")
     add("--explain", action="store_true", help="add the features for and against the answer")
-    add("--top", type=_count, metavar="N", help="features on each side; default: 5")
+    best = "print the K best labels or classes; with --explain, K features a side, 5 by default"
+    add("--top", type=_count, metavar="K", help=best)
     evaluate.add_argument("--json", action="store_true", help="print JSON")
     evaluate.add_argument("--plot", metavar="IMAGE", help="save precision against recall")
     add = evaluate.add_argument
@@ -144,8 +145,17 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     add("--scoring", choices=_SCORINGS, metavar="NAME", help="for --cv: %(choices)s")
     weights = "balanced, or LABEL=WEIGHT, which may be repeated"
     add("--class-weight", type=_class_weight, action="append", metavar="W", help=weights)
+    small = "drop the weights below T, 0.05 by default, for a small model"
+    add(
+        "--prune",
+        type=_checked(float, rules.NON_NEGATIVE),
+        nargs="?",
+        const=0.05,
+        metavar="T",
+        help=small,
+    )
     add("--test", metavar="DATA", help="then evaluate on this")
-    add("--max-classes", type=_count, default=10_000, metavar="N", help="%(default)s")
+    add("--max-classes", type=_count, metavar="N", help="10,000, or 1,000,000 for several a row")
     _add_decisions(parser.add_argument_group("decisions, from held-out scores"))
     large = parser.add_argument_group("files too large for memory").add_argument
     large("--stream", action="store_true", help="hash text, and train on chunks")
@@ -178,6 +188,8 @@ def _add_decisions(group: Any) -> None:
     aim = group.add_mutually_exclusive_group().add_argument
     aim("--min-precision", type=share, metavar="P", help="answer only what is this often right")
     aim("--min-recall", type=share, metavar="R", help="set thresholds for this recall")
+    aim("--tune-thresholds", action="store_true", default=None, help="set them for the best F1")
+    add("--keep-top-label", action="store_true", default=None, help="give each row a label or more")
     sure = "that the aim is met; default: 0.99 for a model that abstains"
     add("--confidence", type=_checked(float, CONFIDENCE), metavar="C", help=sure)
     add("--fallback", metavar="NAME", help="the answer for an unsure row; default: ?")

@@ -17,11 +17,12 @@ from gpulin._estimators.calibration import calibrate, calibrated_scores
 from gpulin._estimators.held_out import HeldOut, held_out_scores, suspects
 from gpulin._estimators.labels import Labels, read_labels
 from gpulin._estimators.search import Given
+from gpulin._estimators.threshold import BEST_LABELS
 from gpulin._storage.record import ModelRecord, name_of
 from gpulin._validation import warn
 
 _AIMS = ("min_precision", "min_recall")
-_ON_HELD_OUT = (*_AIMS, "calibrate", "suspects")
+_ON_HELD_OUT = (*_AIMS, "tune_thresholds", "calibrate", "suspects")
 IN_MEMORY_OPTIONS = ("cv", *_ON_HELD_OUT)
 _FOLDS = 5
 # What is predicted for a row that no class is sure enough of.
@@ -55,13 +56,13 @@ def class_weights(given: list[tuple[str, float]], names: list[str], classes: lis
 def fit_decisions(
     classifier: Any,
     X: Any,
-    y: np.ndarray,
+    y: Any,
     label_names: list[str] | None,
     groups: list[str] | None,
     options: Namespace,
 ) -> tuple[ModelRecord, HeldOut | None]:
     """The trained model, and its classifier's held-out scores if the options need them."""
-    labels = read_labels(y, len(y))
+    labels = read_labels(y, y.shape[0])
     classes = labels.classes.tolist()
     names = label_names or list(map(name_of, classes))
     positive = (
@@ -83,22 +84,27 @@ def fit_decisions(
         cv = _FOLDS if cv == options.cv else cv
     else:
         _fit(classifier, X, y)
-    if all(getattr(options, name) is None for name in _ON_HELD_OUT):
-        return ModelRecord(classifier, None, label_names, positive), None
 
     plain = classifier
     if options.cv:  # the folds take the chosen C, and don't each search again
-        kept = {name: getattr(classifier, name) for name in ("class_weight", "device")}
+        kept = {name: getattr(classifier, name) for name in ("class_weight", "prune", "device")}
         plain = MODELS[options.model or "svm"](C=classifier.C_, **kept)
         plain.classes_ = classifier.classes_
-    model, held = classifier, (raw := held_out_scores(plain, given, cv))
-    if options.calibrate:
+    model, raw, is_shared = classifier, None, aim.get("average") == "micro"
+    needs = [name for name in _ON_HELD_OUT if getattr(options, name) is not None]
+    if needs[is_shared:]:
+        raw = held_out_scores(plain, given, cv)
+    held = raw
+    if is_shared:
+        held = held_out_scores(plain, given, cv, best=min(BEST_LABELS, len(classes)))
+    if options.calibrate and raw:
         usual = "sigmoid" if labels.outputs == 1 else "temperature"
         model = calibrate(
             model, raw, usual if options.calibrate == "auto" else options.calibrate, cv
         )
         held = calibrated_scores(model, raw)
     if aim:
+        cv = cv if held else None
         chooser = gpulin.ThresholdClassifier(clone(model), pos_label=pos_label, cv=cv, **aim)
         model = chooser._fit_to_held_out(model, labels, held)
     return ModelRecord(model, None, label_names, positive), raw
@@ -111,7 +117,7 @@ def positive_name(given: str, names: list[str], multilabel: bool) -> str:
     return known_spelling(given, names, "--positive")
 
 
-def _fit(classifier: Any, X: Any, y: np.ndarray, **more: Any) -> None:
+def _fit(classifier: Any, X: Any, y: Any, **more: Any) -> None:
     shows = hasattr(classifier, "verbose") and sys.stderr.isatty()
     if shows:
         classifier.verbose = 1
@@ -124,8 +130,14 @@ def _aim(labels: Labels, names: list[str], options: Namespace) -> dict[str, Any]
     """`ThresholdClassifier`'s arguments, or none if there are to be no thresholds."""
     aim = {name: x for name in (*_AIMS, "confidence") if (x := getattr(options, name)) is not None}
     has_rivals = labels.outputs > 1 and not labels.multilabel
+    if options.tune_thresholds:
+        aim["average"] = "micro" if labels.multilabel else "macro"
+    if not labels.multilabel:
+        refuse_options(options, ("keep_top_label",), "to one label a row")
     if labels.multilabel:
         refuse_options(options, ("fallback",), "to several labels a row")
+        if options.keep_top_label:
+            aim = (aim or {"threshold": 0.0}) | {"keep_top_label": True}
     elif has_rivals and options.min_recall is not None:
         refuse_options(options, ("confidence",), "to --min-recall for three classes or more")
     elif options.min_precision is not None and (has_rivals or options.fallback is not None):
@@ -154,8 +166,10 @@ def _splitter(labels: Labels, groups: list[str] | None, options: Namespace) -> A
 def describe_decisions(record: ModelRecord) -> list[str]:
     """What the thresholds reached on held-out rows."""
     model, names = record.final, record.names
-    if not isinstance(model, gpulin.ThresholdClassifier):
+    if not isinstance(model, gpulin.ThresholdClassifier) or model.cv is None:
         return []
+    if model.average == "micro":
+        return [f"Held out: the best threshold for all labels is {model.thresholds_[0]:.3f}."]
     if model.fallback is not None:
         return [
             f"Held out: {model.coverage_:.4f} of the rows are answered, with precision "

@@ -11,10 +11,12 @@ import numpy as np
 
 from gpulin._arrays import to_numpy
 from gpulin._cli.decisions import positive_name
-from gpulin._cli.labels import indicator
+from gpulin._cli.labels import MANY_CLASSES, indicator
 from gpulin._cli.mistakes import Mistakes
 from gpulin._cli.output import check_report_path
+from gpulin._cli.ranks import RANKS, Ranks
 from gpulin._cli.saved import (
+    best_columns,
     decision_scores,
     load_trained,
     predict_names,
@@ -76,6 +78,8 @@ def count_outcomes(
         probabilities = None if source is None else to_numpy(source.predict_proba(features))
         scores = decision_scores(record, features) if keep_scores or mistakes else None
         tally.add(truth, predicted, scores if keep_scores else None, probabilities)
+        if record.multilabel:
+            tally.ranks.add(truth, best_columns(record, features, max(RANKS))[0])
         if mistakes and scores is not None:
             mistakes.add(X, truth, predicted, scores if probabilities is None else probabilities)
     if not tally.rows:
@@ -95,6 +99,7 @@ class Tally:
         self._confused = Counter[tuple[str, str]]()
         self._kept: list[tuple[np.ndarray, ...]] = []
         self._reliability: Any = None
+        self.ranks = Ranks(self._names)
         self._multilabel, self._is_binary = record.multilabel, len(self._names) == 2
         self._is_binary &= not record.multilabel
         fallback, own = getattr(record.final, "fallback", None), own_positive(record.model)
@@ -122,7 +127,7 @@ class Tally:
 
     def _flags(self, rows: list[set[str]]) -> np.ndarray:
         known = set(self._names)
-        return indicator([list(row & known) for row in rows], self._names)
+        return indicator([list(row & known) for row in rows], self._names).toarray()
 
     def _add_probabilities(self, given: np.ndarray, present: np.ndarray) -> None:
         if self._is_binary:
@@ -152,6 +157,10 @@ class Tally:
             report["answered_precision"] = right / max(answered, 1)
         if self._reliability is not None:
             report["calibration_error"] = calibration_error(self._reliability)
+        if self._multilabel:
+            report |= self.ranks.report()
+        if len(names) >= MANY_CLASSES:
+            report["by_rows"] = _by_rows(counts)
         if not self._multilabel:
             report["confused"] = [
                 {"label": label, "prediction": prediction, "rows": rows}
@@ -177,6 +186,16 @@ class Tally:
         draw_reliability(ax, name, self._reliability)
 
 
+def _by_rows(counts: np.ndarray) -> dict[str, Any]:
+    """Micro averages of the classes that are true of 0 rows, of 1 to 9, of 10 to 99, and so on."""
+    digits, entries = np.array([len(str(x)) if x else 0 for x in counts[2].tolist()]), {}
+    for length in np.unique(digits)[::-1].tolist():
+        own = counts[:, digits == length]
+        rows = f"{10 ** (length - 1):,} to {10**length - 1:,} rows" if length else "no row"
+        entries[f"{own.shape[1]:,} in {rows}"] = _entry(_rates(own.sum(axis=1)), own[2].sum())
+    return entries
+
+
 def _rates(counts: np.ndarray) -> np.ndarray:
     """Precision, recall and F1, each 0 where it is undefined."""
     hits, predicted, true = counts
@@ -190,7 +209,10 @@ def _entry(rates: np.ndarray, support: int) -> dict[str, Any]:
 
 
 def format_report(report: dict[str, Any]) -> str:
-    rows = [*report["classes"].items(), *((f"{x} average", report[x]) for x in ("macro", "micro"))]
+    rows = [
+        *report.get("by_rows", report["classes"]).items(),
+        *((f"{x} average", report[x]) for x in ("macro", "micro")),
+    ]
     width = min(max(len(name) for name, _ in rows), 40)
     lines = [f"accuracy {report['accuracy']:.4f} on {report['rows']:,} rows"]
     if "coverage" in report:
@@ -200,7 +222,12 @@ def format_report(report: dict[str, Any]) -> str:
         lines.append(answers.format(**report))
     if "calibration_error" in report:
         lines.append(f"expected calibration error {report['calibration_error']:.4f}")
+    for title, name in (("P", "precision"), ("nDCG", "ndcg")):
+        if f"{name}_at_1" in report:
+            lines.append("  ".join(f"{title}@{k} {report[f'{name}_at_{k}']:.4f}" for k in RANKS))
     lines.append("")
+    if "by_rows" in report:
+        lines.append(f"{len(report['classes']):,} classes, by their rows; --json lists each.")
     lines.append(f"{'':{width}}  precision  recall      F1     rows")
     for name, entry in rows:
         cells = "{precision:9.4f}  {recall:6.4f}  {f1:6.4f}  {support:7,}".format(**entry)

@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 
 import gpulin
 from gpulin._arrays.unused import nonzero_rows
+from gpulin._cli.labels import MANY_CLASSES
 from gpulin._cli.saved import feature_numbers, load_record, table_step
 from gpulin._cli.tables import describe_columns
 from gpulin._estimators.scorers import score_name
@@ -37,11 +38,15 @@ def _facts(record: ModelRecord) -> dict[str, Any]:
     facts: dict[str, Any] = {}
     if names:
         kind = "Labels" if getattr(final, "_multilabel", False) else "Classes"
-        facts[f"{kind} ({len(names):,})"] = ", ".join(names)
+        facts[f"{kind} ({len(names):,})"] = ", ".join(names[:MANY_CLASSES]) + ", ..." * (
+            len(names) > MANY_CLASSES
+        )
     linear = layers(final)[-1]
     if hasattr(linear, "coef_"):
-        used = len(nonzero_rows(linear.densify().coef_.T))
+        used = len(nonzero_rows(linear._weights))
         facts["Features"] = f"{linear.coef_.shape[-1]:,}, of which {used:,} have a weight"
+        if hasattr(linear.coef_, "nnz"):
+            facts["Weights kept"] = f"{linear.coef_.nnz:,}"
         facts["Trained on"] = getattr(linear, "device_", "an unknown device")
     abstains = getattr(final, "fallback", None) is not None
     has_one_cutoff, of = getattr(final, "_has_one_cutoff", False), ""
@@ -62,10 +67,18 @@ def _facts(record: ModelRecord) -> dict[str, Any]:
         (f"Held-out recall{of}", final, "recall_"),
     ):
         if hasattr(owner, name):
-            facts[title] = ", ".join(f"{value:.4g}" for value in np.ravel(getattr(owner, name)))
+            facts[title] = _numbers(np.ravel(getattr(owner, name)))
     if shown := [f"{name}={value!r}" for name, value in reading.items() if name != "columns"]:
         facts["Reads with"] = ", ".join(shown)
     return facts
+
+
+def _numbers(values: np.ndarray) -> str:
+    if len(values) < MANY_CLASSES:
+        return ", ".join(f"{value:.4g}" for value in values)
+    if not np.ptp(values) > 0:
+        return f"{values[0]:.4g} for all"
+    return f"{values.min():.4g} to {values.max():.4g}, with a mean of {values.mean():.4g}"
 
 
 def _scoring(search: Any) -> str:

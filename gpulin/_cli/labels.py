@@ -17,6 +17,9 @@ from gpulin.io._labels import are_joined
 
 # With a zero in front, it would be a code.
 _NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,14})(\.[0-9]*)?([eE][-+][0-9]{1,2})?")
+# From this many, a report sums them up.
+MANY_CLASSES = 200
+_MAX_CLASSES, _MAX_LABELS = 10_000, 1_000_000
 _NO_LABEL = ("?", "na", "n/a", "#n/a", "nan", "null")
 
 
@@ -24,9 +27,10 @@ def distinct_labels(y: Any) -> set[Any]:
     return {label for row in y for label in row} if isinstance(y[0], list) else set(y)
 
 
-def indicator(rows: list[list[str]], names: list[str]) -> np.ndarray:
+def indicator(rows: list[list[str]], names: list[str]) -> Any:
+    """A CSR matrix."""
     binarizer = MultiLabelBinarizer(classes=names, sparse_output=True)
-    return binarizer.fit_transform(rows).astype(bool).toarray()
+    return binarizer.fit_transform(rows).astype(bool)
 
 
 def _strict_key(label: str) -> str:
@@ -89,10 +93,10 @@ def checked_labels(
     for X, y in chunks:
         names.update(map(name_of, distinct_labels(y)))
         several = isinstance(y[0], list)
-        if len(names) > options.max_classes:
+        if len(names) > (most := options.max_classes or (_MAX_LABELS if several else _MAX_CLASSES)):
             raise ValueError(
                 f"{name} has at least {len(names):,} distinct labels, above the limit of "
-                f"{options.max_classes:,}. Check --label and --label-separator, or raise "
+                f"{most:,}. Check --label and --label-separator, or raise "
                 "--max-classes."
             )
         yield X, y

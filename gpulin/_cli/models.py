@@ -43,13 +43,17 @@ def new_classifier(options: Namespace, *, streaming: bool) -> Any:
         raise ValueError(f"--stream is for --model {', '.join(_STREAMED)}.")
     if options.cv and name not in _SEARCHES:
         raise ValueError(f"--cv is for --model {' or '.join(_SEARCHES)}.")
+    pruning = {"prune": options.prune} if options.prune else {}
     if options.cv:
-        return _SEARCHES[name](cv=options.cv, device=options.device)
+        return _SEARCHES[name](cv=options.cv, device=options.device, **pruning)
     classifier = (_STREAMED if streaming else MODELS)[name](device=options.device)
     if not hasattr(classifier, "C"):
         refuse_options(options, ("C",), f"to --model {name}")
     if "class_weight" not in classifier.get_params():
         refuse_options(options, ("class_weight",), f"to --model {name}")
+    if not hasattr(classifier, "prune"):
+        refuse_options(options, ("prune",), f"to --model {name}")
+    classifier.set_params(**pruning)
     return classifier.set_params(C=options.C) if options.C else classifier
 
 

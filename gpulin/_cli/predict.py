@@ -7,10 +7,12 @@ import warnings
 from argparse import Namespace
 from typing import Any
 
+import numpy as np
+
 from gpulin._arrays import to_numpy
-from gpulin._cli.data import refuse_options
 from gpulin._cli.output import as_text
 from gpulin._cli.saved import (
+    best_columns,
     decision_scores,
     feature_numbers,
     input_kind,
@@ -33,8 +35,8 @@ def run(options: Namespace) -> None:
     for name in ("scores", "probabilities", "explain"):
         if getattr(options, name) and not record.names:
             raise ValueError(f"--{name} is for classifiers. A regressor's prediction is its score.")
-    if not options.explain:
-        refuse_options(options, ("top",), "without --explain")
+    if options.top and not record.names:
+        raise ValueError("--top is for classifiers, and this model predicts numbers.")
     writer = csv.writer(sys.stdout, lineterminator="\n")
     if options.probabilities:
         with_probabilities(record, "--probabilities")
@@ -66,6 +68,10 @@ def _warm_up(record: ModelRecord, options: Namespace) -> None:
 def _header(record: ModelRecord, options: Namespace) -> list[str]:
     names = record.names
     cells = [] if options.id is None else [options.id if isinstance(options.id, str) else "id"]
+    if options.top and not options.explain:
+        ranks = range(1, 1 + min(options.top, len(names)))
+        kinds = ["probability", "score"][: 1 + options.scores]
+        return [*cells, "prediction", *(f"{kind} {rank}" for kind in kinds for rank in ranks)]
     cells += ["prediction", *names]
     if options.scores:
         scored = names[1:] if len(names) == 2 and not record.multilabel else names
@@ -77,6 +83,8 @@ def _rows(record: ModelRecord, X: Any, options: Namespace) -> list[list[str]]:
     features = record.transform(X)
     if not record.names:
         return _numbers(record.final.predict(features))
+    if options.top and not options.explain:
+        return _best_rows(record, features, options)
     separator = _separator(record)
     parts = [[[as_text(separator.join(names))] for names in predict_names(record, features)]]
     if options.probabilities:
@@ -91,6 +99,19 @@ def _rows(record: ModelRecord, X: Any, options: Namespace) -> list[list[str]]:
     if len(parts) == 1:
         return parts[0]
     return [[cell for part in row for cell in part] for row in zip(*parts, strict=True)]
+
+
+def _best_rows(record: ModelRecord, features: Any, options: Namespace) -> list[list[str]]:
+    columns, scores = best_columns(record, features, options.top)
+    names, separator, parts = record.names, _separator(record), [scores[:, :0]]
+    if options.probabilities:
+        probabilities = to_numpy(with_probabilities(record).predict_proba(features))
+        parts.append(np.take_along_axis(probabilities, columns, axis=1))
+    numbers = np.hstack(parts + [scores] * options.scores).tolist()
+    return [
+        [as_text(separator.join(names[x] for x in best)), *(f"{x:.7g}" for x in own)]
+        for best, own in zip(columns.tolist(), numbers, strict=True)
+    ]
 
 
 def _reasons(reasons: dict[Any, Strengths], names: dict[Any, str]) -> list[str]:

@@ -7,9 +7,10 @@ import numpy as np
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from gpulin._arrays import to_numpy
+from gpulin._arrays import to_numpy, top_k
 from gpulin._cli.data import Source
 from gpulin._cli.output import Origins
+from gpulin._estimators.folds import MAX_SCORES
 from gpulin._storage import load
 from gpulin._storage.container import MAX_BYTES
 from gpulin._storage.liblinear import load_liblinear, starts_as_liblinear
@@ -79,7 +80,8 @@ def read_for(
             warn("Indices are taken to start at 1. If not, pass --zero-based.")
         reading["zero_based"] = kept.get("zero_based", False)
         reading |= {"multilabel": record.multilabel, "n_features": record.steps[0].n_features_in_}
-    return source.read(chunk_rows or CHUNK_ROWS, record, **reading)
+    most = max(MAX_SCORES // max(len(record.names), 1), 1)
+    return source.read(chunk_rows or min(CHUNK_ROWS, most), record, **reading)
 
 
 def feature_numbers(record: ModelRecord) -> range | None:
@@ -105,6 +107,15 @@ def decision_scores(record: ModelRecord, features: Any) -> np.ndarray:
         return to_numpy(record.final.decision_function(features))
     members = record.final.calibrated_classifiers_
     return np.mean([to_numpy(x.estimator.decision_function(features)) for x in members], axis=0)
+
+
+def best_columns(record: ModelRecord, features: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's best labels or classes, as places in `names`, and their scores."""
+    model = record.final.estimator_ if hasattr(record.final, "thresholds_") else record.final
+    method = "decision_function" if hasattr(model, "decision_function") else "predict_proba"
+    scores = to_numpy(getattr(model, method)(features))
+    scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+    return top_k(scores, min(count, scores.shape[1]))
 
 
 def predict_names(record: ModelRecord, features: Any) -> list[list[str]]:

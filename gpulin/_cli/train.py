@@ -129,7 +129,7 @@ def _train_in_memory(options: Namespace) -> tuple[ModelRecord, int, list[str]]:
     if held and options.suspects:
         count = write_suspects(options.suspects, held, record.names, inputs, origins)
         remarks.append(f"{options.suspects}: {count:,} rows whose labels may be wrong")
-    return record, len(y), remarks
+    return record, len(labels), remarks
 
 
 def _report_table(table: Any, source: Source, options: Namespace) -> None:
@@ -163,7 +163,9 @@ def _advising(advice: str) -> Iterator[None]:
 
 
 def _train_streaming(options: Namespace) -> tuple[ModelRecord, int, list[str]]:
-    refuse_options(options, ("C", "min_count", *IN_MEMORY_OPTIONS), "to streaming")
+    refuse_options(
+        options, ("C", "min_count", "prune", "keep_top_label", *IN_MEMORY_OPTIONS), "to streaming"
+    )
     if ("balanced", None) in (options.class_weight or ()):
         raise ValueError("--class-weight balanced does not apply to streaming. Give LABEL=WEIGHT.")
     if options.start:

@@ -109,7 +109,8 @@ def _by_folds(
 ) -> tuple[np.ndarray, np.ndarray]:
     (X, y, weights, groups), ones = given, np.ones(given.y.shape[0])
     folds = cut_folds(cv, np.empty((len(ones), 1)), y, groups, stratify=True)
-    warn_of_missing_classes(labels, [labels.class_totals(x.weights(ones)) for x in folds])
+    if not best:  # for a shared threshold, a rare label makes no difference
+        warn_of_missing_classes(labels, [labels.class_totals(x.weights(ones)) for x in folds])
     folds = [fold for fold in folds if y.ndim == 2 or np.ptp(labels.codes[fold.train])]
     if not folds:
         raise ValueError("Every fold has only one class to train on. Shuffle the rows.")

@@ -33,7 +33,7 @@ from gpulin._estimators.weights import read_sample_weight
 from gpulin._state import Stateful
 
 # Of each row's labels, those that a shared threshold is chosen on.
-_BEST_LABELS = 64
+BEST_LABELS = 64
 CONFIDENCE = rules.Rule(
     "a number from 0.5 up to but not 1", lambda x: rules.FRACTION.accepts(x) and x >= 0.5
 )
@@ -198,11 +198,12 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
                 draft._choose_thresholds(draft._held_out(given))
         return self
 
-    def _fit_to_held_out(self, model: Any, labels: Labels, held: HeldOut) -> Self:
+    def _fit_to_held_out(self, model: Any, labels: Labels, held: HeldOut | None) -> Self:
         """`fit`, for a caller that has the fitted estimator and its held-out scores already."""
         with self._draft() as draft:
             draft._adopt(model, labels)
-            draft._choose_thresholds(held)
+            if held is not None:
+                draft._choose_thresholds(held)
         return self
 
     def _check_arguments(self) -> None:
@@ -284,7 +285,7 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
                 codes = read_labels(to_numpy(given.y), len(given.y), self.classes_).codes
                 own = given._replace(y=inner.classes_[codes])  # it may have been given numbers
                 return calibrated_scores(model, held_out_scores(inner, own, self.cv))
-        best = min(_BEST_LABELS, len(self.classes_)) if self.average == "micro" else 0
+        best = min(BEST_LABELS, len(self.classes_)) if self.average == "micro" else 0
         return held_out_scores(model, given, self.cv, self._method, best)
 
     def _choose_shared_threshold(self, held: HeldOut) -> None:
