@@ -90,6 +90,7 @@ def unfitted():
             ),
             CLASSES,
         ),
+        "tagger": (gpulin.ThresholdClassifier(svm(prune=0.1), average="micro", cv=2), LABELS),
         "scaled": (make_pipeline(StandardScaler(), MaxAbsScaler(), Normalizer(), svm()), CLASSES),
     }
     on_text = {

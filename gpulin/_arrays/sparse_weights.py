@@ -20,7 +20,7 @@ Product: TypeAlias = Callable[[Backend, Any, Array], None]
 # Entries times outputs, below which nobody should wait for the compiler.
 _MIN_COMPILED_WORK = 1 << 26
 # A feature with a weight in this share of the outputs is read faster as a dense row.
-_DENSE_SHARE = 0.2
+_DENSE_SHARE, _DENSE_ROWS_AT_ONCE = 0.2, 64
 
 _kernels = _jit.LazyModule("gpulin._arrays.host.kernels")
 _indexes: "weakref.WeakKeyDictionary[Any, _Index]" = weakref.WeakKeyDictionary()
@@ -68,8 +68,14 @@ def product_by_feature(weights: Any, features: Features, owner: Any) -> Product:
     head, tail = np.flatnonzero(is_used & is_dense), np.flatnonzero(is_used & ~is_dense)
     slots = np.zeros(places.shape[0], np.int64)
     slots[head], slots[tail] = np.arange(len(head)), len(head) + np.arange(len(tail))
-    dense, rest = of_features(head).toarray(), of_features(tail)
-    lists = (rest.data, rest.indices.astype(np.uint32), rest.indptr.astype(np.uint64))
+    dense, rest = np.empty((len(head), weights.shape[0]), dtype), of_features(tail)
+    for run in spans(len(head), _DENSE_ROWS_AT_ONCE):
+        of_features(head[run]).toarray(out=dense[run])
+    lists = (
+        rest.data,
+        rest.indices.astype(np.int32, copy=False).view(np.uint32),
+        rest.indptr.astype(np.uint64),
+    )
 
     def by_kernel(_backend: Backend, values: CsrParts, out: np.ndarray) -> None:
         rows = (

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from gpulin import _validation as rules
-from gpulin._arrays import large_weights, to_numpy
+from gpulin._arrays import large_weights
 from gpulin._arrays.host.memory import require_host_memory
 from gpulin._estimators.base import LinearModel
 from gpulin._estimators.groups import PRUNING_ADVICE, Groups, group_size, joined
@@ -211,19 +211,16 @@ class CertifiedModel(LinearModel):
             return solution
 
         found = groups.train(data, lambda x: self._current_weights(bias, x) if is_warm else None)
-        solution, self._duals = joined(map(shown, found), labels.outputs), None
+        (solution, kept), self._duals = joined(map(shown, found), labels.outputs), None
         self._report(solution)
-        weights: Any = solution.weights
+        self._store(solution.weights, bias, labels)
         if self.prune:
-            self._store(to_numpy(weights[:, -1:]).T, bias, labels)
-            self.coef_ = weights[:, :-1]
-        else:
-            self._store(weights, bias, labels)
+            self.coef_ = kept
         # Classes are judged all together, and of labels the first group stands for the rest.
         some = slice(0, min(size, MIN_GROUP) if labels.multilabel else labels.outputs)
         can_review = self._penalises_intercept and (some.stop <= size or not self.prune)
         if can_review and solution.status is Status.CONVERGED and solver is solve:
-            own = to_numpy(weights[some, :]).T if self.prune else weights[:, some]
+            own = self._current_weights(bias, some) if self.prune else solution.weights[:, some]
             part = replace(solution, weights=own, objectives=solution.objectives[some])
             self._review(groups.of_outputs(data.parts, some), part, labels)
         return solution

@@ -135,32 +135,33 @@ def _cut(outputs: slice, size: int) -> list[slice]:
     return [slice(start, min(start + size, outputs.stop)) for start in starts]
 
 
-def joined(solutions: Iterable[Solution], outputs: int) -> Solution:
-    """Those of consecutive groups, as one."""
+def joined(solutions: Iterable[Solution], outputs: int) -> tuple[Solution, Any]:
+    """Those of consecutive groups as one, and any pruned `coef_`.
+
+    With that, the solution's weights are only the intercept's row.
+    """
     table, done = np.empty((0, 0), np.float32), 0
     blocks: list[Any] = []
     rest: list[Solution] = []
     for solution in solutions:
-        weights, count = solution.weights, len(solution.gaps)
+        weights: Any = solution.weights
         if not isinstance(weights, np.ndarray):
-            blocks.append(weights)
-        else:
-            if not done or weights.itemsize > table.itemsize:  # a group may finish in float64
-                size = len(weights) * outputs * weights.itemsize
-                require_host_memory(size, f"A dense coef_ of {weights.dtype}", PRUNING_ADVICE)
-                table = (
-                    table.astype(float)
-                    if done
-                    else np.empty((len(weights), outputs), weights.dtype)
-                )
-            table[:, done : done + count] = weights
-        done += count
+            blocks.append(weights[:, :-1])
+            weights = weights[:, -1:].toarray().T
+        if not done or weights.itemsize > table.itemsize:  # a group may finish in float64
+            shape = (len(weights), outputs)
+            purpose = f"A dense coef_ of {weights.dtype}"
+            require_host_memory(math.prod(shape) * weights.itemsize, purpose, PRUNING_ADVICE)
+            table = table.astype(float) if done else np.empty(shape, weights.dtype)
+        table[:, done : done + weights.shape[1]] = weights
+        done += weights.shape[1]
         rest.append(replace(solution, weights=np.empty(0)))
     short = [x for x in rest if x.status is not Status.CONVERGED]
-    return Solution(
-        stacked(blocks) if blocks else table,
+    whole = Solution(
+        table,
         np.concatenate([x.objectives for x in rest]),
         np.concatenate([x.gaps for x in rest]),
         max(x.iterations for x in rest),
         max(short, key=lambda x: x.gap).status if short else Status.CONVERGED,
     )
+    return whole, stacked(blocks) if blocks else None
