@@ -82,6 +82,8 @@ def rebuild(name: str, arguments: dict[str, Any], state: dict[str, Any]) -> Any:
             raise Malformed(f"it gives {name} the unknown attribute {key!r:.60}")
         if key == _MEMBERS:
             value = [Member(*member).rebuilt() for member in value]
+        if key == "coef_" and scipy.sparse.issparse(value):
+            value = scipy.sparse.csr_matrix(value)
         vars(model)[_PRIVATE.get(key, key)] = value
     if not _is_consistent(vars(model)):
         raise Malformed(f"the arrays of its {name} don't fit together")
