@@ -58,6 +58,8 @@ def assert_equal(first, second):
         np.testing.assert_array_equal(first, second, strict=True)
     elif isinstance(first, np.random.RandomState | np.random.Generator):
         assert first.random() == second.random()
+    elif hasattr(first, "nnz"):
+        assert_equal(first.toarray(), second.toarray())
     else:
         assert first == second or repr(first) == repr(second)
 
