@@ -127,7 +127,7 @@ def _new_class(train: np.ndarray, test: np.ndarray) -> Iterator[str]:
     for name, rows in (("train", train), ("test", test)):
         _write(f"{name}.tsv", rows[rows[:, 0] != _NEW_CLASS])
         _write(f"new-{name}.tsv", rows[rows[:, 0] == _NEW_CLASS])
-    for flags in ("--model sgd", "--stream", "--model nb"):
+    for flags in ("--model svm", "--model sgd", "--stream", "--model nb"):
         _gpulin(f"train train.tsv -o model {flags}")
         before = _report()["accuracy"]
         _gpulin("train new-train.tsv -o model --from model")

@@ -322,3 +322,58 @@ def test_sms_as_fraud_and_legit(cli, data_folder):
         decisions.append([x == name for x in cli("predict m spam.csv").out.split()])
     assert decisions[0] == decisions[1]
     assert sum(decisions[0]) > 700
+
+
+def test_an_update_of_the_default_svm(cli):
+    write("text", [1, 3], 200)
+    cli("train data -o m")
+    write("text", [2], 90, "more", seed=1)
+    notes = cli("train more -o new --from m").err
+    assert "goes on as an SGDClassifier" in notes
+    old, new = (gpulin.load(name)[-1].coef_ for name in ("m", "new"))
+    np.testing.assert_allclose(new[2, : old.shape[1]], old[0], rtol=1e-6)
+    write("text", [1, 2, 3], 150, "test", seed=2)
+    report = json.loads(cli("evaluate new test --json").out)
+    assert min(entry["recall"] for entry in report["classes"].values()) > 0.9
+    cli("train test -o new --from new")
+
+
+def test_an_update_of_a_pruned_svm_with_several_labels(cli):
+    Path("data").write_text("0,1 1:1 2:1\n0 1:1\n1 2:1\n" * 20)
+    cli("train data -o m")
+    gpulin.save(gpulin.load("m").sparsify(), "m")
+    cli("train data -o m --from m")
+    assert "accuracy 1.0" in cli("evaluate m data").out
+
+
+def test_a_list_replaces_only_a_list(cli):
+    write("text", [1, 2], changed=(5, 6))
+    write("text", [1, 2], name="other")
+    before = Path("other").read_text()
+    for _ in range(2):
+        cli("train data -o m --suspects list")
+    for command in ("train --suspects other data -o m", "evaluate m data --mistakes other"):
+        assert "not such a list" in cli(command, status=1).err
+    assert Path("other").read_text() == before
+
+
+@pytest.mark.parametrize("names", [[-1, 1], [1, 2, 7]])
+def test_a_temperature_for_classes_that_are_not_positions(cli, names):
+    found = []
+    for classes in (range(len(names)), names):
+        X, y = blobs(90, classes=len(names))
+        y = np.array(classes)[y]
+        pairs = (" ".join(f"{i}:{x}" for i, x in enumerate(row, 1)) for row in X)
+        Path("data").write_text("".join(f"{a} {b}\n" for a, b in zip(y, pairs, strict=True)))
+        assert "likely wrong" not in cli("train data -o m --calibrate temperature").err
+        found.append(gpulin.load("m").predict_proba(X))
+    np.testing.assert_allclose(*found)
+    # scikit-learn's own fit gets these wrong.
+    theirs = CalibratedClassifierCV(gpulin.LinearSVC(), method="temperature", cv=2)
+    theirs.fit(X, np.searchsorted(names, y)).classes_ = np.array(names)
+    for member in theirs.calibrated_classifiers_:
+        member.classes = theirs.classes_
+    with pytest.warns(UserWarning, match="likely wrong"):
+        gpulin.save(theirs, "m")
+    with pytest.warns(UserWarning, match="likely wrong"):
+        gpulin.ThresholdClassifier(FrozenEstimator(theirs), threshold=0.5, cv=None).fit(X, y)

@@ -130,8 +130,8 @@ def test_a_stream_counts_each_row_once_and_can_be_updated(cli, sorted_files):  #
     cli("train - -o m --from m", "2 1:5\n")
     assert gpulin.load("m").class_count_.tolist() == [200, 201, 200]
     assert "cannot take '9.5'" in cli("train - -o m --from m", "9.5 1:5\n", status=1).err
-    cli("train sorted.svm -o svm")
-    assert "cannot be updated" in cli("train sorted.svm -o m --from svm", status=1).err
+    cli("train sorted.svm -o ridge --model ridge")
+    assert "cannot be updated" in cli("train sorted.svm -o m --from ridge", status=1).err
 
 
 def test_a_stream_with_several_labels(cli):  # noqa: F811

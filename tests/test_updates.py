@@ -122,3 +122,19 @@ def test_new_terms_come_after_the_old(text_path):
     np.testing.assert_array_equal(counts.transform(new).toarray(), expected.toarray())
     with pytest.raises(ValueError, match="takes no new terms"):
         CountVectorizer(vocabulary=["fun"]).fit(old).partial_fit(new)
+
+
+def test_one_hot_codes_get_no_stand_ins_beside_old_rows():
+    generator = np.random.default_rng(0)
+    y, codes = np.arange(600) % 3, generator.integers(4, size=(600, 60))
+    codes[:, :3] = y[:, None]
+    X = np.eye(4)[codes].reshape(600, -1)
+    model = gpulin.SGDClassifier(random_state=0).fit(X[y < 2], y[y < 2])
+    assert model.partial_fit(X[:450], y[:450], extend=True).score(X[450:], y[450:]) > 0.95
+
+
+def test_a_new_class_that_was_not_learnt_gets_a_warning():
+    X, y = np.tile([[1.0, -1], [-1, 1]], (50, 1)), np.arange(100) % 2
+    model = gpulin.SGDClassifier(random_state=0).fit(X, y)
+    with pytest.warns(UserWarning, match="only 0% of its own rows"):
+        model.partial_fit(X, np.append(y[:-1], 2), extend=True)

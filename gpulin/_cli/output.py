@@ -14,6 +14,7 @@ from gpulin.io._fields import Batch
 _NUMBER = re.compile(r"[-+]?[0-9]*\.?[0-9]+")
 # A spreadsheet's cell holds 32,767.
 _MAX_CELL_CHARACTERS = 32_000
+_REPORT_START = b"file,line,label,"
 
 
 def as_text(cell: str) -> str:
@@ -49,7 +50,7 @@ def input_cells(X: Any, row: int) -> dict[str, str]:
 
 
 def check_report_path(path: str | None, others: Iterable[str | None]) -> None:
-    """Before the work, and so that neither the command's other files nor a model is lost."""
+    """Before the work, and so that no file but an earlier list is written over."""
     if path is None:
         return
     if not os.path.isdir(os.path.dirname(os.path.realpath(path))):
@@ -59,6 +60,10 @@ def check_report_path(path: str | None, others: Iterable[str | None]) -> None:
     is_taken = os.path.realpath(path) in map(os.path.realpath, filter(None, others))
     if is_taken or (os.path.exists(path) and starts_as_model(path)):
         raise ValueError(f"{path} is a model, or another of this command's files. Give a new name.")
+    if os.path.exists(path):
+        with open(path, "rb") as file:
+            if file.read(len(_REPORT_START)) not in (b"", _REPORT_START):
+                raise ValueError(f"{path} exists and is not such a list. Give a new name.")
 
 
 def write_rows(path: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

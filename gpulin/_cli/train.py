@@ -43,6 +43,7 @@ from gpulin._cli.tables import describe_columns
 from gpulin._storage.container import starts_as_model
 from gpulin._storage.record import ModelRecord, label_array, layers, name_of
 from gpulin._streaming import Chunks, fit_stream
+from gpulin._streaming.updates import continued_by_sgd
 from gpulin._validation import warn
 from gpulin.io._fields import as_columns
 
@@ -52,6 +53,7 @@ _FREE_OPTIONS: tuple[str, ...] = ("output", "test", "device", "checkpoint")
 _FREE_OPTIONS += ("max_rows", "max_columns", "max_categories")
 _CHUNKS_THAT_FIT_A_TABLE = 50
 _MAX_LISTED_COLUMNS = 50
+_SVMS = (gpulin.LinearSVC, gpulin.LinearSVCCV)
 
 
 def run(options: Namespace) -> None:
@@ -172,10 +174,12 @@ def _train_streaming(options: Namespace) -> tuple[ModelRecord, int, list[str]]:
         decided = ("model", *FEATURE_OPTIONS, "all_columns", *KIND_OPTIONS)
         refuse_options(options, decided, "with --from, whose model decides")
         start = load_trained(options.start, options.max_model_bytes)
+        if type(start.final) in _SVMS and start.final.multi_class == "ovr":
+            start = continued_by_sgd(start)
         if not hasattr(start.final, "partial_fit"):
             raise ValueError(
                 f"{options.start} cannot be updated. Train it with --stream, or with --model "
-                "sgd, perceptron, nb or cnb, and without calibration or thresholds."
+                "svm, sgd, perceptron, nb or cnb, and without calibration or thresholds."
             )
         if "class_weight" not in start.final.get_params():
             refuse_options(options, ("class_weight",), "to naive Bayes")

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 
 from gpulin._estimators.held_out import HeldOut
+from gpulin._validation import warn
 
 
 class _Scores(ClassifierMixin, BaseEstimator):
@@ -36,7 +37,21 @@ def _fit_to_scores(
     X = np.vstack([np.zeros((classes, scores.shape[1])), scores])
     found = CalibratedClassifierCV(_Scores(classes), method=method, cv=[(every, rows)])
     found.fit(X, np.append(every, codes), np.append(np.ones(classes), weights))
-    return found.calibrated_classifiers_[0]
+    member = found.calibrated_classifiers_[0]
+    member._saw_positions = True
+    return member
+
+
+def warn_if_misread(member: Any) -> None:
+    """scikit-learn's temperature scaling takes classes that are numbers for their positions."""
+    classes = np.asarray(member.classes).tolist()
+    is_safe = isinstance(classes[0], str) or classes == list(range(len(classes)))
+    if member.method == "temperature" and not is_safe and not hasattr(member, "_saw_positions"):
+        warn(
+            "These probabilities are likely wrong: scikit-learn's temperature scaling reads the "
+            f"classes {classes[:10]} as positions. Fit it on strings or on the numbers from 0, or "
+            'pass method="sigmoid".'
+        )
 
 
 def _finite(scores: np.ndarray) -> np.ndarray:
@@ -75,6 +90,7 @@ class Member(NamedTuple):
 
     @classmethod
     def of(cls, member: Any) -> "Member":
+        warn_if_misread(member)
         names = _NUMBERS[member.method]
         numbers = [tuple(getattr(x, name) for name in names) for x in member.calibrators]
         return cls(member.estimator, member.classes, member.method, numbers)

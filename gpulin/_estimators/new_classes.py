@@ -15,10 +15,16 @@ from gpulin._estimators.labels import Labels
 from gpulin._estimators.svm import LinearSVC
 from gpulin._estimators.weights import class_factors, read_sample_weight, row_weights
 from gpulin._losses.perceptron import PerceptronLoss
+from gpulin._validation import warn
 from gpulin.text._matrices import host_copy, require_finite
 from gpulin.text._stand_ins import are_like_words, with_stand_ins
 
 _EPOCHS = 10
+# Rows that are fuller than this may be one-hot codes, which stand-ins imitate badly.
+_FULL_SHARE = 0.05
+# Without idf, related classes look more like the new one than stand-ins do. If those are all that
+# it was fitted against, a row needs this share of the new rows' usual score.
+_RESERVE = 0.2
 
 
 def add_classes(model: Any, X: Any, features: Features, labels: Labels, sample_weight: Any) -> None:
@@ -37,6 +43,9 @@ def add_classes(model: Any, X: Any, features: Features, labels: Labels, sample_w
             "Every row is of a new class. Unless features are like counts of words, telling it "
             "from the old classes needs some of their rows too."
         )
+    if samples[~has_new].any() and matrix.nnz > _FULL_SHARE * np.prod(matrix.shape, dtype=float):
+        may_invent = False
+    needs_reserve = not samples[~has_new].any() and _is_binary(matrix)
     costs = samples
     if not labels.multilabel:
         factors = class_factors(labels, labels.class_totals(samples), model.class_weight)
@@ -57,6 +66,12 @@ def add_classes(model: Any, X: Any, features: Features, labels: Labels, sample_w
     added = _new_weights(model, matrix, present, costs)
     if not labels.multilabel:
         added = added * _boosts(matrix, present, _by_class(weights), added, bias)
+        reserve = _RESERVE * bias * needs_reserve
+        for output, name in enumerate(labels.classes[is_new].tolist()):
+            rows = matrix[np.flatnonzero(present[:, output])]
+            added[-1, output] -= reserve * max(np.median(_scores(rows, added[:, output], bias)), 0)
+            rival = _scores(rows, _by_class(weights), bias).max(axis=1)
+            _warn_if_unlearnt(name, np.mean(_scores(rows, added[:, output], bias) > rival))
 
     def joined(own: np.ndarray) -> np.ndarray:
         table = np.empty((len(own), len(is_new)), own.dtype)
@@ -67,6 +82,25 @@ def add_classes(model: Any, X: Any, features: Features, labels: Labels, sample_w
     if model._unaveraged_weights is not None:
         model._unaveraged_weights = joined(model._unaveraged_weights)
     model._widen(used, width)
+
+
+def _scores(rows: Any, weights: np.ndarray, bias: float) -> np.ndarray:
+    return rows @ weights[:-1] + bias * weights[-1]
+
+
+def _warn_if_unlearnt(name: Any, recall: float) -> None:
+    if recall < 0.5:
+        warn(
+            f"The new class {name!r} is predicted for only {recall:.0%} of its own rows. Give "
+            "rows of the old classes with them, or train anew on all the data."
+        )
+
+
+def _is_binary(matrix: Any) -> bool:
+    """Whether each row has one value, however it was normalised."""
+    sizes = np.diff(matrix.indptr)
+    firsts = matrix.data[matrix.indptr[:-1][sizes > 0]]
+    return np.array_equal(matrix.data, np.repeat(firsts, sizes[sizes > 0]))
 
 
 def _by_class(weights: np.ndarray) -> np.ndarray:
@@ -81,7 +115,7 @@ def _boosts(
     factors = np.ones(added.shape[1])
     for output, flags in enumerate(present.T):
         rows = matrix[np.flatnonzero(flags)]
-        rival, own = (rows @ x[:-1] + bias * x[-1] for x in (old, added[:, output]))
+        rival, own = (_scores(rows, x, bias) for x in (old, added[:, output]))
         if (usual := np.median(own)) > 0:
             factors[output] = max(1, np.quantile(rival.max(axis=1), 0.95) * 2 / usual)
     return factors

@@ -7,6 +7,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -15,7 +17,7 @@ from gpulin import _validation as rules
 from gpulin import metrics
 from gpulin._arrays import Array, Features, Place, is_dask, to_host_matrix, to_numpy, unwrapped
 from gpulin._estimators.base import LinearClassifier
-from gpulin._estimators.calibration import calibrated_scores
+from gpulin._estimators.calibration import calibrated_scores, warn_if_misread
 from gpulin._estimators.cut_points import (
     Aim,
     answer_cutoff,
@@ -228,6 +230,11 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
         """Take on a fitted estimator, with nothing measured yet."""
         self.estimator_, self.classes_, self._multilabel = model, labels.classes, labels.multilabel
         self._check_task(labels)
+        inner = model
+        while isinstance(inner, FrozenEstimator | Pipeline):
+            inner = inner[-1] if isinstance(inner, Pipeline) else inner.estimator
+        for member in getattr(inner, "calibrated_classifiers_", [])[:1]:
+            warn_if_misread(member)
         if self.threshold is not None:
             self.thresholds_ = self._given_thresholds(labels.outputs)
         elif self.pos_label is None and not self._has_one_cutoff:

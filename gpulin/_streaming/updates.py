@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+from sklearn.pipeline import make_pipeline
 
+from gpulin._estimators.sgd import SGDClassifier
 from gpulin._storage.record import ModelRecord, label_array
 from gpulin._validation import warn
 from gpulin.io._fields import listing
@@ -16,6 +18,21 @@ from gpulin.text import CountVectorizer
 _CHUNKS_THAT_ADD_WORDS = 25
 # The fit of new classes holds their rows in memory, and as many of the old classes'.
 _MAX_HELD_ENTRIES = 1 << 22
+# An SVM does not record its rows. SGD goes on as if it had seen this many, by small steps.
+# Features that no vectorizer has scaled need smaller ones still.
+_ROWS_BEHIND, _UNSCALED_ROWS_BEHIND = 1e5, 1e6
+
+
+def continued_by_sgd(record: ModelRecord) -> ModelRecord:
+    """The same weights and loss as a trained SVM's, in a model that has `partial_fit`."""
+    *earlier, svm = record.steps
+    shared = {name: getattr(svm, name) for name in ("class_weight", "fit_intercept")}
+    model = SGDClassifier(svm.loss, random_state=0, **shared)
+    for name in ("coef_", "intercept_", "classes_", "n_features_in_", "_multilabel"):
+        setattr(model, name, getattr(svm, name))
+    model.t_, model.n_iter_ = _ROWS_BEHIND if earlier else _UNSCALED_ROWS_BEHIND, 0
+    warn("The SVM goes on as an SGDClassifier, from the same weights.")
+    return record._replace(model=make_pipeline(*earlier, model) if earlier else model)
 
 
 def with_new_words(record: ModelRecord, chunks: Iterable[Any]) -> Iterator[Any]:
