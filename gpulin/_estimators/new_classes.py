@@ -22,9 +22,6 @@ from gpulin.text._stand_ins import are_like_words, with_stand_ins
 _EPOCHS = 10
 # Rows that are fuller than this may be one-hot codes, which stand-ins imitate badly.
 _FULL_SHARE = 0.05
-# Without idf, related classes look more like the new one than stand-ins do. If those are all that
-# it was fitted against, a row needs this share of the new rows' usual score.
-_RESERVE = 0.2
 
 
 def add_classes(model: Any, X: Any, features: Features, labels: Labels, sample_weight: Any) -> None:
@@ -45,7 +42,7 @@ def add_classes(model: Any, X: Any, features: Features, labels: Labels, sample_w
         )
     if samples[~has_new].any() and matrix.nnz > _FULL_SHARE * np.prod(matrix.shape, dtype=float):
         may_invent = False
-    needs_reserve = not samples[~has_new].any() and _is_binary(matrix)
+    lacks_idf = may_invent and _is_binary(matrix)
     costs = samples
     if not labels.multilabel:
         factors = class_factors(labels, labels.class_totals(samples), model.class_weight)
@@ -63,13 +60,12 @@ def add_classes(model: Any, X: Any, features: Features, labels: Labels, sample_w
     if may_invent:
         squares, generator = model._scale and model._scale[0], model._generator(int(model.t_))
         matrix = with_stand_ins(matrix, has_new, _by_class(weights)[:-1].T, squares, generator)
-    added = _new_weights(model, matrix, present, costs)
+    scales = _idf(matrix, model._scale) if lacks_idf else np.ones(len(used))
+    added = _new_weights(model, matrix, scales, present, costs)
     if not labels.multilabel:
         added = added * _boosts(matrix, present, _by_class(weights), added, bias)
-        reserve = _RESERVE * bias * needs_reserve
         for output, name in enumerate(labels.classes[is_new].tolist()):
             rows = matrix[np.flatnonzero(present[:, output])]
-            added[-1, output] -= reserve * max(np.median(_scores(rows, added[:, output], bias)), 0)
             rival = _scores(rows, _by_class(weights), bias).max(axis=1)
             _warn_if_unlearnt(name, np.mean(_scores(rows, added[:, output], bias) > rival))
 
@@ -103,6 +99,17 @@ def _is_binary(matrix: Any) -> bool:
     return np.array_equal(matrix.data, np.repeat(firsts, sizes[sizes > 0]))
 
 
+def _idf(matrix: Any, scale: Any) -> np.ndarray:
+    """Factors on the columns, which keep the rows' mean length.
+
+    Without them a new class is learnt from the common words, which related classes have too.
+    """
+    own = np.bincount(matrix.indices, np.square(matrix.data, dtype=float), matrix.shape[1])
+    squares = scale[0] if scale and scale[0].any() else own
+    idf = 1 + np.log(squares.max() / np.maximum(squares, np.median(squares[squares > 0])))
+    return idf * np.sqrt(own.sum() / (own @ idf**2))
+
+
 def _by_class(weights: np.ndarray) -> np.ndarray:
     """Two classes share an output, until a third comes."""
     return np.hstack([-weights, weights]) if weights.shape[1] == 1 else weights
@@ -121,8 +128,12 @@ def _boosts(
     return factors
 
 
-def _new_weights(model: Any, matrix: Any, present: np.ndarray, costs: np.ndarray) -> np.ndarray:
+def _new_weights(
+    model: Any, matrix: Any, scales: np.ndarray, present: np.ndarray, costs: np.ndarray
+) -> np.ndarray:
     """Rows of `matrix` beyond those of `present` have none of the new classes."""
+    scaled, back = matrix.copy(), np.append(scales, 1)[:, None]
+    scaled.data = (matrix.data * scales[matrix.indices]).astype(matrix.dtype)
     extra = matrix.shape[0] - len(present)
     y = np.pad(present, ((0, extra), (0, 0)))
     costs = np.pad(costs, (0, extra), constant_values=costs.mean())
@@ -132,10 +143,10 @@ def _new_weights(model: Any, matrix: Any, present: np.ndarray, costs: np.ndarray
         fresh = clone(model).set_params(max_iter=_EPOCHS, tol=None, shuffle=True, class_weight=None)
         # `alpha` weighs against the mean loss, in which the stand-ins would drown the real rows.
         fresh.alpha = min(model.alpha, 1 / len(y))
-        return fresh.fit(matrix, y, costs)._current_weights(bias)
+        return fresh.fit(scaled, y, costs)._current_weights(bias) * back
     # With no margin to reach, a perceptron learns a rare class badly, so an SVM takes its place.
     shared = {name: getattr(model, name) for name in ("fit_intercept", "n_jobs", "device")}
-    added = LinearSVC(C=10, **shared).fit(matrix, y, costs)._current_weights(bias)
+    added = LinearSVC(C=10, **shared).fit(scaled, y, costs)._current_weights(bias) * back
     if not model._multilabel:
         # The old scores have no unit. The SVM's 0 goes to a poor best score, and its 1 past a good.
         best = _by_class(matrix @ model.coef_.T + model.intercept_).max(axis=1)
