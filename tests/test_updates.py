@@ -144,11 +144,11 @@ def test_a_new_class_beside_a_related_one_without_idf(data_folder):
     texts, y = gpulin.io.read_documents(data_folder / "20news-train.tsv.xz", quoted=False)
     y, new = np.array(y), "talk.religion.misc"
     rows = np.flatnonzero(np.isin(y, [new, "alt.atheism", "sci.med", "sci.space", "rec.autos"]))
-    words = gpulin.text.HashingVectorizer(n_features=2**16, binary=True, alternate_sign=False)
+    words = gpulin.text.HashingVectorizer(n_features=2**18, binary=True, alternate_sign=False)
     X, y = words.transform([texts[row] for row in rows]), y[rows]
     is_new, is_test = y == new, np.arange(len(y)) % 3 == 0
     train, test = ~is_new & ~is_test, ~is_new & is_test
-    model = gpulin.SGDClassifier(random_state=0).fit(X[train], y[train])
+    model = gpulin.Perceptron(average=True).fit(X[train], y[train])
     before = model.score(X[test], y[test])
     model.partial_fit(X[is_new & ~is_test], y[is_new & ~is_test], extend=True)
     assert model.score(X[test], y[test]) > before - 0.02
