@@ -212,7 +212,9 @@ def _read_vector(values: Array, classes: Any) -> Labels:
 
 def row_count(values: Any) -> int:
     """Of an array of any library, dense or sparse, or of a sequence."""
-    return values.shape[0] if hasattr(values, "shape") else len(values)
+    if hasattr(values, "shape"):
+        return values.shape[0]
+    return len(values if hasattr(values, "__len__") else np.asarray(values))
 
 
 def label_array(y: Any, rows: int) -> Array:
