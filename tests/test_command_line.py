@@ -63,7 +63,7 @@ def test_training_is_quiet_and_inspection_names_words(cli):
 
 
 def test_a_librarys_warning_names_the_flag(cli):
-    assert "pass Cs= (--C)" in cli("train train.svm -o m --cv 2").err
+    assert "pass Cs= (or --C in place of --cv)" in cli("train train.svm -o m --cv 2").err
 
 
 def test_labels_that_look_alike_get_a_note(cli):

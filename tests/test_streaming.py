@@ -4,6 +4,7 @@ import io
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.pipeline import make_pipeline
 
@@ -168,3 +169,10 @@ def test_a_stopped_run_goes_on_to_the_same_model(cli, sorted_files, tmp_path, mo
     assert len(calls) == 5 * 9 + 1
     assert_same_model(gpulin.load("m")[-1], gpulin.load("expected")[-1])
     assert not (tmp_path / "saved").exists()
+
+
+def test_a_frame_of_sparse_columns_is_not_made_dense(monkeypatch):
+    frame = pd.DataFrame(COUNTS).astype(pd.SparseDtype(float, 0))
+    monkeypatch.setattr(pd.DataFrame, "__array__", lambda *_, **__: pytest.fail("made dense"))
+    record, _ = fit_stream(gpulin.MultinomialNB(), [(frame, CLASSES)])
+    assert_same_model(record.model, gpulin.MultinomialNB().fit(COUNTS, CLASSES), atol=1e-12)

@@ -86,3 +86,25 @@ def test_cooking(command, data_folder, tmp_path):
     assert small["precision_at_1"] > max(whole["precision_at_1"] - 0.005, 0.70)
     assert small["micro"]["f1"] >= 0.52
     assert (tmp_path / "small").stat().st_size < 5e6
+
+
+@pytest.mark.parametrize("option", ["--calibrate", "--tune-thresholds"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_best_have_the_scores_that_all_have(command, option, classes):
+    y = np.arange(60) % classes
+    dump_svmlight_file(np.random.default_rng(0).normal(2 * np.eye(3)[y]), y, "rows")
+    command("train", "rows", "-o", "m", option)
+    whole, best = (
+        np.array(list(csv.reader(command("predict", "m", "rows", "--scores", *x).splitlines())))
+        for x in ([], ["--top", 1])
+    )
+    scores = whole[:, 1:].astype(float)
+    scores = scores * [-1, 1] if classes == 2 else scores
+    assert best[:, 1].astype(float).tolist() == scores[range(60), best[:, 0].astype(int)].tolist()
+
+
+def test_an_update_says_that_it_does_not_prune(command, capsys):
+    dump_svmlight_file(np.eye(3), [0, 1, 2], "rows")
+    command("train", "rows", "-o", "m", "--prune")
+    assert not main(["train", "rows", "-o", "m", "--from", "m"])
+    assert "does not prune" in capsys.readouterr().err

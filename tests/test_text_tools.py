@@ -229,3 +229,13 @@ def test_top_features_says_what_it_lacks():
         top_features(KNeighborsClassifier().fit(np.eye(6), labels))
     with pytest.raises(ValueError, match="not fitted"):
         top_features(gpulin.LinearSVC())
+
+
+@pytest.mark.parametrize(("dtype", "noise"), [(np.float64, -6.96e-16), (np.float32, 2e-9)])
+def test_rounding_noise_is_no_reason(dtype, noise):
+    model = gpulin.LinearSVC().fit(np.eye(4), [0, 1, 0, 1])
+    model.coef_ = np.array([[2, noise, -(2**-16), 2**-60]], dtype)
+    model.intercept_ = np.array([0.5], dtype)
+    found = top_features(model, document=np.array([1, 1, 1, 2.0**60]), against=True)
+    assert found == {1: [("x0", 2), ("x3", 1), ("x2", -(2**-16))]}
+    assert top_features(model, document=np.eye(4)[1], against=True) == {1: []}

@@ -13,6 +13,7 @@ from gpulin._arrays import to_numpy
 from gpulin._cli.output import as_text
 from gpulin._cli.saved import (
     best_columns,
+    by_class,
     decision_scores,
     feature_numbers,
     input_kind,
@@ -107,6 +108,9 @@ def _best_rows(record: ModelRecord, features: Any, options: Namespace) -> list[l
     if options.probabilities:
         probabilities = to_numpy(with_probabilities(record).predict_proba(features))
         parts.append(np.take_along_axis(probabilities, columns, axis=1))
+    if options.scores and not hasattr(record.final, "coef_"):
+        # Thresholds and calibration rank by other numbers than those that `--scores` prints.
+        scores = np.take_along_axis(by_class(decision_scores(record, features)), columns, axis=1)
     numbers = np.hstack(parts + [scores] * options.scores).tolist()
     return [
         [as_text(separator.join(names[x] for x in best)), *(f"{x:.7g}" for x in own)]

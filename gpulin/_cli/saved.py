@@ -113,9 +113,13 @@ def best_columns(record: ModelRecord, features: Any, count: int) -> tuple[np.nda
     """Each row's best labels or classes, as places in `names`, and their scores."""
     model = record.final.estimator_ if hasattr(record.final, "thresholds_") else record.final
     method = "decision_function" if hasattr(model, "decision_function") else "predict_proba"
-    scores = to_numpy(getattr(model, method)(features))
-    scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+    scores = by_class(to_numpy(getattr(model, method)(features)))
     return top_k(scores, min(count, scores.shape[1]))
+
+
+def by_class(scores: np.ndarray) -> np.ndarray:
+    """With a column for each class, also where two share one score."""
+    return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
 
 
 def predict_names(record: ModelRecord, features: Any) -> list[list[str]]:

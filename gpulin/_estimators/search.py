@@ -248,7 +248,7 @@ class Search(CertifiedModel):
         setattr(self, f"{name}_", best)
         if tuple(grid) == DEFAULT_GRID and best in (grid[0], grid[-1]):
             direction = "smaller" if best == grid[0] else "larger"
-            argument = rules.option("Cs", flag="C") if name == "C" else f"{name}s"
+            argument = "Cs= (or --C in place of --cv)" if name == "C" else f"{name}s"
             rules.warn(
                 f"The best {name}, {best:g}, is at the edge of the default grid. A {direction} one "
                 f"may do better: pass {argument}."

@@ -7,6 +7,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from gpulin._arrays import read_features
+from gpulin._arrays.frames import has_sparse_columns
+from gpulin.text._matrices import host_copy
+
 FILES = ("gpulin-spool.entries", "gpulin-spool.ends")
 # Rows are written one by one, and a call of the system for each would take longer.
 BUFFER_BYTES = 1 << 20
@@ -34,6 +38,8 @@ class Spool:
         self._size = entries.seek(0, os.SEEK_END) // _ENTRY.itemsize
 
     def append(self, X: Any, labels: list[list[int]]) -> None:
+        if has_sparse_columns(X):  # SciPy would make the frame dense first
+            X = host_copy(read_features(X))
         X = scipy.sparse.csr_matrix(X)
         order = np.random.default_rng(len(self.chunk_ends)).permutation(X.shape[0])
         label_ends = np.cumsum([0, *map(len, labels)])

@@ -32,6 +32,8 @@ def continued_by_sgd(record: ModelRecord) -> ModelRecord:
         setattr(model, name, getattr(svm, name))
     model.t_, model.n_iter_ = _ROWS_BEHIND if earlier else _UNSCALED_ROWS_BEHIND, 0
     warn("The SVM goes on as an SGDClassifier, from the same weights.")
+    if svm.prune:
+        warn("An update does not prune, so the model will grow. For a small one, train anew.")
     return record._replace(model=make_pipeline(*earlier, model) if earlier else model)
 
 

@@ -18,6 +18,8 @@ from gpulin.text._feature_names import all_names, reads_terms, term_names
 from gpulin.text._matrices import host_copy
 
 Strengths = list[tuple[str, float]]
+# As a share of a score's largest term.
+_FLOAT64_NOISE = 1e-13
 
 
 def top_features(
@@ -162,7 +164,10 @@ class _Linear(NamedTuple):
             scales = np.broadcast_to(np.ravel(self.factors), strengths.shape[0])
             strengths = scipy.sparse.diags_array(scales) @ scipy.sparse.csr_array(strengths)
         else:
-            strengths = to_numpy(strengths) * values * self.factors
+            strengths = to_numpy(strengths) * values
+            if entries is not None:
+                strengths = _without_noise(strengths, weights.dtype, classifier)
+            strengths = strengths * self.factors
         if names is None and (entries is None or not reads_terms(self.steps)):
             names = all_names(self.steps)
             names = getattr(classifier, "feature_names_in_", None) if names is None else names
@@ -172,6 +177,15 @@ class _Linear(NamedTuple):
             )
         names = names if isinstance(names, range | list | None) else np.asarray(names, object)
         return _Table(self, columns, strengths, document, names)
+
+
+def _without_noise(strengths: np.ndarray, dtype: np.dtype, classifier: Any) -> np.ndarray:
+    """Terms too small to change the score are what rounding has left of a weight of zero."""
+    sizes, intercepts = np.abs(strengths), to_numpy(getattr(classifier, "intercept_", 0.0))
+    intercepts = np.nan_to_num(np.abs(intercepts), posinf=0).reshape(-1, 1)
+    largest = np.maximum(sizes.max(axis=1, keepdims=True, initial=0), intercepts)
+    share = np.finfo(np.float32).eps if dtype == np.float32 else _FLOAT64_NOISE
+    return np.where(sizes < share * largest, 0, strengths)
 
 
 def _strongest(tables: list[_Table], label: Any, n: int, against: bool) -> Strengths:
