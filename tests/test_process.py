@@ -44,8 +44,9 @@ PUBLIC = {
     gpulin.text: """CountVectorizer DictVectorizer FeatureCrosser FeatureSampler HashingVectorizer
         TfidfVectorizer top_features""",
     gpulin.metrics: """accuracy_score average_precision_score confusion_matrix f1_score hinge_loss
-        information_criteria log_loss mean_squared_error precision_recall_curve precision_score
-        recall_score roc_auc_score top_k_accuracy_score""",
+        information_criteria label_propensities log_loss mean_squared_error ndcg_at_k precision_at_k
+        precision_recall_curve precision_score recall_at_k recall_score roc_auc_score
+        top_k_accuracy_score""",
     gpulin.io: "read_documents read_svmlight",
     gpulin.plots: "learning_curve precision_recall reliability top_features validation_curve",
 }
