@@ -26,7 +26,7 @@ from gpulin._solvers import (
     suits_rare,
 )
 
-PRUNING_ADVICE = "Use fewer features, or pass prune=0.01 (--prune) to keep only the larger weights."
+PRUNING_ADVICE = "Use fewer features, or pass prune=0.01 (--prune 0.01) to drop the small weights."
 # Of the rows. For commoner outputs, sharing each read of a row gains more than leaving rows out.
 _MAX_RARE_SHARE = 1 / 32
 # A worker with a copy of the rows reports back after at most this many outputs for each thread.
