@@ -5,8 +5,12 @@ import pytest
 import scipy.sparse
 from sklearn.base import clone
 from sklearn.feature_extraction import text as sklearn_text
+from sklearn.pipeline import make_pipeline
 
 import gpulin
+from gpulin._storage.record import ModelRecord
+from gpulin._streaming.fit import fit_stream
+from gpulin._streaming.updates import continued_by_sgd
 from gpulin.text import CountVectorizer, TfidfVectorizer
 from tests.support import assert_same_model, blobs, host
 
@@ -153,3 +157,19 @@ def test_a_new_class_beside_a_related_one_without_idf(data_folder):
     model.partial_fit(X[is_new & ~is_test], y[is_new & ~is_test], extend=True)
     assert model.score(X[test], y[test]) > before - 0.02
     assert model.score(X[is_new & is_test], y[is_new & is_test]) > 0.3
+
+
+def test_an_svm_keeps_its_old_classes_beside_a_related_new_one(data_folder):
+    paths = (data_folder / f"20news-{part}.tsv.xz" for part in ("train", "test"))
+    (texts, y), (test_texts, test_y) = (
+        np.array(gpulin.io.read_documents(path, quoted=False), object) for path in paths
+    )
+    is_new, is_new_test = y == "comp.graphics", test_y == "comp.graphics"
+    words = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True)
+    svm = make_pipeline(words, gpulin.LinearSVC(device="cpu")).fit(texts[~is_new], y[~is_new])
+    before = svm.score(test_texts[~is_new_test], test_y[~is_new_test])
+    with pytest.warns(UserWarning, match="goes on|gains"):
+        start = continued_by_sgd(ModelRecord.of(svm))
+        model = fit_stream(start, [(texts[is_new], y[is_new])], epochs=1)[0].model
+    assert model.score(test_texts[~is_new_test], test_y[~is_new_test]) > before - 0.02
+    assert model.score(test_texts[is_new_test], test_y[is_new_test]) > 0.6

@@ -26,7 +26,7 @@ _ROWS_BEHIND, _UNSCALED_ROWS_BEHIND = 1e5, 1e6
 def continued_by_sgd(record: ModelRecord) -> ModelRecord:
     """The same weights and loss as a trained SVM's, in a model that has `partial_fit`."""
     *earlier, svm = record.steps
-    shared = {name: getattr(svm, name) for name in ("class_weight", "fit_intercept")}
+    shared = {name: getattr(svm, name) for name in ("class_weight", "fit_intercept", "device")}
     model = SGDClassifier(svm.loss, random_state=0, **shared)
     for name in ("coef_", "intercept_", "classes_", "n_features_in_", "_multilabel"):
         setattr(model, name, getattr(svm, name))

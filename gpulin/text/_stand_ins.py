@@ -16,6 +16,8 @@ _MIN_ROWS, _MAX_ENTRIES = 256, 1 << 24
 # A class's rows are taken to have each word this much more often than estimated. Documents on one
 # topic share more words than independent draws do.
 _CAUTION = 1.5
+# And this much more again, where the old rows' frequencies are only guessed from the weights.
+_CAUTION_OF_A_GUESS = 2
 _COMMON_SHARE = 0.1
 
 
@@ -43,7 +45,7 @@ def _guessed_squares(X: Any, new: np.ndarray, evidence: np.ndarray) -> np.ndarra
     )
     is_common = np.bincount(X.indices, minlength=len(new)) >= _COMMON_SHARE * X.shape[0]
     means = np.bincount(sizes, new) / np.bincount(sizes)
-    return is_known * np.maximum(means[sizes], new * is_common)
+    return _CAUTION_OF_A_GUESS * is_known * np.maximum(means[sizes], new * is_common)
 
 
 def _stand_ins(X: Any, weights: np.ndarray, squares: Any, generator: np.random.Generator) -> Any:
