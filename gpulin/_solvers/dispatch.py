@@ -127,7 +127,7 @@ def _turns(problem: Problem, stopping: Stopping) -> Iterator[tuple[Solver, float
 
 def _first_tries(problem: Problem, work: float) -> Iterator[tuple[Solver, float]]:
     for solver in (x for takes, x in SOLVERS if takes(problem)):
-        if solver in (solve_dual_cd, solve_batch_dual) and problem.smooth:
+        if solver in (solve_dual_cd, solve_batch_dual) and not problem.has_sharp_margin:
             yield solver, _PATIENCE * work / 2  # Newton's method is next, and often the cure
             continue
         is_nearly_direct = problem.smooth and math.isfinite(plan_gram(problem).steps_per_build)

@@ -22,6 +22,8 @@ Progress: TypeAlias = Callable[[int, float], None]
 COST_OF_AN_ENTRY = 40
 # Between 8 and 32, it makes little difference.
 _ROWS_PER_FREQUENT = 12
+# From here on, a row that Newton's model left out can undo its whole step.
+_SHARP_DIFFICULTY = 1000
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,12 @@ class Problem:
         """The curvature that an average row adds along itself, where the penalty's is 1."""
         squares = self.summary.feature_squares[:-1].sum() / self.summary.rows
         return float(self.typical_curvature.mean() * squares)
+
+    @property
+    def has_sharp_margin(self) -> bool:
+        """Whether the loss has a kink, or is a squared hinge so heavy that it acts like one."""
+        has_hinges = self.loss.dual_curvature is not None and not self.loss.quadratic
+        return not self.loss.smooth or (has_hinges and self.difficulty >= _SHARP_DIFFICULTY)
 
     def frequent_above(self, square: float) -> float:
         """A squared norm, at least this one, above which a feature may be scaled down.

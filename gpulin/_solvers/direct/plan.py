@@ -72,7 +72,8 @@ def plan_direct(problem: Problem) -> Plan:
     if (factors + 1) * rows**2 + copied > _MAX_CELLS:
         by_rows = math.inf
     work = min(by_features, by_rows) + _COST_OF_AN_ELEMENT * (rows + width) * outputs
-    steps = 15 if not problem.smooth else 2 if loss.quadratic else 8
+    has_kinks = problem.has_sharp_margin or not problem.smooth
+    steps = 15 if has_kinks else 2 if loss.quadratic else 8
     return Plan(by_rows < by_features, work, steps)
 
 

@@ -131,9 +131,9 @@ class Panel:
         state.active[: len(active)] = active
         state.gaps[problems] = state.threshold[problems] = np.inf
         self._record, self._idle_calls = np.inf, 0
-        # Under the true hinge, each margin a hair below 1 costs C times that hair. Scaling the
+        # Under a sharp hinge, each margin a hair below 1 costs far more than it saves. Scaling the
         # weights up a little clears them all, and gives up at most a third of the tolerance.
-        if not (self._problem.loss.smooth or len(state.offsets)):
+        if self._problem.has_sharp_margin and not len(state.offsets):
             state.scaling[...] = 1 + np.minimum(state.tolerances, 1e-3) / 6
 
     @property

@@ -16,6 +16,7 @@ import numpy as np
 
 from gpulin._arrays import Array
 from gpulin._solvers.certificate import DualPoint, certify
+from gpulin._solvers.dual_cd.duplicates import duals_of_duplicates
 from gpulin._solvers.dual_cd.metric import Metric
 from gpulin._solvers.dual_cd.panel import MAX_SEPARATE_OUTPUTS, Panel
 from gpulin._solvers.newton.preconditioner import MAX_GRAM_WIDTH
@@ -40,7 +41,7 @@ def solve_dual_cd(
     weights = np.empty(start.shape, metrics(0).dtype)
     if tol < _FINEST_FLOAT32_TOL:
         weights = _use_float64(panels, start.shape)
-    if start.any():
+    if start.any() or (duals := duals_of_duplicates(problem)) is not None:
         warm = (*warm_start(problem, start, duals), start)
         for panel in panels:
             panel.start_from(*(x[:, panel.outputs] for x in warm))
