@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpulin._arrays import Array, Ops, common_moments, evenly_spaced, output_backend, to_numpy
+from gpulin._arrays import NumpyOps, common_moments, evenly_spaced, to_numpy
 from gpulin._losses import Loss
 from gpulin._penalties import Penalty
 from gpulin._solvers import Problem, Shard, Solution
@@ -92,12 +92,13 @@ def _try_free_intercept(
     before = _are_right(scores, targets, multiclass)
     if (costs * ~before).mean() <= _LEAST_LOSS:
         return before.size, 0, 0, []
-    host, moved = output_backend("cpu", 1), weights[moments.features].astype(float)
-    sums = np.empty((len(_MOVES), 2, 1, scores.shape[1]))
-    for move, (losses, penalties) in zip(_MOVES.tolist(), sums, strict=True):
-        host.apply(_losses, scores + move * change, targets, costs, loss, sums=losses)
-        host.apply(_penalties, moved + move * direction, penalty, sums=penalties)
-    best = _MOVES[(sums[:, 0, 0] * total_costs / len(rows) + sums[:, 1, 0]).argmin(axis=0)]
+    moved, shares = weights[moments.features], costs * (total_costs / len(rows))
+    objectives = [
+        np.einsum("ij,ij->j", shares, loss.value(NumpyOps, scores + move * change, targets))
+        + penalty.value(NumpyOps, moved + move * direction).sum(axis=0)
+        for move in _MOVES.tolist()
+    ]
+    best = _MOVES[np.argmin(objectives, axis=0)]
 
     after = _are_right(scores + best * change, targets, multiclass)
     gains = costs * (after.astype(float) - before)
@@ -109,11 +110,3 @@ def _are_right(scores: np.ndarray, targets: np.ndarray, multiclass: bool) -> np.
     if multiclass:
         return (scores.argmax(axis=1) == targets.argmax(axis=1))[:, None]
     return targets * scores > 0
-
-
-def _losses(ops: Ops, scores: Array, targets: Array, costs: Array, loss: Loss) -> tuple[Array]:
-    return (costs * loss.value(ops, scores, targets),)
-
-
-def _penalties(ops: Ops, weights: Array, penalty: Penalty) -> tuple[Array]:
-    return (penalty.value(ops, weights),)

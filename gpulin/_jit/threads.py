@@ -130,9 +130,14 @@ def _blas() -> threadpoolctl.ThreadpoolController:
     return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
+@functools.cache
+def _no_library() -> threadpoolctl.ThreadpoolController:
+    return _blas().select(user_api=[])
+
+
 def _let_other_threads_set_limits() -> None:
     """From threadpoolctl 3.8, the thread that sets one owns OpenBLAS until it ends a `with`."""
-    with _blas().select(user_api=[]).limit():
+    with _no_library().limit():
         pass
 
 

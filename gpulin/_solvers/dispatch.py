@@ -15,8 +15,8 @@ from gpulin._losses import MarginLoss
 from gpulin._solvers import cost_model
 from gpulin._solvers.batch_dual.solver import solve_batch_dual
 from gpulin._solvers.certificate import feasible_copy
-from gpulin._solvers.direct.plan import BARRIER_STEPS, plan_direct
-from gpulin._solvers.direct.solver import solve_direct
+from gpulin._solvers.direct.plan import BARRIER_STEPS, is_copied, plan_direct
+from gpulin._solvers.direct.solver import solve_active_set, solve_direct
 from gpulin._solvers.dual_cd.metric import has_frequent_features
 from gpulin._solvers.dual_cd.solver import solve_dual_cd
 from gpulin._solvers.newton.preconditioner import plan_gram
@@ -58,6 +58,11 @@ def _suits_proximal(problem: Problem) -> bool:
         return False
     # It copies the matrix feature by feature, with 32-bit row numbers.
     return problem.summary.rows < 2**32 and not is_mapped(problem.shard.matrix.values.data)
+
+
+def _suits_active_set(problem: Problem) -> bool:
+    is_lasso = problem.loss.smooth and not problem.penalty.smooth
+    return is_lasso and is_copied(problem) and not _is_compiled_csr(problem)
 
 
 def _suits_dual(problem: Problem) -> bool:
@@ -116,6 +121,8 @@ def _turns(problem: Problem, stopping: Stopping) -> Iterator[tuple[Solver, float
     """
     plan, iterative = plan_direct(problem), (x for takes, x in SOLVERS if takes(problem))
     is_open = math.isfinite(plan.work) and (problem.smooth or not stopping.is_spent(BARRIER_STEPS))
+    if math.isfinite(plan.work) and _suits_active_set(problem):
+        yield solve_active_set, math.inf
     if is_open and problem.backend.is_host:
         if not _starts_directly(problem, plan.work):
             yield from _first_tries(problem, plan.steps * plan.work)

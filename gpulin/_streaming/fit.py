@@ -181,8 +181,9 @@ def _rounds(spool: Spool, progress: Progress, passes: int, verbose: bool) -> Chu
     classes, generator = progress.classes, np.random.default_rng(0)
     schedule = np.concatenate([generator.permutation(spool.rounds) for _ in range(passes)])
     left = schedule[progress.rounds_done :]
-    for turn in tqdm(left, "Training", disable=not verbose, leave=False):
-        X, Y = spool.read_round(int(turn), progress.width, len(classes))
+    mapper = map_behind if thread_count(None) > 1 else map_stream
+    rounds = mapper(lambda _, x: spool.read_round(int(x), progress.width, len(classes)), left, 1)
+    for X, Y in tqdm(rounds, "Training", len(left), disable=not verbose, leave=False):
         if X.shape[0]:
             yield X, Y.toarray()[:, np.argsort(classes)] if progress.several else classes[Y.indices]
         progress.rounds_done += 1

@@ -1,10 +1,11 @@
 """Weighted Gram matrices and their Cholesky factors, in float64 on the CPU."""
 
+import threading
 from typing import Any
 
 import numpy as np
 import scipy.sparse
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from gpulin._arrays.interface import CsrParts, Matrix
 from gpulin._arrays.scaled import ScaledFeatures
@@ -33,11 +34,12 @@ def with_constant(matrix: Matrix, columns: np.ndarray, constant: float) -> Any:
 
 
 class Gram:
-    """The lower half of `M.T @ diag(weights) @ M`."""
+    """`M.T @ diag(weights) @ M`, in Fortran's order."""
 
     def __init__(self, matrix: Any) -> None:
         self._full: Any = slice(None)
         self._dense, self._sparse = matrix, None
+        self._scratch = threading.local()
         if scipy.sparse.issparse(matrix):
             matrix = matrix.tocsr()
             self._full = np.diff(matrix.indptr) > DENSE_SHARE * matrix.shape[1]
@@ -48,15 +50,12 @@ class Gram:
         own = weights[self._full]
         if 4 * np.count_nonzero(own) < 3 * len(own):
             used = np.flatnonzero(own)
-            scaled = self._dense[used] * np.sqrt(own[used])[:, None]
-        else:
-            scaled = self._dense * np.sqrt(own)[:, None]
-        if not len(scaled):
-            gram = np.zeros((scaled.shape[1],) * 2, order="F")
-        elif scaled.flags.c_contiguous:
-            gram = blas.dsyrk(1.0, scaled.T, lower=True)
-        else:
-            gram = blas.dsyrk(1.0, scaled, trans=True, lower=True)
+            scaled = self._dense[used]
+            scaled *= np.sqrt(own[used])[:, None]
+        else:  # a new array's page faults would take longer than the product
+            out = getattr(self._scratch, "array", None)
+            scaled = self._scratch.array = np.multiply(self._dense, np.sqrt(own)[:, None], out=out)
+        gram = (scaled.T @ scaled).T  # SciPy's BLAS would hold the GIL
         if self._sparse is not None:
             left = self._transposed.copy()
             left.data *= weights[~self._full][left.indices]

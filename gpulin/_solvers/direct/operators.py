@@ -16,6 +16,11 @@ class Copy:
         self._transposed = self._matrix.T
         self.gram = cholesky.Gram(self._transposed if by_rows else self._matrix)
 
+    def columns(self, features: np.ndarray) -> np.ndarray:
+        """A new dense array, with a row for each."""
+        taken = self._transposed[features]
+        return taken if isinstance(taken, np.ndarray) else taken.toarray()
+
     def scores(self, weights: np.ndarray) -> np.ndarray:
         if isinstance(self._matrix, np.ndarray):
             return weights @ self._transposed

@@ -19,7 +19,8 @@ class _System:
     """Where `coupled`, a row's Hessian is `diag(h) - outer(h, h) / sum(h)`, and else `diag(h)`."""
 
     def __init__(self, matrix: Copy | InPlace, coupled: bool, each: Any) -> None:
-        self.features, self._coupled, self._each = matrix.features, coupled, each
+        self.matrix, self.features = matrix, matrix.features
+        self._coupled, self._each = coupled, each
         self.scores, self.gradient, self._gram = matrix.scores, matrix.gradient, matrix.gram
         self._kept: tuple[np.ndarray, np.ndarray] | None = None
 
@@ -37,11 +38,15 @@ class _System:
             weighted -= self._by_row * (weighted.sum(axis=0) / self._totals)
         return weighted
 
-    def _keep(self, by_row: np.ndarray, outputs: list[int], alike: bool) -> list[int]:
-        """Returns the outputs that need a factor of their own."""
-        self._by_row, self._outputs = by_row, outputs
+    def set_curvature(self, by_row: np.ndarray) -> None:
+        self._by_row = by_row
         if self._coupled:
             self._totals = by_row.sum(axis=0) + 1e-300
+
+    def _keep(self, by_row: np.ndarray, outputs: list[int], alike: bool) -> list[int]:
+        """Returns the outputs that need a factor of their own."""
+        self.set_curvature(by_row)
+        self._outputs = outputs
         return outputs[:1] if alike else outputs
 
 
