@@ -13,6 +13,9 @@ from gpulin._solvers.problem import Problem
 # A feature is damped until its squared norm, times the rows' mean curvature, is at most this.
 # More damping speeds the passes up, and slows the centre down.
 _CURVATURE_LIMIT = 200.0
+# However large C is, a row resists the intercept only as stiffly as its other features give way.
+# So the intercept's squared norm stays at least this many times a row's.
+_INTERCEPT_LIMIT = 20.0
 # Each level of relaxation raises that limit by this factor, so a few levels span any data.
 _RELAXATION = 3.0
 # A pass is quicker with no damped feature, so they must hold this much of the rows' length.
@@ -46,6 +49,10 @@ class Metric:
         self.damped = np.flatnonzero(damped)
         self.diagonal = np.ones(len(squares), matrix.dtype)
         self.diagonal[damped] = limit / squares[damped]
+        if damped[-1]:
+            length = float(squares[:-1] @ self.diagonal[:-1]) / problem.summary.rows
+            own = max(limit, _INTERCEPT_LIMIT * length * _RELAXATION**level) / squares[-1]
+            self.diagonal[-1] = own if problem.free_intercept else min(own, 1)
         # Float32 would round away the small updates of a heavily damped feature.
         self.dtype = np.dtype(float) if self.diagonal[:-1].min() < 0.01 else matrix.dtype
         self.rho = 1 / self.diagonal[damped].astype(float) - problem.penalised[damped, 0]
