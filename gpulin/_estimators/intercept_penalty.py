@@ -71,7 +71,7 @@ def _try_free_intercept(
         return 0, 0, 0, []
     for size in (_GLANCE_ROWS, count):
         rows = weighted[evenly_spaced(len(weighted), size)]
-        sample = shard.take_rows(rows)
+        sample = shard.take_rows(rows) if len(rows) < shard.matrix.shape[0] else shard
         moments = common_moments(sample.matrix)
         # The penalty on the weights adds to the variance, so a nearly constant feature is harmless.
         direction = moments.means / (moments.variances + 1 / total_costs.mean())

@@ -15,6 +15,7 @@ from gpulin._losses import MarginLoss
 from gpulin._solvers import cost_model
 from gpulin._solvers.batch_dual.solver import solve_batch_dual
 from gpulin._solvers.certificate import feasible_copy
+from gpulin._solvers.direct.active_set import step_work
 from gpulin._solvers.direct.plan import BARRIER_STEPS, is_copied, plan_direct
 from gpulin._solvers.direct.solver import solve_active_set, solve_direct
 from gpulin._solvers.dual_cd.metric import has_frequent_features
@@ -41,6 +42,8 @@ _MAX_BARRIER_WORK, _MIN_BARRIER_DIFFICULTY = 1.5e8, 0.05
 _PATIENCE = 0.5
 # Newton's method with a Gram matrix of its own seldom does worse than the direct solve.
 _PATIENCE_WITH_GRAM = 2.0
+# The work, in exact steps, that coordinate steps may do before each try of those.
+_STEPS_BEFORE_ACTIVE_SET = (1, 3)
 # On a smooth loss a Newton step does far more than a pass, so under `max_iter` passes leave this
 # share, up to this many. Below this limit it is plain that a rough model is wanted.
 _SHARE_FOR_STEPS, _ENOUGH_STEPS, _MIN_SHARED_LIMIT = 0.65, 100, 20
@@ -62,7 +65,7 @@ def _suits_proximal(problem: Problem) -> bool:
 
 def _suits_active_set(problem: Problem) -> bool:
     is_lasso = problem.loss.smooth and not problem.penalty.smooth
-    return is_lasso and is_copied(problem) and not _is_compiled_csr(problem)
+    return is_lasso and is_copied(problem)
 
 
 def _suits_dual(problem: Problem) -> bool:
@@ -122,7 +125,7 @@ def _turns(problem: Problem, stopping: Stopping) -> Iterator[tuple[Solver, float
     plan, iterative = plan_direct(problem), (x for takes, x in SOLVERS if takes(problem))
     is_open = math.isfinite(plan.work) and (problem.smooth or not stopping.is_spent(BARRIER_STEPS))
     if math.isfinite(plan.work) and _suits_active_set(problem):
-        yield solve_active_set, math.inf
+        yield from _active_set_turns(problem)
     if is_open and problem.backend.is_host:
         if not _starts_directly(problem, plan.work):
             yield from _first_tries(problem, plan.steps * plan.work)
@@ -130,6 +133,16 @@ def _turns(problem: Problem, stopping: Stopping) -> Iterator[tuple[Solver, float
     yield from ((solver, math.inf) for solver in iterative)
     if is_open and not problem.backend.is_host and _falls_back.get():  # it brings `X` to the host
         yield solve_direct, math.inf
+
+
+def _active_set_turns(problem: Problem) -> Iterator[tuple[Solver, float]]:
+    if not _is_compiled_csr(problem):
+        yield solve_active_set, math.inf
+    elif problem.loss.coupled and _suits_proximal(problem):
+        # Coordinate steps find the weights cheaply, but are slow to settle a row's classes.
+        for steps in _STEPS_BEFORE_ACTIVE_SET:
+            yield solve_proximal, steps * step_work(problem)
+            yield solve_active_set, math.inf
 
 
 def _first_tries(problem: Problem, work: float) -> Iterator[tuple[Solver, float]]:

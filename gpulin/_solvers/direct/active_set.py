@@ -1,20 +1,20 @@
-"""Newton's steps that leave the L1 norm as it is, over the few weights that are or may be in use.
-
-The dual of a step asks for the shortest vector within some half-spaces, which is one problem of
-non-negative least squares. Its multipliers are the weights, so their zeros are exact.
-Source: Lawson and Hanson (Solving Least Squares Problems, 1974, chapter 23).
-"""
+"""Newton's steps that leave the L1 norm as it is, over the few weights that are or may be in use."""
 
 import numpy as np
-import scipy.optimize
 
-from gpulin._arrays import NumpyOps, cholesky
+from gpulin._arrays import NumpyOps
 from gpulin._solvers.direct.iterate import Iterate
+from gpulin._solvers.direct.lasso import solve_lasso
 from gpulin._solvers.direct.operators import Copy
 from gpulin._solvers.problem import Problem
 
-# A problem takes on this many new weights in a step. With more in use, a barrier is cheaper.
-_GROWTH, _MAX_ACTIVE = 40, 100
+# In a step, a problem's weights may double, plus this many. With more in use, a barrier is cheaper.
+_GROWTH, _MAX_ACTIVE = 40, 600
+
+
+def step_work(problem: Problem) -> float:
+    """Multiply-adds in a step with the most weights."""
+    return problem.count * (problem.summary.rows + _MAX_ACTIVE) * _MAX_ACTIVE**2 / 2
 
 
 class ActiveSetIterate(Iterate):
@@ -35,11 +35,13 @@ class ActiveSetIterate(Iterate):
         violations[(self._weights != 0) | ~self._is_penalised] = np.inf
         for index in np.flatnonzero(running):
             own = violations.reshape(count, -1)[index]
-            room = min(np.count_nonzero(own > 0), np.count_nonzero(own == np.inf) + _GROWTH)
+            room = min(np.count_nonzero(own > 0), 2 * np.count_nonzero(own == np.inf) + _GROWTH)
             chosen = index * len(own) + np.sort(np.argsort(-own)[:room])
+            if not room:
+                continue
             cells = np.divmod(chosen, len(l2))
-            step[cells] = _lasso_step(
-                cholesky.factorise(self._hessian(*cells), l2[cells[1]]),
+            step[cells] = solve_lasso(
+                self._hessian(*cells) + np.diag(l2[cells[1]]),
                 gradient[cells],
                 self._weights[cells],
                 np.where(self._is_penalised[cells[1]], np.reshape(penalty.bounds, (2, 1)), 0),
@@ -71,31 +73,3 @@ class ActiveSetIterate(Iterate):
             scaled = columns[own] * np.sqrt(curvature[output] * others / totals)
             hessian[own, own] = scaled @ scaled.T
         return hessian
-
-
-def _lasso_step(
-    factor: np.ndarray, gradient: np.ndarray, weights: np.ndarray, bounds: np.ndarray, scale: float
-) -> np.ndarray:
-    """The change in `weights` that is best for the quadratic model, or NaN if rounding hides it.
-
-    `factor` is the Hessian's. `bounds`, (2, d), are those of each weight's subgradient at zero.
-    `scale` is about the size of the objective.
-    """
-    factor, size = np.tril(factor), len(weights)
-    if not size:
-        return weights
-    reach = weights @ factor
-    linear, root = gradient - factor @ reach, np.sqrt(scale + reach @ reach)
-    # A column for each weight's rise, and then one for its fall.
-    columns, aim = np.empty((size + 1, 2 * size)), np.zeros(size + 1)
-    columns[:-1, :size], columns[:-1, size:] = factor.T, -factor.T
-    columns[-1, :size], columns[-1, size:] = -linear - bounds[1], linear + bounds[0]
-    columns[-1], aim[-1] = columns[-1] / root, 1
-    columns[:, np.isinf(columns[-1])] = 0
-    norms = np.sqrt(np.einsum("ij,ij->j", columns, columns)) + 1e-300
-    try:
-        found, distance = scipy.optimize.nnls(columns / norms, aim)
-    except (RuntimeError, ValueError):  # it went round in circles, or a number overflowed
-        return weights * np.nan
-    found *= root / (norms * distance**2)
-    return found[:size] - found[size:] - weights
