@@ -186,6 +186,16 @@ class Matrix(ABC):
         return twin
 
     @property
+    def can_compress(self) -> bool:
+        """Whether it is dense, and `compressed_arrays` has an answer that takes little memory."""
+        return False
+
+    @property
+    def compressed_arrays(self) -> tuple[np.ndarray, ...] | None:
+        """`sequential_arrays`, or a dense matrix's values in that form."""
+        return self.sequential_arrays
+
+    @property
     def sequential_arrays(self) -> tuple[np.ndarray, ...] | None:
         """The CSR arrays for a kernel that goes row by row, which pays on less data."""
         return None

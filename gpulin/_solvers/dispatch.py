@@ -42,6 +42,9 @@ _MAX_BARRIER_WORK, _MIN_BARRIER_DIFFICULTY = 1.5e8, 0.05
 _PATIENCE = 0.5
 # Newton's method with a Gram matrix of its own seldom does worse than the direct solve.
 _PATIENCE_WITH_GRAM = 2.0
+# On a dense matrix, passes beat Newton's steps while it has this many features for each unit of
+# difficulty. With fewer multiply-adds in a product than this, neither is worth loading a kernel.
+_FEATURES_PER_DIFFICULTY, _MIN_DENSE_WORK = 32, 800_000
 # The work, in exact steps, that coordinate steps may do before each try of those.
 _STEPS_BEFORE_ACTIVE_SET = (1, 3)
 # On a smooth loss a Newton step does far more than a pass, so under `max_iter` passes leave this
@@ -87,7 +90,18 @@ def _suits_batch_dual(problem: Problem) -> bool:
 
 
 def _suits_dual_cd(problem: Problem) -> bool:
-    return _is_compiled_csr(problem) and _suits_dual(problem) and bool(problem.loss.compiled_dual())
+    is_readable = _is_compiled_csr(problem) or _is_easy_dense_hinge(problem)
+    return is_readable and _suits_dual(problem) and bool(problem.loss.compiled_dual())
+
+
+def _is_easy_dense_hinge(problem: Problem) -> bool:
+    """Dense rows are mostly correlated, so passes win only under a strong penalty."""
+    if not (problem.is_local and is_hinge(problem.loss) and problem.penalty.smooth):
+        return False
+    summary = problem.summary
+    is_easy = problem.difficulty * _FEATURES_PER_DIFFICULTY <= summary.features
+    is_large = summary.entries * summary.outputs >= _MIN_DENSE_WORK
+    return is_easy and is_large and problem.shard.matrix.can_compress
 
 
 # The first solver that takes a problem starts it. If that stalls, the next goes on from there.
@@ -156,7 +170,7 @@ def _first_tries(problem: Problem, work: float) -> Iterator[tuple[Solver, float]
 
 
 def _starts_directly(problem: Problem, work: float) -> bool:
-    if _is_compiled_csr(problem):
+    if _is_compiled_csr(problem) or _suits_dual_cd(problem):
         return False
     is_hard = not problem.smooth and problem.difficulty >= _MIN_BARRIER_DIFFICULTY
     return work <= (_MAX_BARRIER_WORK if is_hard else _TRIVIAL_WORK)
@@ -190,7 +204,9 @@ def solve(problem: Problem, start: np.ndarray, duals: Array | None, stopping: St
 
 def suits_rare(problem: Problem) -> bool:
     """Whether `solve_rare` takes it. Only an intercept puts most negatives outside the margin."""
-    if not is_hinge(problem.loss) or problem.free_intercept or not _suits_dual_cd(problem):
+    if not is_hinge(problem.loss) or problem.free_intercept:
+        return False
+    if not (_is_compiled_csr(problem) and _suits_dual_cd(problem)):
         return False
     summary = problem.summary
     is_loose = summary.total_costs.mean() * summary.bias**2 >= _MIN_INTERCEPT_CURVATURE

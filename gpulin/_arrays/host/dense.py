@@ -1,5 +1,6 @@
 """A dense matrix on the CPU: BLAS over blocks of rows, which are converted as they are read."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from gpulin._jit.threads import run_in_threads, spans
 
 # A block should still be in cache for the second half of `gram_product`.
 _BLOCK_ELEMENTS = 1 << 17
+# Their column numbers take 128 MiB.
+_MAX_COMPRESSED_ENTRIES = 1 << 25
 
 
 class HostDense(HostMatrix):
@@ -29,6 +32,18 @@ class HostDense(HostMatrix):
     def kernel_arrays(self) -> tuple[np.ndarray, ...] | None:  # type: ignore[override]
         readable = self._values.dtype == self.dtype and self._values.flags.c_contiguous
         return (read_only(self._values),) if readable and self._is_worth_compiling() else None
+
+    @property
+    def can_compress(self) -> bool:
+        return self.entries <= _MAX_COMPRESSED_ENTRIES and self._is_worth_compiling()
+
+    @functools.cached_property
+    def compressed_arrays(self) -> tuple[np.ndarray, ...]:
+        """The zeros stay, so that values in C's order need no copy."""
+        rows, width = self.shape
+        data = np.require(self._values, self.dtype, ["C", "A", "E"]).ravel()
+        columns = np.tile(np.arange(width, dtype=np.uint32), rows)
+        return tuple(map(read_only, (data, columns, np.arange(rows + 1, dtype=np.uint32) * width)))
 
     def _blocks(self, outputs: int) -> list[slice]:
         # With many outputs BLAS is bound by arithmetic, and wants tall blocks.

@@ -4,7 +4,8 @@ Problem: any `Problem` whose smaller side can be factorised.
 Update: a step solves Newton's system by Cholesky's method, so neither the features' scales nor C
 slow it. The kinks of the hinges and of the L1 norm each get a barrier, which makes it a primal-dual
 interior point method: a first solve predicts how far the barriers can fall, and a second corrects
-for that. Backtracking keeps a smooth loss near its quadratic model.
+for that. Backtracking keeps a smooth loss near its quadratic model. While an L1 fit has few weights
+in use, `active_set.py` does without the barrier.
 Stops: when the certificate agrees with the gap of its own duals.
 Source: Mehrotra (SIAM Journal on Optimization, 1992); Ferris and Munson (the same, 2002).
 """

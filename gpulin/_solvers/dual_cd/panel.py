@@ -26,6 +26,8 @@ _PASSES_PER_ROUND, _SLOW_PASSES = 6, 32
 _READS_BEFORE_MOMENTUM = 24
 # Entries that take about twice as long to read as Python takes between two calls.
 _MIN_ROUND = 40_000
+# The estimate leaves out what balancing the duals costs, and a failed certificate is dear.
+_SHARE_WITH_FREE_INTERCEPT = 0.5
 # Bytes, on every current CPU.
 _CACHE_LINE = 64
 
@@ -74,6 +76,8 @@ class Panel:
     ) -> None:
         self._problem, self._metrics, self._stopping = problem, metrics, stopping
         self.outputs, shard, loss, tol = outputs, problem.shard, problem.loss, stopping.tol
+        self._csr = shard.matrix.compressed_arrays
+        tol *= _SHARE_WITH_FREE_INTERCEPT if problem.free_intercept else 1
         self._sweeps = self._entries_read = 0
         self._size = problem.summary.entries + 8 * problem.summary.rows
         self._level, self._entries_left, self._sharing_pays = 0, budget, True
@@ -160,7 +164,7 @@ class Panel:
 
     def _run_round(self, cost: float, max_entries: int) -> None:
         state, metric, shard = self._state, self._metric, self._problem.shard
-        csr, before = shard.matrix.sequential_arrays, self.estimate
+        csr, before = self._csr, self.estimate
         if self._momentum:
             damped = len(metric.damped) > 0 and metric.damped[0] < len(metric.diagonal) - 1
             self._entries_left -= self._momentum.extrapolate(

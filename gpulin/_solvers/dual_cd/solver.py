@@ -1,4 +1,4 @@
-"""Dual coordinate descent, for large CSR matrices on the CPU.
+"""Dual coordinate descent, on the CPU.
 
 Problem: an L2 penalty, and a loss that has a `compiled_dual`.
 Update: row by row in a random order, `alpha` takes the loss's `dual_step`, and the weights move by

@@ -163,7 +163,7 @@ def descend_features(
             break
         # Nesterov's momentum, which restarts when a sweep slows it down.
         streak = 0 if distance < _SLOWING * speed else streak + 1
-        share = streak / (streak + 3) if sweep >= plain_sweeps else 0.0
+        share = streak / (streak + 3) if plain_sweeps <= sweep < max_sweeps - 20 else 0.0
         speed = share * share * distance
         _extrapolate(weights, last, share)
         _extrapolate(moves, last_moves, share)
