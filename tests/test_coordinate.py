@@ -12,10 +12,11 @@ from scipy.special import entr, rel_entr, softmax
 from sklearn.exceptions import ConvergenceWarning
 
 import gpulin
+from bench.sweep_cases import Case
 from gpulin._losses import softmax_dual
 from gpulin._solvers import dispatch
-from gpulin._solvers.dual_cd import panel
-from tests.support import CERTIFIED, each_certified, objective
+from gpulin._solvers.dual_cd import panel, solver
+from tests.support import CERTIFIED, blobs, each_certified, objective
 
 
 def words(classes, rows=300, features=2100, counts=False, seed=0):
@@ -97,12 +98,18 @@ def test_outputs_leave_a_panel_when_they_share_few_rows(fit_alone, monkeypatch):
 
 @each_certified
 @pytest.mark.parametrize("classes", [2, 3])
-def test_momentum_saves_passes_on_rows_that_conflict(fit_alone, monkeypatch, make, classes):
+def test_a_start_and_momentum_save_passes_on_rows_that_conflict(
+    fit_alone, monkeypatch, make, classes
+):
     X, y = words(classes)
     X, y = scipy.sparse.vstack([X, X[:30]]).tocsr().astype("f"), np.append(y, y[1:31])
     C = 3000 if make is CERTIFIED["hinge"] else 300  # shrinking copes with less
+    started = fit_alone(make(C=C, n_jobs=1, device="cpu"), X, y)
+    monkeypatch.setattr(solver, "duals_of_duplicates", lambda _: None)
     model = fit_alone(make(C=C, n_jobs=1, device="cpu"), X, y)
     assert objective(model, X, y) == pytest.approx(optimum(model, X, y), rel=1e-4)
+    assert started.objective_ == pytest.approx(model.objective_, rel=1e-4)
+    assert np.max(started.n_iter_) < np.max(model.n_iter_)
     monkeypatch.setattr(panel, "_momentum", SimpleNamespace(Momentum=lambda *_: None))
     with pytest.warns(ConvergenceWarning):
         fit_alone(model.set_params(max_iter=int(np.max(model.n_iter_) * 1.3)), X, y)
@@ -141,3 +148,30 @@ def test_the_softmax_step_stays_feasible_and_raises_the_dual(seed, scale, norm):
     assert value(after) > value(before)
     if not norm:
         assert rel_entr(softmax(scores), after + 1e-300).sum() < 1e-9
+
+
+@pytest.mark.parametrize("model", ["hinge", "squared hinge", "logistic", "ridge"])
+@pytest.mark.parametrize("variant", ["intercept", "class weights", "duplicate rows"])
+def test_a_huge_c_takes_few_passes(fit_alone, model, variant):
+    case = Case("tf-idf", model, 1e4, variant)
+    fitted = fit_alone(case.estimator(device="cpu", n_jobs=2), *case.rows[:2])
+    assert fitted.optimality_gap_ <= fitted.tol
+    scale = 2 / case.C if model == "ridge" else 1
+    assert fitted.objective_ == pytest.approx(scale * case.objective(fitted), rel=1e-5)
+    assert np.max(fitted.n_iter_) < 150
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize(
+    "store", [np.asarray, np.asfortranarray, np.float32, np.int16, lambda X: X.repeat(2, 1)[:, ::2]]
+)
+def test_dense_rows_reach_the_optimum(fit_alone, monkeypatch, loss, store):
+    X, y = blobs(120, 40, 3)
+    X, options = X.round(), {"loss": loss, "C": 0.003, "tol": 1e-7}
+    truth = sklearn.svm.LinearSVC(max_iter=10**5, **options).fit(X, y)
+    monkeypatch.setattr(dispatch, "_MIN_DENSE_WORK", 0)
+    monkeypatch.setattr(dispatch, "_CHEAP_GRAM_STEPS", 0)
+    given = store(X)
+    model = fit_alone(gpulin.LinearSVC(device="cpu", **options), given, y)
+    assert model.coef_ == pytest.approx(truth.coef_, abs=3e-4)
+    assert np.array_equal(given, X)

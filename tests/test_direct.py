@@ -59,6 +59,7 @@ def test_exact_steps_reach_the_iterative_optimum(
     make = Case("", model, 2.0, variant).estimator
     with monkeypatch.context() as patch:
         patch.setattr(dispatch, "SOLVERS", [])
+        patch.setattr(dispatch, "_suits_active_set", lambda _: False)
         direct = make(tol=1e-8, device="cpu").fit(store(X), y, weights)
     monkeypatch.setattr(plan, "_MAX_CELLS", -1)
     iterative = make(tol=1e-7, device="cpu").fit(store(X), y, weights)
@@ -82,6 +83,7 @@ def test_a_fit_that_stalls_on_a_gpu_is_finished_on_the_cpu(cuda, monkeypatch, st
 
 def test_softmax_intercepts_cannot_drift_together(monkeypatch):
     monkeypatch.setattr(dispatch, "SOLVERS", [])
+    monkeypatch.setattr(dispatch, "_suits_active_set", lambda _: False)
     case = Case("n-gram counts", "L1 logistic", 1e2, "duplicate rows")
     model = case.estimator(device="cpu").fit(*case.rows[:2])
     assert model.optimality_gap_ <= model.tol

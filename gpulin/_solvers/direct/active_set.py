@@ -1,4 +1,4 @@
-"""Newton's steps that leave the L1 norm as it is, over the few weights that are or may be in use."""
+"""Newton's steps that leave the L1 norm as it is, over the few weights that may be in use."""
 
 import numpy as np
 
