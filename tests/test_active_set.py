@@ -34,6 +34,7 @@ def test_a_step_meets_the_optimality_conditions(monkeypatch, many, seed):
 
 @pytest.fixture
 def alone(monkeypatch):
+    monkeypatch.setattr("gpulin._solvers.direct.active_set._MAX_COST", np.inf)
     monkeypatch.setattr(dispatch, "_turns", lambda *_: [(dispatch.solve_active_set, np.inf)])
 
 

@@ -15,7 +15,7 @@ from gpulin._losses import MarginLoss
 from gpulin._solvers import cost_model
 from gpulin._solvers.batch_dual.solver import solve_batch_dual
 from gpulin._solvers.certificate import feasible_copy
-from gpulin._solvers.direct.active_set import step_work
+from gpulin._solvers.direct.active_set import typical_step_work
 from gpulin._solvers.direct.plan import BARRIER_STEPS, is_copied, plan_direct
 from gpulin._solvers.direct.solver import solve_active_set, solve_direct
 from gpulin._solvers.dual_cd.metric import has_frequent_features
@@ -46,7 +46,7 @@ _PATIENCE_WITH_GRAM = 2.0
 # difficulty. With fewer multiply-adds in a product than this, neither is worth loading a kernel.
 _FEATURES_PER_DIFFICULTY, _MIN_DENSE_WORK = 32, 800_000
 # The work, in exact steps, that coordinate steps may do before each try of those.
-_STEPS_BEFORE_ACTIVE_SET = (1, 3)
+_STEPS_BEFORE_ACTIVE_SET = (1.5, 4)
 # On a smooth loss a Newton step does far more than a pass, so under `max_iter` passes leave this
 # share, up to this many. Below this limit it is plain that a rough model is wanted.
 _SHARE_FOR_STEPS, _ENOUGH_STEPS, _MIN_SHARED_LIMIT = 0.65, 100, 20
@@ -155,7 +155,7 @@ def _active_set_turns(problem: Problem) -> Iterator[tuple[Solver, float]]:
     elif problem.loss.coupled and _suits_proximal(problem):
         # Coordinate steps find the weights cheaply, but are slow to settle a row's classes.
         for steps in _STEPS_BEFORE_ACTIVE_SET:
-            yield solve_proximal, steps * step_work(problem)
+            yield solve_proximal, steps * typical_step_work(problem)
             yield solve_active_set, math.inf
 
 

@@ -6,15 +6,22 @@ from gpulin._arrays import NumpyOps
 from gpulin._solvers.direct.iterate import Iterate
 from gpulin._solvers.direct.lasso import solve_lasso
 from gpulin._solvers.direct.operators import Copy
+from gpulin._solvers.direct.plan import plan_direct
 from gpulin._solvers.problem import Problem
 
 # In a step, a problem's weights may double, plus this many. With more in use, a barrier is cheaper.
 _GROWTH, _MAX_ACTIVE = 40, 600
+# So it is if a step here would cost as much as this many of its own, as it may with few rows.
+_MAX_COST = 3
 
 
-def step_work(problem: Problem) -> float:
-    """Multiply-adds in a step with the most weights."""
-    return problem.count * (problem.summary.rows + _MAX_ACTIVE) * _MAX_ACTIVE**2 / 2
+def _step_work(problem: Problem, sizes: np.ndarray) -> np.ndarray:
+    """Multiply-adds, for problems with so many weights: a Gram matrix, and about ten factors."""
+    return sizes**2 * (problem.summary.rows / 2 + 4 * sizes)
+
+
+def typical_step_work(problem: Problem) -> float:
+    return problem.count * float(_step_work(problem, np.array(_MAX_ACTIVE / 2)))
 
 
 class ActiveSetIterate(Iterate):
@@ -23,6 +30,7 @@ class ActiveSetIterate(Iterate):
         self._norms = np.sqrt(problem.summary.feature_squares[self._used]) + 1e-300
         self._is_penalised = np.zeros(len(self._used), bool)
         self._is_penalised[self._covered] = True
+        self._max_work = _MAX_COST * plan_direct(problem).work
         self.has_given_up = self._is_crowded()
 
     def _is_crowded(self) -> bool:
@@ -33,13 +41,15 @@ class ActiveSetIterate(Iterate):
         gradient, step = self._gradient + l2 * self._weights, np.zeros(self._weights.shape)
         violations = (penalty.pull(NumpyOps, gradient) - penalty.l1) / self._norms
         violations[(self._weights != 0) | ~self._is_penalised] = np.inf
-        for index in np.flatnonzero(running):
-            own = violations.reshape(count, -1)[index]
-            room = min(np.count_nonzero(own > 0), 2 * np.count_nonzero(own == np.inf) + _GROWTH)
-            chosen = index * len(own) + np.sort(np.argsort(-own)[:room])
-            if not room:
-                continue
-            cells = np.divmod(chosen, len(l2))
+        violations = violations.reshape(count, -1)
+        room = 2 * (violations == np.inf).sum(axis=1) + _GROWTH
+        sizes = np.minimum((violations > 0).sum(axis=1), room) * running[:, 0]
+        if _step_work(self._problem, sizes).sum() > self._max_work:
+            self.has_given_up = True
+            return
+        for index in np.flatnonzero(sizes):
+            chosen = np.sort(np.argsort(-violations[index])[: sizes[index]])
+            cells = np.divmod(index * violations.shape[1] + chosen, len(l2))
             step[cells] = solve_lasso(
                 self._hessian(*cells) + np.diag(l2[cells[1]]),
                 gradient[cells],
