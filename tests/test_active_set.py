@@ -9,6 +9,7 @@ import gpulin
 from bench.sweep_cases import Case
 from gpulin._solvers import dispatch
 from gpulin._solvers.direct import lasso
+from gpulin._solvers.direct.operators import Copy
 from tests.support import blobs
 
 
@@ -67,3 +68,20 @@ def test_it_settles_a_sparse_softmax():
     fitted = case.estimator(device="cpu").fit(*case.rows[:2])
     assert fitted.optimality_gap_ <= fitted.tol
     assert fitted.n_iter_ < 50  # coordinate steps alone take hundreds
+
+
+def test_it_leaves_tall_columns_to_other_solvers(monkeypatch):
+    cells, columns = [], Copy.columns
+
+    def counted(self, features):
+        cells.append((taken := columns(self, features)).size)
+        return taken
+
+    monkeypatch.setattr(Copy, "columns", counted)
+    X, y = blobs(400, 30, 4)
+    model = gpulin.LogisticRegression(l1_ratio=1, device="cpu")
+    optimum, limit = model.fit(X, y).objective_, max(cells) - 1
+    cells.clear()
+    monkeypatch.setattr("gpulin._solvers.direct.active_set._MAX_COLUMN_CELLS", limit)
+    assert model.fit(X, y).objective_ == pytest.approx(optimum, rel=1e-4)
+    assert max(cells, default=0) <= limit

@@ -7,15 +7,15 @@ import numpy as np
 
 from gpulin._arrays.host.formulas import NumpyOps
 from gpulin._arrays.host.matrix import HostMatrix
-from gpulin._arrays.intake import working_dtype
+from gpulin._arrays.intake import is_mapped, working_dtype
 from gpulin._arrays.interface import Array, Backend, Matrix, take_run
 from gpulin._jit import read_only
 from gpulin._jit.threads import run_in_threads, spans
 
 # A block should still be in cache for the second half of `gram_product`.
 _BLOCK_ELEMENTS = 1 << 17
-# Their column numbers take 128 MiB.
-_MAX_COMPRESSED_ENTRIES = 1 << 25
+# For the column numbers, and any copy of the values.
+_MAX_COMPRESSED_BYTES = 128 << 20
 
 
 class HostDense(HostMatrix):
@@ -35,7 +35,11 @@ class HostDense(HostMatrix):
 
     @property
     def can_compress(self) -> bool:
-        return self.entries <= _MAX_COMPRESSED_ENTRIES and self._is_worth_compiling()
+        values = self._values
+        if is_mapped(values) or not self._is_worth_compiling():
+            return False
+        is_ready = values.dtype == self.dtype and values.flags.c_contiguous and values.flags.aligned
+        return self.entries * (4 + self.dtype.itemsize * (not is_ready)) <= _MAX_COMPRESSED_BYTES
 
     @functools.cached_property
     def compressed_arrays(self) -> tuple[np.ndarray, ...]:

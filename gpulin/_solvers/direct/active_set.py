@@ -13,6 +13,8 @@ from gpulin._solvers.problem import Problem
 _GROWTH, _MAX_ACTIVE = 40, 600
 # So it is if a step here would cost as much as this many of its own, as it may with few rows.
 _MAX_COST = 3
+# The columns of a problem's weights are made dense, in three arrays of at most 64 MiB.
+_MAX_COLUMN_CELLS = 1 << 23
 
 
 def _step_work(problem: Problem, sizes: np.ndarray) -> np.ndarray:
@@ -44,7 +46,8 @@ class ActiveSetIterate(Iterate):
         violations = violations.reshape(count, -1)
         room = 2 * (violations == np.inf).sum(axis=1) + _GROWTH
         sizes = np.minimum((violations > 0).sum(axis=1), room) * running[:, 0]
-        if _step_work(self._problem, sizes).sum() > self._max_work:
+        is_tall = sizes.max() * self._problem.summary.rows > _MAX_COLUMN_CELLS
+        if is_tall or _step_work(self._problem, sizes).sum() > self._max_work:
             self.has_given_up = True
             return
         for index in np.flatnonzero(sizes):

@@ -25,7 +25,7 @@ from gpulin._solvers.problem import Problem, Solution, Status, Stopping
 _MAX_STEPS = 200
 # Without a barrier an L1 fit takes about ten, or twice that on rows that it separates.
 _MAX_STEPS_ON_ACTIVE_SET = 30
-# Whatever `tol` is, an L1 fit goes on to this gap, so that it selects the right features.
+# Whatever `tol` is, an L1 fit heads for this gap, so that it selects the right features.
 _SELECTING = 1e-4
 # Under L1, a few more steps head for this gap, at which a zero is plain.
 _MAX_POLISHING_STEPS, _POLISHED = 4, 1e-8
