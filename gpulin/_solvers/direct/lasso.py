@@ -5,9 +5,8 @@ Hanson (Solving Least Squares Problems, 1974, chapter 23) for the least distance
 """
 
 import numpy as np
-import scipy.optimize
 
-from gpulin._arrays import cholesky
+from gpulin._arrays import cholesky, least_squares
 
 # Least squares takes in one weight at a time, which is quick only for fewer than this.
 _MANY_WEIGHTS = 64
@@ -77,10 +76,6 @@ def _by_distance(
     columns[-1, :size], columns[-1, size:] = -linear - bounds[1], linear + bounds[0]
     columns[-1], aim[-1] = columns[-1] / root, 1
     columns[:, np.isinf(columns[-1])] = 0
-    norms = np.sqrt(np.einsum("ij,ij->j", columns, columns)) + 1e-300
-    try:
-        found, distance = scipy.optimize.nnls(columns / norms, aim)
-    except (RuntimeError, ValueError):  # it went round in circles, or a number overflowed
-        return weights * np.nan
-    found *= root / (norms * distance**2)
+    found, distance = least_squares.solve_non_negative(columns, aim)
+    found *= np.divide(root, distance**2)
     return found[:size] - found[size:] - weights
