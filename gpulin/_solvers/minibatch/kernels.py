@@ -148,8 +148,19 @@ def _dense_steps(
     outputs, width, real = len(weights), values.shape[1], weights.dtype.type
     rates, intercepts, moves = pace[0], np.empty(outputs, weights.dtype), np.empty(outputs)
     derivative, epsilon, caps = loss
+    # Where many features are centred, vector code over the whole row beats looking each one up.
+    listed = len(pace[1]) if 8 * len(pace[1]) <= width else 0
+    centre = np.zeros(width if listed < len(pace[1]) else 0, pace[2].dtype)
+    for index in range(listed, len(pace[1])):
+        centre[pace[1][index]] = pace[2][index]
+    pace = (rates, pace[1][:listed], pace[2])
     for position in range(len(batches)):
         _start_batch(weights.T, pace, intercepts, moves)
+        for output in range(outputs):
+            offset = centre.dtype.type(0)
+            for feature in range(len(centre)):
+                offset += centre[feature] * weights[output, feature]
+            intercepts[output] -= offset
         first = batches[position] * batch_size
         last = min(first + batch_size, len(order))
         for slot in range(first, last, 4):
@@ -189,6 +200,10 @@ def _dense_steps(
                     _add_row(average[output], share * move, rates, row)
                 moves[output] += move
         _end_batch(weights.T, average.T, pace, moves, share)
+        for output in range(outputs):
+            _add_row(weights[output], real(-moves[output]), rates, centre)
+            if share:
+                _add_row(average[output], real(-share * moves[output]), rates, centre)
 
 
 @helper
