@@ -11,7 +11,7 @@ from gpulin._losses import ResidualLoss
 from gpulin._solvers.problem import Problem
 
 # Below this, the passes get there about as soon as a search for equal rows would end.
-_MIN_DIFFICULTY = 30
+_MIN_DIFFICULTY = 20
 # A smaller distance from a group's mean target is rounding.
 _ROUNDING = 1e-9
 
