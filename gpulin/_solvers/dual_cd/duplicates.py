@@ -11,7 +11,8 @@ from gpulin._losses import ResidualLoss
 from gpulin._solvers.problem import Problem
 
 # Below this, the passes get there about as soon as a search for equal rows would end.
-_MIN_DIFFICULTY = 20
+# Under a hinge they are short, as shrinking drops most rows.
+_MIN_DIFFICULTY, _MIN_HINGE_DIFFICULTY = 10, 30
 # A smaller distance from a group's mean target is rounding.
 _ROUNDING = 1e-9
 
@@ -20,7 +21,8 @@ def duals_of_duplicates(problem: Problem) -> np.ndarray | None:
     """(n, k), or None if there is nothing to gain."""
     shard, loss = problem.shard, problem.loss
     is_known = loss.quadratic or not isinstance(loss, ResidualLoss)
-    if not is_known or problem.difficulty < _MIN_DIFFICULTY:
+    least = _MIN_DIFFICULTY if loss.smooth else _MIN_HINGE_DIFFICULTY
+    if not is_known or problem.difficulty < least:
         return None
     rows, starts, groups = _equal_rows(problem)
     if not len(rows):
