@@ -20,6 +20,7 @@ from gpulin._solvers.problem import COST_OF_AN_ENTRY, Problem, Solution, Stoppin
 from gpulin._solvers.proximal.model import Model, kernels
 
 # A problem that takes more steps has correlated features, and does better under Newton's method.
+# Where the direct solve is next, its known cost sets the limit instead.
 _MAX_STEPS = 400
 # The working set may double in a step, and starts this large so that few steps go to growing it.
 _MIN_WORKING_SET = 300
@@ -39,11 +40,12 @@ def solve_proximal(
     state, tol, dtype = _Iterate(problem, start), stopping.tol, problem.summary.dtype
     tolerances, stalled = np.full(problem.count, 0.9 * tol), False
     iterations = failures = 0
+    max_steps = _MAX_STEPS if np.isinf(stopping.max_work) else np.inf
     while True:
         gaps = state.estimate_gaps()
         running = ~(gaps <= tolerances)
         stalled |= (
-            iterations >= _MAX_STEPS or stopping.is_spent(iterations) or not np.isfinite(gaps).all()
+            iterations >= max_steps or stopping.is_spent(iterations) or not np.isfinite(gaps).all()
         )
         stalled |= state.work > stopping.max_work
         if stalled or not running.any():
