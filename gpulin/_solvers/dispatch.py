@@ -40,7 +40,8 @@ _TRIVIAL_WORK = 2e7
 _MAX_BARRIER_WORK, _MIN_BARRIER_DIFFICULTY = 1.5e8, 0.05
 # The share of a direct solve's work that an iterative one may spend first.
 _PATIENCE = 0.5
-# Newton's method with a Gram matrix of its own seldom does worse than the direct solve.
+# Newton's method with a Gram matrix of its own seldom does worse than the direct solve, but for a
+# sharp margin.
 _PATIENCE_WITH_GRAM = 2.0
 # On a dense matrix, passes beat Newton's steps while it has this many features for each unit of
 # difficulty. With fewer multiply-adds in a product than this, neither is worth loading a kernel.
@@ -164,7 +165,8 @@ def _first_tries(problem: Problem, work: float) -> Iterator[tuple[Solver, float]
         if solver in (solve_dual_cd, solve_batch_dual) and not problem.has_sharp_margin:
             yield solver, _PATIENCE * work / 2  # Newton's method is next, and often the cure
             continue
-        is_nearly_direct = problem.smooth and math.isfinite(plan_gram(problem).steps_per_build)
+        has_gram = math.isfinite(plan_gram(problem).steps_per_build)
+        is_nearly_direct = has_gram and not problem.has_sharp_margin and problem.smooth
         yield solver, (_PATIENCE_WITH_GRAM if is_nearly_direct else _PATIENCE) * work
         return
 
