@@ -165,8 +165,11 @@ def _first_tries(problem: Problem, work: float) -> Iterator[tuple[Solver, float]
         if solver in (solve_dual_cd, solve_batch_dual) and not problem.has_sharp_margin:
             yield solver, _PATIENCE * work / 2  # Newton's method is next, and often the cure
             continue
-        has_gram = math.isfinite(plan_gram(problem).steps_per_build)
-        is_nearly_direct = has_gram and not problem.has_sharp_margin and problem.smooth
+        is_nearly_direct = (
+            problem.smooth
+            and not problem.has_sharp_margin
+            and math.isfinite(plan_gram(problem).steps_per_build)
+        )
         yield solver, (_PATIENCE_WITH_GRAM if is_nearly_direct else _PATIENCE) * work
         return
 
