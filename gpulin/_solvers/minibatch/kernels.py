@@ -146,21 +146,22 @@ def _dense_steps(
 ) -> None:
     order, targets, costs, scores, batch_size = by_row
     outputs, width, real = len(weights), values.shape[1], weights.dtype.type
-    rates, intercepts, moves = pace[0], np.empty(outputs, weights.dtype), np.empty(outputs)
-    derivative, epsilon, caps = loss
+    intercepts, moves = np.empty(outputs, weights.dtype), np.empty(outputs)
+    (rates, centred, centres), (derivative, epsilon, caps) = pace, loss
     # Where many features are centred, vector code over the whole row beats looking each one up.
-    listed = len(pace[1]) if 8 * len(pace[1]) <= width else 0
-    centre = np.zeros(width if listed < len(pace[1]) else 0, pace[2].dtype)
-    for index in range(listed, len(pace[1])):
-        centre[pace[1][index]] = pace[2][index]
-    pace = (rates, pace[1][:listed], pace[2])
+    has_many = 8 * len(centred) > width
+    centre = np.zeros(width if has_many else 0, centres.dtype)
+    if has_many:
+        for index in range(len(centred)):
+            centre[centred[index]] = centres[index]
+        pace = (rates, centred[:0], centres)
     for position in range(len(batches)):
         _start_batch(weights.T, pace, intercepts, moves)
         for output in range(outputs):
-            offset = centre.dtype.type(0)
+            centre_score = centre.dtype.type(0)
             for feature in range(len(centre)):
-                offset += centre[feature] * weights[output, feature]
-            intercepts[output] -= offset
+                centre_score += centre[feature] * weights[output, feature]
+            intercepts[output] -= centre_score
         first = batches[position] * batch_size
         last = min(first + batch_size, len(order))
         for slot in range(first, last, 4):
