@@ -4,6 +4,7 @@ import copy
 import math
 import os
 import platform
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -112,7 +113,8 @@ class Part:
         backend = choose_backend(
             placement.device, features, work, placement.n_jobs, state_bytes=least
         )
-        with backend.active():
+        # Nothing here calls BLAS, and holding its threads takes a twentieth of a tiny fit's time.
+        with nullcontext() if backend.is_host else backend.active():
             size = _group_size(placement, backend, features, outputs)
             if placement.in_groups:
                 state = least = placement.state_bytes(features.shape, min(outputs, size), sizes[1])

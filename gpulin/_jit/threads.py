@@ -64,6 +64,10 @@ def run_in_threads(work: Callable[[int, Item], None], items: Sequence[Item], thr
     """Call `work(thread, item)` on every item. Threads take fixed runs, so their sums repeat."""
     count = len(items)
     threads = min(threads, count)
+    if threads <= 1:
+        for item in items:
+            work(0, item)
+        return
     _run(work, [items[count * i // threads : count * (i + 1) // threads] for i in range(threads)])
 
 

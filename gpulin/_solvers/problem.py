@@ -84,18 +84,18 @@ class Problem:
         mask[-1] = not self.free_intercept
         return self.backend.from_host(mask)
 
-    @property
+    @functools.cached_property
     def typical_curvature(self) -> np.ndarray:
         """(1,) or (k,): roughly, an average row's at the optimum, with its cost."""
         return self.summary.total_costs / self.summary.rows * self.loss.typical_curvature
 
-    @property
+    @functools.cached_property
     def difficulty(self) -> float:
         """The curvature that an average row adds along itself, where the penalty's is 1."""
         squares = self.summary.feature_squares[:-1].sum() / self.summary.rows
         return float(self.typical_curvature.mean() * squares)
 
-    @property
+    @functools.cached_property
     def has_sharp_margin(self) -> bool:
         """Whether the loss has a kink, or is a squared hinge so heavy that it acts like one."""
         has_hinges = self.loss.dual_curvature is not None and not self.loss.quadratic

@@ -54,7 +54,7 @@ class HostBackend(Backend):
             )
             matrix = HostCsr(self, parts)
             if reused and _is_small_and_full(matrix):
-                matrix = HostDense(self, matrix.rows(np.arange(matrix.shape[0])).toarray())
+                matrix = HostDense(self, matrix.to_dense())
         else:
             matrix = HostDense(self, np.asarray(stored))
         if reused:

@@ -1,5 +1,6 @@
 """A CSR matrix on the CPU: Numba kernels when it is large, and SciPy otherwise."""
 
+import copy
 import functools
 import itertools
 from typing import Any
@@ -13,8 +14,9 @@ from gpulin._arrays.interface import Array, Backend, Batches, CsrParts, Matrix, 
 from gpulin._jit import LazyModule, read_only
 from gpulin._jit.threads import run_in_threads, spans
 
-# Multiply-adds in a block: enough to repay waking a thread, and few enough for a prompt Ctrl-C.
-_MIN_BLOCK_WORK = 1 << 17
+# Multiply-adds in a batch of scattered rows that repay waking a thread.
+_MIN_BATCH_WORK = 1 << 17
+# Those in a block are few enough for a prompt Ctrl-C.
 _MAX_BLOCK_WORK = 1 << 27
 # SciPy copies a block's values to change their type.
 _MAX_SCIPY_BLOCK_ENTRIES = 1 << 19
@@ -56,10 +58,10 @@ class HostCsr(HostMatrix):
 
     def row_blocks(self, outputs: int) -> list[tuple[int, int]]:
         """Runs of rows with equal numbers of entries."""
-        work, threads = self.entries * outputs, self.backend.threads
+        work, threads = self.entries * outputs, self._threads(outputs)
         if (outputs, threads) not in self._cuts:
             largest = _MAX_BLOCK_WORK if self.kernel_arrays else _MAX_SCIPY_BLOCK_ENTRIES * outputs
-            count = min(threads * (1 + work // (threads * largest)), 1 + work // _MIN_BLOCK_WORK)
+            count = threads * (1 + work // (threads * largest))
             shares = (np.arange(1, count) * self.entries // count).astype(self._indptr.dtype)
             cuts = sorted({0, *np.searchsorted(self._indptr, shares).tolist(), self.shape[0]})
             self._cuts[outputs, threads] = list(itertools.pairwise(cuts))
@@ -187,6 +189,9 @@ class HostCsr(HostMatrix):
         parts = (data, indices, indptr.astype(indices.dtype))
         return scipy.sparse.csr_array(parts, shape=(len(rows), self.shape[1]))
 
+    def to_dense(self) -> np.ndarray:
+        return self._view((0, self.shape[0])).toarray()
+
     def take_rows(self, rows: np.ndarray) -> Matrix:
         taken = self.rows(rows)
         return HostCsr(self.backend, CsrParts(taken.data, taken.indices, taken.indptr, taken.shape))
@@ -205,7 +210,7 @@ class _CompiledBatches(Batches):
     def __init__(self, matrix: HostCsr, order: np.ndarray, size: int) -> None:
         self._matrix, self._orders = matrix, [order[rows] for rows in spans(len(order), size)]
         work = matrix.entries * size // matrix.shape[0]
-        self._threads = min(matrix.backend.threads, 1 + work // _MIN_BLOCK_WORK)
+        self._threads = min(matrix.backend.threads, 1 + work // _MIN_BATCH_WORK)
 
     def _shares(self, batch: int) -> list[tuple[Any, ...]]:
         order, csr = self._orders[batch], self._matrix.kernel_arrays
@@ -229,4 +234,6 @@ class _CompiledBatches(Batches):
 
 
 def _with_values(matrix: Any, values: np.ndarray) -> Any:
-    return type(matrix)((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+    other = copy.copy(matrix)  # a constructor's checks take longer than a small product
+    other.data = values
+    return other

@@ -73,7 +73,7 @@ class HostDense(HostMatrix):
         def work(_thread: int, block: slice) -> None:
             np.matmul(self._read(block, weights.dtype), weights, out=out[block])
 
-        run_in_threads(work, self._blocks(out.shape[1]), self.backend.threads)
+        run_in_threads(work, self._blocks(out.shape[1]), self._threads(out.shape[1]))
 
     def transposed_product(self, residuals: Array, out: Array) -> None:
         def add(block: slice, total: np.ndarray) -> None:
@@ -102,7 +102,7 @@ class HostDense(HostMatrix):
         def work(_thread: int, block: slice) -> None:
             out[block] = np.square(self._read(block, out.dtype)) @ feature_weights
 
-        run_in_threads(work, self._blocks(1), self.backend.threads)
+        run_in_threads(work, self._blocks(1), self._threads(1))
         return out
 
     def rows(self, rows: np.ndarray) -> np.ndarray:

@@ -16,6 +16,8 @@ MIN_COMPILED_ENTRIES = 50_000
 # NumPy cannot update a model row by row, so the kernels that do are worth it sooner.
 MIN_SEQUENTIAL_ROWS = 256
 MIN_SEQUENTIAL_ENTRIES = 4000
+# A product with one output over fewer entries than this ends about as soon as a thread wakes.
+_MIN_SHARED_SPARSE_ENTRIES, _MIN_SHARED_DENSE_ENTRIES = 1 << 18, 1 << 19
 
 
 class HostMatrix(Matrix):
@@ -30,6 +32,11 @@ class HostMatrix(Matrix):
     def _suits_sequential(self) -> bool:
         large = self.shape[0] >= MIN_SEQUENTIAL_ROWS and self.entries >= MIN_SEQUENTIAL_ENTRIES
         return self._is_worth_compiling() or (large and _jit.available())
+
+    def _threads(self, outputs: int) -> int:
+        """As many as a product keeps busy. Outputs share a read, so each adds about a quarter."""
+        least = _MIN_SHARED_SPARSE_ENTRIES if self.is_sparse else _MIN_SHARED_DENSE_ENTRIES
+        return min(self.backend.threads, 1 + self.entries * (3 + outputs) // (4 * least))
 
     def batches(self, order: np.ndarray, size: int) -> Batches:
         return _HostBatches(self, order, size)
@@ -56,7 +63,8 @@ class HostMatrix(Matrix):
     ) -> None:
         """Set `out` to what `add(block, total)` adds up, with one total per thread."""
         # A thread has to do more work than it takes to clear and merge its total.
-        threads = max(1, min(self.backend.threads, len(blocks), self.entries // (4 * len(out))))
+        threads = self._threads(out.size // len(out))
+        threads = max(1, min(threads, len(blocks), self.entries // (4 * len(out))))
         out.fill(0)
         totals = [out, *(np.zeros(out.shape, out.dtype) for _ in range(threads - 1))]
         run_in_threads(lambda thread, block: add(block, totals[thread]), blocks, threads)

@@ -15,6 +15,8 @@ _FORCING, _MAX_SWEEPS = 0.2, 100
 _NEGLIGIBLE = 0.01
 # Copying the other rows costs two sweeps. It pays after this many, if at most this share is kept.
 _MIN_SHRINKING_SWEEPS, _MAX_KEPT = 5, 0.7
+# A projection ends once a sweep moves this share of the first.
+_PROJECTION_FORCING = 0.003
 
 kernels = LazyModule("gpulin._solvers.proximal.kernels")
 
@@ -24,23 +26,46 @@ class Model:
         self._problem, self._whole = problem, csc
         self._prox = scalar_function(functools.partial(_prox, problem.penalty.positive), 3).address
         self._seed = np.array([(problem.seed << 32) + output], np.uint64)
-        self._sweeps, self.work, self.has_momentum = 0, 0.0, True
+        self.sweeps, self.work, self.has_momentum = 0, 0.0, True
 
     def solve(
         self, features: np.ndarray, weights: np.ndarray, gradient: np.ndarray, curvature: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The changes in these features' weights and the intercept, and those in the scores."""
+        limits = (_FORCING, 2 if self.has_momentum else _MAX_SWEEPS)
+        changes, moves, self.sweeps = self._descend(features, weights, gradient, curvature, *limits)
+        return changes, moves
+
+    def project(
+        self, features: np.ndarray, gradient: np.ndarray, curvature: np.ndarray
+    ) -> np.ndarray:
+        """The least change in `costs * duals` that brings these features' gradient within bounds.
+
+        That is the dual of the model around zero weights (Hildreth's method).
+        """
+        zeros, limits = np.zeros(len(gradient)), (_PROJECTION_FORCING, _MAX_SWEEPS)
+        return curvature * self._descend(features, zeros, gradient, curvature, *limits)[1]
+
+    def _descend(
+        self,
+        features: np.ndarray,
+        weights: np.ndarray,
+        gradient: np.ndarray,
+        curvature: np.ndarray,
+        forcing: float,
+        plain_sweeps: int,
+    ) -> tuple[np.ndarray, np.ndarray, int]:
         problem, bias, rows = self._problem, self._problem.shard.bias, len(curvature)
         csc, columns, damping = self._whole, features, np.zeros(len(weights))
         kept = curvature > _NEGLIGIBLE * curvature.mean()
-        if self._sweeps >= _MIN_SHRINKING_SWEEPS and kept.mean() < _MAX_KEPT:
+        if weights.any() and self.sweeps >= _MIN_SHRINKING_SWEEPS and kept.mean() < _MAX_KEPT:
             csc, columns = (
                 self._take_rows(features, kept, curvature, damping),
                 np.arange(len(features)),
             )
             curvature = curvature[kept]
         updated, by_row = weights.copy(), np.empty((2, len(curvature)))
-        self._sweeps, entries = kernels.descend_features(
+        sweeps, entries = kernels.descend_features(
             csc,
             prox=self._prox,
             features=columns,
@@ -51,9 +76,9 @@ class Model:
             l1=problem.penalty.l1,
             bias=bias,
             free_intercept=problem.free_intercept,
-            forcing=_FORCING,
+            forcing=forcing,
             max_sweeps=_MAX_SWEEPS,
-            plain_sweeps=2 if self.has_momentum else _MAX_SWEEPS,
+            plain_sweeps=plain_sweeps,
             by_row=by_row,
             work=np.empty((4, len(weights))),
             order=np.empty(len(weights), int),
@@ -64,7 +89,7 @@ class Model:
         if len(moves) < rows:
             moves = np.full(rows, bias * changes[-1])
             kernels.add_features(self._whole, features, changes, moves)
-        return changes, moves
+        return changes, moves, sweeps
 
     def _take_rows(
         self, features: np.ndarray, kept: np.ndarray, curvature: np.ndarray, damping: np.ndarray

@@ -4,7 +4,8 @@ Problem: a smooth loss, and a penalty with an L1 part.
 Update: coordinate descent lowers the penalty plus a quadratic model of the loss, over a working set
 of the weights that are in use or most violate optimality. Backtracking then finds the length.
 The model takes each row's Hessian as diagonal, and a hard one drops rows with little curvature.
-Stops: when the certificate agrees with a gap estimated from the gradient.
+Stops: when the certificate agrees with a gap estimated from the gradient. Under a pure L1 penalty
+that gap lags far behind the objective, so the duals of a slow fit are projected onto their bounds.
 Source: Yuan, Ho and Lin (JMLR 2012).
 """
 
@@ -32,6 +33,10 @@ _MAX_FAILED_CERTIFICATES = 8
 _MIN_CURVATURE = 1e-10
 # Where a loss is linear, its model would send a score to infinity. It goes no further than this.
 _MAX_REACH = 100.0
+# A projection may cut the gap this many times, and is cheaper than steps of this many sweeps.
+_GAIN_OF_PROJECTING, _MIN_SLOW_SWEEPS = 100, 20
+# It leaves out features whose gradient is within this share of its bound.
+_NEAR_BOUND = 0.9
 
 
 def solve_proximal(
@@ -39,7 +44,7 @@ def solve_proximal(
 ) -> Solution:
     state, tol, dtype = _Iterate(problem, start), stopping.tol, problem.summary.dtype
     tolerances, stalled = np.full(problem.count, 0.9 * tol), False
-    iterations = failures = 0
+    iterations = failures = next_projection = projections = 0
     max_steps = _MAX_STEPS if np.isinf(stopping.max_work) else np.inf
     while True:
         gaps = state.estimate_gaps()
@@ -57,6 +62,13 @@ def solve_proximal(
                 break
             tolerances[short] = 0.5 * (gaps * tol / certified)[short]
             running, dtype = short, np.dtype(float) if failures > 2 else dtype
+        elif iterations >= next_projection and state.gaps_lag(gaps, running, tol):
+            weights = state.weights.astype(dtype)
+            duals = problem.rows.map(DualPoint, problem.loss, state.projected_duals(running))
+            objectives, certified, _ = certify(problem, weights, duals)
+            if (certified <= tol).all():
+                break
+            next_projection, projections = iterations + 2**projections, projections + 1
         stalled = not state.step(running)
         iterations += 1
         stopping.progress(1, float(min(gaps.max(), 1)))
@@ -76,6 +88,7 @@ class _Iterate:
             (4, *shard.targets.shape)
         )
         self._losses, self._work = np.empty((1, problem.count)), 0
+        self._objectives = np.full(problem.count, np.inf)
         if start.any():
             shard.scores(self.weights, self._scores)
 
@@ -112,7 +125,30 @@ class _Iterate:
             gaps = penalties + scale * alignment + (1 - scale) ** 2 * losses
         if problem.free_intercept:
             gaps += self._total(gradient[-1:] ** 2 / (self._curvature.sum(axis=0) + 1e-300))
-        return gaps / np.maximum(penalties + losses, 1e-300)
+        objectives = np.maximum(penalties + losses, 1e-300)
+        self._falls, self._objectives = self._objectives / objectives - 1, objectives
+        return gaps / objectives
+
+    def gaps_lag(self, gaps: np.ndarray, running: np.ndarray, tol: float) -> bool:
+        """Whether the objectives have settled, and slow steps now serve only the duals."""
+        if self._problem.penalty.l2 or self._problem.loss.coupled:
+            return False
+        is_near = (self._falls <= tol / 4) & (gaps <= min(_GAIN_OF_PROJECTING * tol, 0.1))
+        slowest = max(model.sweeps for model in itertools.compress(self._models, running))
+        return bool(is_near[running].all()) and slowest >= _MIN_SLOW_SWEEPS
+
+    def projected_duals(self, running: np.ndarray) -> np.ndarray:
+        """Scaling them all down for the worst feature would cost far more of the dual value."""
+        problem, changes = self._problem, np.zeros(self.duals.shape)
+
+        def project(output: int) -> None:
+            gradient, curvature = self._gradient[:, output], self._curvature[:, output].copy()
+            near = np.flatnonzero(problem.penalty.pull(NumpyOps, gradient[:-1]) > _NEAR_BOUND)
+            own = gradient[np.append(near, -1)]
+            changes[:, output] = self._models[output].project(near, own, curvature)
+
+        problem.backend.map(project, np.flatnonzero(running).tolist())
+        return self.duals + changes / np.maximum(problem.shard.costs, 1e-300)
 
     def step(self, running: np.ndarray) -> bool:
         """Returns whether another step could help."""
