@@ -5,6 +5,7 @@ looks for a better model, on a sample: it moves the weights the way that a free 
 them go, as far as the objective then falls, and counts the mistakes that this mends.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +23,8 @@ _SHORT_ROW = 4
 _LEAST_COST = 0.5
 # What counts as harm: a share of the predictions, and standard deviations of the sample's noise.
 _LEAST_LOSS, _LEAST_DEVIATIONS = 0.02, 3
-# The moves that are tried, in standard deviations of the change in the scores.
-_MOVES = np.append(0, np.outer([-1, 1], 2.0 ** np.arange(-3, 3)))
+# The moves that are tried either way, in standard deviations of the change in the scores.
+_MOVES = 2.0 ** np.arange(-3, 3)
 
 
 class Harm(NamedTuple):
@@ -93,17 +94,31 @@ def _try_free_intercept(
     if (costs * ~before).mean() <= _LEAST_LOSS:
         return before.size, 0, 0, []
     moved, shares = weights[moments.features], costs * (total_costs / len(rows))
-    objectives = [
-        np.einsum("ij,ij->j", shares, loss.value(NumpyOps, scores + move * change, targets))
-        + penalty.value(NumpyOps, moved + move * direction).sum(axis=0)
-        for move in _MOVES.tolist()
-    ]
-    best = _MOVES[np.argmin(objectives, axis=0)]
 
+    def objectives(moves: np.ndarray) -> np.ndarray:
+        losses = loss.value(NumpyOps, scores + moves * change, targets)
+        penalties = penalty.value(NumpyOps, moved + moves * direction)
+        return np.einsum("ij,ij->j", shares, losses) + penalties.sum(axis=0)
+
+    if not (best := _best_moves(objectives, scores.shape[1])).any():
+        return before.size, 0, 0, []
     after = _are_right(scores + best * change, targets, multiclass)
     gains = costs * (after.astype(float) - before)
     found = float(offsets.sum() ** 0.5), int(moments.features[offsets.argmax()])
     return gains.size, float(gains.sum()), float((gains**2).sum()), [found]
+
+
+def _best_moves(objectives: Callable[[np.ndarray], np.ndarray], outputs: int) -> np.ndarray:
+    """The objectives are convex, so each way is left at its first rise."""
+    best = np.zeros(outputs)
+    least = objectives(best)
+    for sign in (-1, 1):
+        for size in _MOVES:
+            found = objectives(np.full(outputs, sign * size))
+            if not (lower := found < least).any():
+                break
+            best[lower], least[lower] = sign * size, found[lower]
+    return best
 
 
 def _are_right(scores: np.ndarray, targets: np.ndarray, multiclass: bool) -> np.ndarray:

@@ -13,8 +13,11 @@ from numba.extending import intrinsic
 
 _WIDTHS = (16, 8, 4, 2, 1)
 _FLAGS = ("contract",)
-# Below this many entries, setting up an unrolled loop costs more than it saves.
-_SHORT_ROW = 40
+# Below this many entries, a second loop and the sum of its lanes cost more than they save.
+_SHORT_ROW = 32
+_VECTOR_BITS = 256
+# Of four bytes, in a cache line.
+_LINE_ENTRIES = 16
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -71,8 +74,8 @@ class _SparseRow:
         offset = builder.add(builder.mul(index, self._columns), column)
         return lanes, self._strip(self._matrix, offset, strip)
 
-    def _add_product(self, address: Any, left: Any, right: Any, flags: Any = _FLAGS) -> None:
-        builder = self._builder
+    def _add_product(self, address: Any, left: Any, right: Any) -> None:
+        builder, flags = self._builder, _FLAGS
         term = builder.fmul(left, right, flags=flags)
         total = builder.fadd(builder.load(address, align=self._alignment), term, flags=flags)
         builder.store(total, address, align=self._alignment)
@@ -96,17 +99,40 @@ class _SparseRow:
     def dot(self) -> Any:
         builder = self._builder
         total = cgutils.alloca_once_value(builder, self._context.get_constant(self._float, 0))
-        is_short = builder.icmp_signed(
-            "<", builder.sub(self._stop, self._start), _INT64(_SHORT_ROW)
-        )
-        # LLVM unrolls and vectorises only the sum that it may reorder.
-        with builder.if_else(is_short) as branches:
-            for branch, flags in zip(branches, (_FLAGS, (*_FLAGS, "reassoc", "nsz")), strict=True):
-                with branch, self._entries() as (entry, _):
-                    value, index = self._value_and_index(entry)
-                    weight = builder.load(builder.gep(self._matrix.data, [index]))
-                    self._add_product(total, value, weight, flags)
+        length = builder.sub(self._stop, self._start)
+        with builder.if_else(builder.icmp_signed("<", length, _INT64(_SHORT_ROW))) as (short, long):
+            with short:
+                self._sum_singly(self._start, total)
+            with long:
+                self._sum_singly(self._sum_in_lanes(length, total), total)
         return builder.load(total)
+
+    def _sum_singly(self, first: Any, total: Any) -> None:
+        with cgutils.for_range_slice(self._builder, first, self._stop, _INT64(1)) as (entry, _):
+            self._add_product(total, *self._value_and_weight(entry))
+
+    def _sum_in_lanes(self, length: Any, total: Any) -> Any:
+        """Returns the first entry left over. Plain loads fill the lanes sooner than a gather."""
+        builder, lanes = self._builder, _VECTOR_BITS // self._float.bitwidth
+        kind = ir.VectorType(self._context.get_value_type(self._float), lanes)
+        rest = builder.add(self._start, builder.and_(length, _INT64(-lanes)))
+        sums = cgutils.alloca_once_value(builder, kind(None))
+        with cgutils.for_range_slice(builder, self._start, rest, _INT64(lanes)) as (first, _):
+            values = weights = kind(ir.Undefined)
+            for lane in range(lanes):
+                value, weight = self._value_and_weight(builder.add(first, _INT64(lane)))
+                values = builder.insert_element(values, value, _INT32(lane))
+                weights = builder.insert_element(weights, weight, _INT32(lane))
+            self._add_product(sums, values, weights)
+        terms = [builder.extract_element(builder.load(sums), _INT32(x)) for x in range(lanes)]
+        while half := len(terms) // 2:
+            terms = list(map(builder.fadd, terms[:half], terms[half:]))
+        builder.store(terms[0], total)
+        return rest
+
+    def _value_and_weight(self, entry: Any) -> tuple[Any, Any]:
+        value, index = self._value_and_index(entry)
+        return value, self._builder.load(self._builder.gep(self._matrix.data, [index]))
 
     def add(self) -> None:
         factor = self._context.cast(self._builder, self._values[5], self._types[5], self._float)
@@ -170,16 +196,35 @@ def _element_address(context: Any, builder: Any, signature: Any, values: Any) ->
     return builder.gep(data, [context.cast(builder, values[1], signature.args[1], types.int64)])
 
 
+def _emit_prefetch(builder: Any, address: Any, level: int) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    address = builder.bitcast(address, cgutils.voidptr_t)
+    builder.call(function, [address, _INT32(0), _INT32(4 - level), _INT32(1)])
+
+
 @intrinsic
 def _prefetch(_typing: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _element_address(context, builder, signature, values)
-        address = builder.bitcast(address, cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])
+        _emit_prefetch(builder, _element_address(context, builder, signature, values), 1)
 
     return types.void(array, index), generate
+
+
+@intrinsic
+def _prefetch_row(_typing: Any, data: Any, indices: Any, start: Any, stop: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        given = list(zip(values, signature.args, strict=True))
+        arrays = [context.make_array(kind)(context, builder, x).data for x, kind in given[:2]]
+        first, last = (context.cast(builder, x, kind, types.int64) for x, kind in given[2:])
+        line = _INT64(_LINE_ENTRIES)
+        for array in arrays:
+            _emit_prefetch(builder, builder.gep(array, [first]), 1)
+        with cgutils.for_range_slice(builder, builder.add(first, line), last, line) as (entry, _):
+            for array in arrays:
+                _emit_prefetch(builder, builder.gep(array, [entry]), 2)
+
+    return types.void(data, indices, start, stop), generate
 
 
 @intrinsic
@@ -218,6 +263,9 @@ def _call_address(_typing: Any, address: Any, arguments: Any) -> Any:
 
 # `prefetch(array, flat_index)` never faults, whatever the index.
 prefetch: Any = _prefetch
+# `prefetch_row(data, indices, start, stop)` takes all but a row's start only to the second level of
+# cache. The first can await few lines at once, and the weights need those places.
+prefetch_row: Any = _prefetch_row
 # `load_eight_bytes(array, flat_index)` reads a little-endian number. Neither checks a bound.
 load_eight_bytes: Any = _load_eight_bytes
 store_eight_bytes: Any = _store_eight_bytes

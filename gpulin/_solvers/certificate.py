@@ -15,7 +15,7 @@ import numpy as np
 from gpulin._arrays import Array, NumpyOps, Ops
 from gpulin._losses import CertifiedLoss
 from gpulin._penalties import Penalty
-from gpulin._solvers.objective import objectives_at
+from gpulin._solvers.objective import half_squares, objectives_at
 from gpulin._solvers.problem import Problem
 from gpulin._solvers.rows import Rows
 from gpulin._solvers.shard import Shard
@@ -73,11 +73,15 @@ def certify(problem: Problem, weights: Array, duals: Rows[DualPoint]) -> Certifi
         duals.run(DualPoint.divide, xp.clip(peaks.max(axis=1) / penalty.l1, 1, None))
     gradient[...] = weights
     duals.run(DualPoint.loss_and_conjugate, gradient, out=[sums[:2]])
-    if penalty.l2:  # or else its conjugate is zero
+    if backend.is_host and penalty.smooth:  # a formula's temporary arrays would take far longer
+        sums[2] = half_squares(problem, gradient)
         duals.run(DualPoint.gradient, out=[gradient])
-    backend.apply(
-        _penalty_and_conjugate, gradient, weights, problem.penalised, penalty, sums=sums[2:]
-    )
+        sums[3] = half_squares(problem, gradient)
+    else:
+        if penalty.l2:  # or else its conjugate is zero
+            duals.run(DualPoint.gradient, out=[gradient])
+        operands = (gradient, weights, problem.penalised, penalty)
+        backend.apply(_penalty_and_conjugate, *operands, sums=sums[2:])
 
     losses, conjugates, penalties, dual_penalties = backend.to_host(sums)
     primal, dual = penalties + losses, -dual_penalties - conjugates
@@ -111,7 +115,7 @@ def certify_sparse(
     gradient[-1] = shard.bias * np.bincount(duals.outputs, costs * values, problem.count)
     terms = costs * loss.conjugate(NumpyOps, values, targets)
     conjugates = np.bincount(duals.outputs, terms, problem.count)
-    dual = -0.5 * np.einsum("ij,ij->j", gradient, gradient) - conjugates
+    dual = -half_squares(problem, gradient) - conjugates
     primal = objectives_at(problem, weights)
     return primal, _relative_gaps(primal, dual)
 

@@ -23,13 +23,18 @@ def losses_at(problem: Problem, weights: np.ndarray) -> np.ndarray:
     return problem.rows.total(_losses, weights, problem.loss, problem.count)
 
 
+def half_squares(problem: Problem, weights: np.ndarray) -> np.ndarray:
+    """The L2 penalty of each problem. It is its own conjugate."""
+    penalised = weights[: len(weights) - problem.free_intercept]
+    return 0.5 * problem.by_problem(np.einsum("ij,ij->j", penalised, penalised)).sum(axis=1)
+
+
 def objectives_at(problem: Problem, weights: np.ndarray) -> np.ndarray:
     weights = weights.astype(float)
-    penalised = weights[: len(weights) - problem.free_intercept]
     if problem.penalty.smooth:
-        penalties = 0.5 * np.einsum("ij,ij->j", penalised, penalised)
-    else:
-        penalties = problem.penalty.value(NumpyOps, penalised).sum(axis=0)
+        return losses_at(problem, weights) + half_squares(problem, weights)
+    penalised = weights[: len(weights) - problem.free_intercept]
+    penalties = problem.penalty.value(NumpyOps, penalised).sum(axis=0)
     return losses_at(problem, weights) + problem.by_problem(penalties).sum(axis=1)
 
 

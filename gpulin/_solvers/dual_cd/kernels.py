@@ -14,6 +14,7 @@ from gpulin._jit.intrinsics import (
     call_address,
     gather_row,
     prefetch,
+    prefetch_row,
     scatter_row,
     sparse_add,
     sparse_dot,
@@ -167,9 +168,7 @@ def _one_pass(
         prefetch(row_norms, far)
         prefetch(offsets, far * width if len(offsets) else 0)
         near = np.uint64(active[position + 3 if position + 3 < count else position])
-        for entry in range(np.int64(indptr[near]), np.int64(indptr[near + np.uint64(1)]), 16):
-            prefetch(data, entry)
-            prefetch(indices, entry)
+        prefetch_row(data, indices, indptr[near], indptr[near + np.uint64(1)])
 
         row = np.uint64(active[position])
         start, stop = indptr[row], indptr[row + np.uint64(1)]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from gpulin._jit.compiler import helper, kernel
-from gpulin._jit.intrinsics import call_address, gather_row, prefetch, sparse_add
+from gpulin._jit.intrinsics import call_address, gather_row, prefetch, prefetch_row, sparse_add
 
 Pace = tuple[ndarray, ndarray, ndarray]
 """As in `steps.py`."""
@@ -95,9 +95,7 @@ def csr_steps(
         last = min(first + batch_size, len(order))
         for slot in range(first, last):
             ahead = _row_ahead(order, batches, batch_size, position, slot, 3)
-            for entry in range(np.int64(indptr[ahead]), np.int64(indptr[ahead + 1]), 16):
-                prefetch(data, entry)
-                prefetch(indices, entry)
+            prefetch_row(data, indices, indptr[ahead], indptr[ahead + 1])
             start, stop = indptr[order[slot]], indptr[order[slot] + 1]
             gather_row(data, indices, start, stop, weights, scores[slot])
             for output in range(outputs):

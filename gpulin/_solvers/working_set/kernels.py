@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ndarray
 
 from gpulin._jit.compiler import helper, kernel
-from gpulin._jit.intrinsics import prefetch, sparse_add, sparse_dot
+from gpulin._jit.intrinsics import prefetch, prefetch_row, sparse_add, sparse_dot
 
 # A resting row is set aside once it is this many of the last pass's largest moves from the kink.
 _LEEWAY = 0.3
@@ -103,9 +103,7 @@ def _descend_one(
         for position in range(count):
             prefetch(indptr, rows[min(position + 6, count - 1)])
             near = np.uint64(rows[min(position + 2, count - 1)])
-            for entry in range(np.int64(indptr[near]), np.int64(indptr[near + np.uint64(1)]), 16):
-                prefetch(data, entry)
-                prefetch(indices, entry)
+            prefetch_row(data, indices, indptr[near], indptr[near + np.uint64(1)])
             row, old = np.uint64(rows[position]), alpha[position]
             start, stop = indptr[row], indptr[row + np.uint64(1)]
             entries += int(np.int64(stop - start)) + 8
