@@ -14,6 +14,9 @@ from gpulin._jit.threads import run_in_threads, spans
 
 # A block should still be in cache for the second half of `gram_product`.
 _BLOCK_ELEMENTS = 1 << 17
+# Up to so many multiply-adds, OpenBLAS reads a block in place. With few outputs, the packed copy
+# that it makes of a larger one takes longer than the product.
+_MAX_UNPACKED_WORK, _FEW_OUTPUTS = 1_000_000, 16
 # For the column numbers, and any copy of the values.
 _MAX_COMPRESSED_BYTES = 128 << 20
 
@@ -51,7 +54,10 @@ class HostDense(HostMatrix):
 
     def _blocks(self, outputs: int) -> list[slice]:
         # With many outputs BLAS is bound by arithmetic, and wants tall blocks.
-        height = max(_BLOCK_ELEMENTS // self.shape[1], 8, min(2 * outputs, 512))
+        elements = _BLOCK_ELEMENTS
+        if outputs <= _FEW_OUTPUTS:
+            elements = min(elements, _MAX_UNPACKED_WORK // outputs)
+        height = max(elements // self.shape[1], 8, min(2 * outputs, 512))
         return spans(self.shape[0], height)
 
     def _read(self, block: slice, dtype: np.dtype) -> np.ndarray:

@@ -3,6 +3,7 @@
 The first is diagonal, and free. With few features, an inverted Gram matrix of sampled rows makes
 badly scaled and correlated features harmless. It is built, and later rebuilt, whenever conjugate
 gradients have spent as much as building it would, so it at most doubles an easy problem's time.
+A cheap one is built at the start.
 """
 
 from typing import NamedTuple
@@ -29,6 +30,8 @@ _DIAGONAL_SHARE = 0.01
 _CALL_COST, _COST_OF_READING_AN_ENTRY = 4_000_000, 20
 # A sample may grow until it costs this many steps, and a build this cheap is made at the start.
 _CHEAP_STEPS = 4
+# Under the squared error, the Gram matrix of all rows is the Hessian, and saves about this many.
+_STEPS_SAVED = 16
 
 
 class GramPlan(NamedTuple):
@@ -82,6 +85,10 @@ class Preconditioner:
         self._groups, self._sample_size, self._steps_per_build = plan_gram(problem)
         self._steps_since_built, self._steps_spent = _CHEAP_STEPS, 0.0
         self._step_work = step_work(problem) + _CALL_COST / 2
+        is_exact = problem.quadratic and self._groups == 1 and len(summary.total_costs) == 1
+        whole = (summary.gram_work + 2 * summary.features**3) / self._step_work
+        if is_exact and self._backend.is_host and self._sample_size and whole <= _STEPS_SAVED:
+            self._sample_size, self._steps_since_built = summary.rows, int(self._steps_per_build)
 
     @property
     def work(self) -> float:
