@@ -23,7 +23,14 @@ from gpulin._solvers.dual_cd.solver import solve_dual_cd
 from gpulin._solvers.newton.preconditioner import plan_gram
 from gpulin._solvers.newton.solver import solve_newton
 from gpulin._solvers.objective import is_hinge
-from gpulin._solvers.problem import Problem, Solution, Status, Stopping, solve_outputs
+from gpulin._solvers.problem import (
+    COST_OF_AN_ENTRY,
+    Problem,
+    Solution,
+    Status,
+    Stopping,
+    solve_outputs,
+)
 from gpulin._solvers.proximal.solver import solve_proximal
 from gpulin._solvers.shard import Shard
 from gpulin._solvers.working_set.solver import solve_working_sets
@@ -40,6 +47,10 @@ _TRIVIAL_WORK = 2e7
 _MAX_BARRIER_WORK, _MIN_BARRIER_DIFFICULTY = 1.5e8, 0.05
 # The share of a direct solve's work that an iterative one may spend first.
 _PATIENCE = 0.5
+# Before its first step, a direct solve takes as long as this many passes to copy a sparse `X`.
+_PASSES_IN_A_SET_UP = 16
+# A share of less work than this would all go to the set-up and certificate of a second try.
+_MIN_WORK_FOR_TWO_TRIES = 2e8
 # Newton's method with a Gram matrix of its own seldom does worse than the direct solve, but for a
 # sharp margin.
 _PATIENCE_WITH_GRAM = 2.0
@@ -163,8 +174,11 @@ def _active_set_turns(problem: Problem) -> Iterator[tuple[Solver, float]]:
 def _first_tries(problem: Problem, work: float) -> Iterator[tuple[Solver, float]]:
     for solver in (x for takes, x in SOLVERS if takes(problem)):
         if solver in (solve_dual_cd, solve_batch_dual) and not problem.has_sharp_margin:
-            yield solver, _PATIENCE * work / 2  # Newton's method is next, and often the cure
-            continue
+            a_pass = COST_OF_AN_ENTRY * problem.count * problem.summary.entries
+            yield solver, max(_PATIENCE * work / 2, _PASSES_IN_A_SET_UP * a_pass)
+            if work < _MIN_WORK_FOR_TWO_TRIES:
+                return
+            continue  # Newton's method is next, and often the cure
         is_nearly_direct = (
             problem.smooth
             and not problem.has_sharp_margin
