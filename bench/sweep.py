@@ -15,16 +15,19 @@ from sklearn.exceptions import ConvergenceWarning
 from bench.options import Options
 from bench.report import duration, print_table
 from bench.sweep_cases import MODELS, Case, all_cases
+from bench.timing import medians
 
 MAX_SLOWDOWN = 3
 # Only peers that are this many times faster are looked for.
-_FASTER = 2
+_FASTER = 1.5
 # A peer is as near if it ends within gpulin's default `tol` of gpulin's objective.
 _NEAR = 1e-4
 # Below this, a fit is timed three times and the least counts.
 _SHORT_SECONDS = 0.05
 # Above this, it is timed once.
 _LONG_SECONDS = 6
+# Turns that gpulin and a faster peer then take, so that a busy moment slows both.
+_TURNS = 7
 
 
 class Outcome(NamedTuple):
@@ -70,7 +73,7 @@ def measure(case: Case) -> Outcome:
         if seconds < _LONG_SECONDS:  # it may have compiled
             seconds = _least_seconds(fit)
     warned = any(issubclass(x.category, ConvergenceWarning | RuntimeWarning) for x in caught)
-    aim, best, winner = case.objective(model) * (1 + _NEAR), seconds / _FASTER, ""
+    aim, best, winner, rival = case.objective(model) * (1 + _NEAR), seconds / _FASTER, "", fit
     # The hinges' own `class_weight` means something else in scikit-learn.
     given = (X.astype(float), y, weights if case.variant == "class weights" else None)
     for name, make in _peers(case):
@@ -78,14 +81,17 @@ def measure(case: Case) -> Outcome:
         for rung in range(20):
             peer = make(tol=0.1 * 0.3**rung, max_iter=int(10 * 2.5**rung))
             with warnings.catch_warnings(action="ignore"):
-                once = _seconds(functools.partial(peer.fit, *given))
+                once = _seconds(peer_fit := functools.partial(peer.fit, *given))
                 if once < 2 * best and case.objective(peer) <= aim:
-                    least = _least_seconds(functools.partial(peer.fit, *given))
-                    best, winner = min((best, winner), (least, name))
+                    if (least := _least_seconds(peer_fit)) < best:
+                        best, winner, rival = least, name, peer_fit
                     break
             if once > best:
                 break
     certified = model.optimality_gap_ <= model.tol and not warned
+    if winner:
+        with warnings.catch_warnings(action="ignore"):  # short fits run in a row, to stay warm
+            seconds, best = medians([fit, rival], _TURNS, 1 + int(_SHORT_SECONDS / seconds))
     return Outcome(case, certified, seconds, seconds / best if winner else 0, winner)
 
 
