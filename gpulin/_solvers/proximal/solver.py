@@ -19,10 +19,11 @@ from gpulin._losses import CertifiedLoss
 from gpulin._solvers.certificate import DualPoint, certify
 from gpulin._solvers.problem import COST_OF_AN_ENTRY, Problem, Solution, Stopping
 from gpulin._solvers.proximal.model import Model, kernels
+from gpulin._solvers.proximal.momentum import Momentum
 
 # A problem that takes more steps has correlated features, and does better under Newton's method.
-# Where the direct solve is next, its known cost sets the limit instead.
-_MAX_STEPS = 400
+# Steps for coupled outputs are shorter and cheaper. An easy problem ends before they get momentum.
+_MAX_STEPS, _MAX_COUPLED_STEPS, _STEPS_BEFORE_MOMENTUM = 400, 1200, 25
 # The working set may double in a step, and starts this large so that few steps go to growing it.
 _MIN_WORKING_SET = 300
 # A step shorter than 2**-30 is lost in rounding.
@@ -45,7 +46,7 @@ def solve_proximal(
     state, tol, dtype = _Iterate(problem, start), stopping.tol, problem.summary.dtype
     tolerances, stalled = np.full(problem.count, 0.9 * tol), False
     iterations = failures = next_projection = projections = 0
-    max_steps = _MAX_STEPS if np.isinf(stopping.max_work) else np.inf
+    max_steps = _MAX_COUPLED_STEPS if problem.loss.coupled else _MAX_STEPS
     while True:
         gaps = state.estimate_gaps()
         running = ~(gaps <= tolerances)
@@ -69,6 +70,8 @@ def solve_proximal(
             if (certified <= tol).all():
                 break
             next_projection, projections = iterations + 2**projections, projections + 1
+        if problem.loss.coupled and iterations == _STEPS_BEFORE_MOMENTUM:
+            state.momentum = Momentum(state.weights)
         stalled = not state.step(running)
         iterations += 1
         stopping.progress(1, float(min(gaps.max(), 1)))
@@ -89,6 +92,7 @@ class _Iterate:
         )
         self._losses, self._work = np.empty((1, problem.count)), 0
         self._objectives = np.full(problem.count, np.inf)
+        self.momentum: Momentum | None = None
         if start.any():
             shard.scores(self.weights, self._scores)
 
@@ -182,7 +186,12 @@ class _Iterate:
         hasty = [x for x in itertools.compress(self._models, stuck) if x.has_momentum]
         for model in hasty:
             model.has_momentum = False
-        return bool(hasty) or bool((self.weights[features] != old).any())
+        has_moved = bool((self.weights[features] != old).any())
+        if self.momentum and has_moved:
+            self.weights = self.momentum.extrapolate(self.weights, float(after[0]))
+            problem.shard.scores(self.weights, self._scores)
+            self._work += COST_OF_AN_ENTRY * problem.summary.entries
+        return bool(hasty) or has_moved
 
     def _solve_model(self, weights: np.ndarray, direction: np.ndarray, output: int) -> None:
         problem, own = self._problem, weights[:, output]
