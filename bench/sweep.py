@@ -35,7 +35,7 @@ class Outcome(NamedTuple):
     certified: bool
     seconds: float
     slowdown: float
-    """gpulin's time over the fastest peer's, or 0 if none is twice as fast."""
+    """gpulin's time over the fastest peer's, or 0 if none is `_FASTER` times as fast."""
     peer: str
 
 

@@ -1,5 +1,6 @@
 """gpulin's vectorizers beside scikit-learn's, on IMDB, and `all_scripts` on Thai too."""
 
+import compileall
 import functools
 import lzma
 import multiprocessing
@@ -138,6 +139,8 @@ def _growth_rows(options: Options, reviews: list[str]) -> Iterator[list[str]]:
 def _process_rows(options: Options) -> Iterator[list[str]]:
     for title, arguments in _PROCESS_ROWS.items():
         if options.wants(f"Whole process, {title}", "IMDB"):
+            # pip does this at install, as for scikit-learn, but not for a checkout.
+            compileall.compile_dir(Path(gpulin.__file__).parent, quiet=2)
             with tempfile.TemporaryDirectory() as name:
                 folder = Path(name)
                 for part in ("train", "test"):

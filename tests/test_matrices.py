@@ -168,3 +168,18 @@ def test_formulas_store_in_place_and_sum(backend, small_blocks, formula, total, 
     assert_close(operands[0], stored, float)
     expected = np.sum(summed, axis=1)
     assert_close(sums, expected.sum(axis=1, keepdims=True) if total else expected, float)
+
+
+@pytest.mark.parametrize("types", ["ff", "dd", "fd"])
+@pytest.mark.parametrize("indices", [np.int32, np.int64])
+def test_a_compiled_product_reads_rows_of_every_length(compiled, types, indices):
+    generator, (stored, dtype) = np.random.default_rng(0), types
+    is_set = generator.permuted(np.tri(150, k=-1), axis=1)  # row i has i entries
+    X = scipy.sparse.csr_array((is_set * generator.normal(size=(150, 150))).astype(stored))
+    X.indices, X.indptr = X.indices.astype(indices), X.indptr.astype(indices)
+    weights, scores = generator.normal(size=(150, 1)).astype(dtype), np.empty((150, 1), dtype)
+    features = read_features(X)
+    matrix = choose_backend("cpu", features, 0, 1).matrix(features.values)
+    assert matrix.kernel_arrays
+    matrix.product(weights, scores)
+    assert_close(scores, X.toarray().astype(float) @ weights, dtype)

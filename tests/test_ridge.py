@@ -36,6 +36,15 @@ def test_ridge_solves_the_normal_equations(backend, store, shape, intercept):
     assert model.objective_ == pytest.approx(least, rel=1e-9)
 
 
+def test_a_tall_dense_ridge_takes_one_step():
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(20_000, 100)) @ generator.normal(size=(100, 100)) + 3
+    y = X @ generator.normal(size=(100, 4)) + generator.normal(size=(20_000, 4))
+    model, exact = gpulin.Ridge(device="cpu").fit(X, y), linear_model.Ridge().fit(X, y)
+    np.testing.assert_allclose(model.coef_, exact.coef_, atol=1e-5)
+    assert np.max(model.n_iter_) == 1
+
+
 @pytest.mark.parametrize("columns", [0, [0], [0, 1]])
 def test_shapes_and_score_are_scikit_learns(columns):
     X, y, weights = regression()

@@ -13,8 +13,9 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.exceptions import ConvergenceWarning
 
 import gpulin
-from bench.generated import word_counts
+from bench.generated import word_counts, zipf_text
 from gpulin._solvers import dispatch
+from gpulin._solvers.proximal import solver as proximal
 from gpulin._solvers.proximal.model import Model
 from tests.support import blobs, each_storage, objective
 
@@ -84,6 +85,29 @@ def test_counts_at_a_large_c_need_no_other_solver(compiled, monkeypatch, make):
     np.testing.assert_allclose(pull[used], -l1 * np.sign(model.coef_[used]), atol=0.02)
     assert np.abs(pull[~used]).max() <= l1 + 0.02
     assert taken
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_projected_duals_certify_sooner_and_truly(compiled, monkeypatch, intercept):
+    X, y = word_counts(1000, 5000, 40, 2)
+    options = {"C": 100, "fit_intercept": intercept, "device": "cpu"}
+    model = MODELS["lasso"](**options).fit(X, y)
+    monkeypatch.setattr(proximal._Iterate, "gaps_lag", lambda *_: False)
+    assert model.n_iter_ < MODELS["lasso"](**options).fit(X, y).n_iter_
+    best = objective(MODELS["lasso"](tol=1e-5, **options).fit(X, y), X, y)
+    assert 1 - best / objective(model, X, y) <= model.optimality_gap_ <= 1e-4
+
+
+def test_momentum_shortens_a_softmax_at_a_large_c(compiled, monkeypatch):
+    X, y = zipf_text(600, 3000, 20, 4)
+    monkeypatch.setattr(dispatch, "_turns", lambda *_: [(proximal.solve_proximal, np.inf)])
+    model = MODELS["lasso"](C=1000, device="cpu").fit(X, y)
+    pull, used = loss_gradient(model, X.astype(float), y, np.ones(600)), model.coef_ != 0
+    np.testing.assert_allclose(pull[used], -np.sign(model.coef_[used]), atol=0.01)
+    assert np.abs(pull[~used]).max() <= 1.01
+    monkeypatch.setattr(proximal, "_STEPS_BEFORE_MOMENTUM", -1)
+    with pytest.warns(ConvergenceWarning):
+        MODELS["lasso"](C=1000, device="cpu", max_iter=2 * int(model.n_iter_[0])).fit(X, y)
 
 
 def test_scikit_learn_finds_the_same_weights():
