@@ -153,3 +153,18 @@ def test_an_alpha_of_zero_is_least_squares_with_the_smallest_weights(kind, shape
     expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean())[0]
     np.testing.assert_allclose(model.coef_ * X.std(axis=0), expected * X.std(axis=0), atol=0.01)
     assert np.isnan(model.optimality_gap_)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_stored_weights_are_the_certified_ones(seed):
+    """Far from zero, one more rounding of float32 weights shows in the objective."""
+    generator = np.random.default_rng(seed)
+    centred = generator.normal(size=(2000, 30))
+    y = centred @ generator.normal(size=30) + generator.normal(0, 0.1, 2000)
+    X = (centred + 2000).astype(np.float32)
+    exact = X.astype(float)
+    ridge = gpulin.Ridge().fit(X, y)
+    errors, coef = exact @ ridge.coef_ + ridge.intercept_ - y, ridge.coef_.astype(float)
+    assert ridge.objective_ == pytest.approx(errors @ errors + coef @ coef, rel=1e-8)
+    svr = gpulin.LinearSVR(epsilon=0.03).fit(X, y)
+    assert svr.objective_ == pytest.approx(svr_objective(svr, exact, y, np.ones(2000)), rel=1e-8)

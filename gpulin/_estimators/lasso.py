@@ -7,7 +7,6 @@ import numpy as np
 from gpulin import _validation as rules
 from gpulin._arrays import to_csr
 from gpulin._estimators.least_squares import LeastSquaresRegressor
-from gpulin._estimators.regressor import nearest_unit
 from gpulin._estimators.targets import Targets
 from gpulin._estimators.training_set import TrainingSet
 from gpulin._solvers import Solution
@@ -127,9 +126,6 @@ class ElasticNet(LeastSquaresRegressor):
     def sparse_coef_(self) -> Any:
         """The weights, as a sparse matrix."""
         return to_csr(self.coef_)
-
-    def _unit(self, spread: float) -> float:
-        return nearest_unit(spread)
 
     def _balance(self, data: TrainingSet) -> tuple[float, Any]:
         return 1 / float(data.weigh_classes(None)[1].sum()), float(self.alpha)

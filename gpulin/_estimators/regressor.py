@@ -35,7 +35,7 @@ class LinearRegressor(RegressorMixin, LinearModel):
 
     def _unit(self, spread: float) -> float:
         """The targets' scale, from their largest distance from the offsets."""
-        return spread
+        return nearest_unit(spread)
 
     def _read_targets(self, y: Any, rows: int) -> Targets:
         targets = Targets(y, rows, self._centres_targets)
@@ -62,6 +62,8 @@ class LinearRegressor(RegressorMixin, LinearModel):
         return weights
 
     def _store(self, weights: np.ndarray, bias: float, targets: Targets) -> None:
+        if math.frexp(targets.scale)[0] != 0.5:  # float32 would round the certified weights
+            weights = weights.astype(float)
         coef = weights[:-1].T * targets.scale
         intercept = weights[-1].astype(float) * bias * targets.scale + targets.offsets
         self.coef_ = coef[0] if targets.outputs == 1 else coef
