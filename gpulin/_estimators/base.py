@@ -33,7 +33,7 @@ from gpulin._arrays.unused import naming_columns, narrowed, nonzero_rows, used_f
 from gpulin._estimators.labels import Labels, extended_classes, label_array, read_labels
 from gpulin._estimators.on_dask import lazy_on_dask, read_chunks, score_chunks
 from gpulin._estimators.ranking import Ranks, exact_matches
-from gpulin._estimators.training_set import Part, Placement, TrainingSet
+from gpulin._estimators.training_set import Part, Placement, TrainingSet, fitting
 from gpulin._estimators.weights import read_sample_weight, require_weight
 from gpulin._solvers import LocalRows
 from gpulin._state import Stateful
@@ -185,7 +185,7 @@ class LinearModel(Stateful, BaseEstimator):
             found.append(own)
         require_address_space(
             width * self._bytes_of_a_feature(outputs * part.features.dtype.itemsize),
-            f"Fitting {width:,} features x {outputs:,} classes on {rows:,} rows",
+            fitting(rows, width, outputs),
             self._smaller_model(data.targets),
         )
         used = np.unique(np.concatenate(found + (self._known_features() if resume else [])))

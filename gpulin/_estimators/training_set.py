@@ -48,6 +48,12 @@ Home = tuple[str, int, str]
 """A machine, a process and a device."""
 
 
+def fitting(rows: int, width: int, outputs: int) -> str:
+    """A job, as a refusal names it."""
+    classes = f" x {outputs:,} classes" if outputs > 1 else ""
+    return f"Fitting {width:,} features{classes} on {rows:,} rows"
+
+
 class Placement(NamedTuple):
     """What decides the device of a fit."""
 
@@ -118,7 +124,7 @@ class Part:
             size = _group_size(placement, backend, features, outputs)
             if placement.in_groups:
                 state = least = placement.state_bytes(features.shape, min(outputs, size), sizes[1])
-            purpose = f"Fitting {width:,} features x {outputs:,} classes on {rows:,} rows"
+            purpose = fitting(rows, width, outputs)
             backend.require_memory(state if backend.is_host else least, purpose)
             if least < state and not backend.is_host:
                 scores = 3 * rows * math.prod(sizes)

@@ -28,7 +28,8 @@ def with_constant(matrix: Matrix, columns: np.ndarray, constant: float) -> Any:
         kept = scipy.sparse.csr_array((data.astype(float), indices, indptr), shape=matrix.shape)
         last = (np.full(height, constant), np.zeros(height, np.int32), np.arange(height + 1))
         # SciPy joins blocks without sorting their entries only if all are CSR.
-        return scipy.sparse.hstack([kept[:, columns], scipy.sparse.csr_array(last, (height, 1))])
+        blocks = [kept[:, columns], scipy.sparse.csr_array(last, (height, 1))]
+        return scipy.sparse.hstack(blocks, format="csr")
     copy = np.full((height, len(columns) + 1), constant, order="F")
     values = values if backend.is_host else backend.to_host(values)
     copy[:, :-1] = values if len(columns) == width else values[:, columns]
