@@ -1,6 +1,5 @@
 """The wait for the compiler: saying so, sharing the work, and doing it ahead."""
 
-import importlib
 import io
 import subprocess
 import sys
@@ -8,15 +7,12 @@ import threading
 
 import numpy as np
 import pytest
-from numba.core.dispatcher import Dispatcher
 
 import gpulin
-from gpulin._ahead.jobs import all_jobs
-from gpulin._cli.main import main
 from gpulin._jit import waiting
 from gpulin._jit.compiler import kernel
 from gpulin.text import _next_fit
-from tests.support import ROOT, run_python
+from tests.support import run_python
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and locks on files")
 
@@ -39,19 +35,25 @@ def test_only_a_terminal_is_told_of_the_wait_and_only_once(monkeypatch, is_termi
     assert ["`gpulin compile`" in line for line in lines] == [True] * is_terminal
 
 
-def test_the_compile_command_reaches_every_kernel(monkeypatch, capsys):
-    jobs = [job for job in all_jobs() if job[1:] == ("float32", "int32")]
-    monkeypatch.setattr("gpulin._cli.compile.all_jobs", lambda: jobs)
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # so that the jobs run in this process
-    kernels = set()
-    for path in (ROOT / "gpulin").rglob("*.py"):
-        if "\n@kernel\n" in path.read_text():
-            module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
-            kernels |= {x for x in vars(module).values() if isinstance(x, Dispatcher)}
-    assert main(["compile"]) == 0
-    assert "ready" in capsys.readouterr().out
-    assert len(kernels) > 20
-    assert not [x.__name__ for x in kernels if not x.signatures]
+def test_the_compile_command_reaches_every_kernel():
+    """In a new process, where no other test has called one, and on one thread, so in that one."""
+    code = """
+        import importlib, pathlib
+        from numba.core.dispatcher import Dispatcher
+        from gpulin._cli import compile, main
+        jobs = [job for job in compile.all_jobs() if job[1:] == ("float32", "int32")]
+        compile.all_jobs, kernels = lambda: jobs, set()
+        for path in pathlib.Path("gpulin").rglob("*.py"):
+            if "@kernel" in path.read_text().splitlines():
+                module = importlib.import_module(".".join(path.with_suffix("").parts))
+                kernels |= {x for x in vars(module).values() if isinstance(x, Dispatcher)}
+        assert main.main(["compile"]) == 0
+        assert len(kernels) > 20
+        print("missed:", [x.__name__ for x in kernels if not x.signatures])
+    """
+    printed = run_python(code, OMP_NUM_THREADS="1")
+    assert "ready" in printed
+    assert "missed: []" in printed
 
 
 @posix_only

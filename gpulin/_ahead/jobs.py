@@ -66,9 +66,9 @@ def _two_classes(job: Job) -> None:
 
 
 def _momentum(job: Job) -> None:
-    """It starts only after two rounds of slow passes."""
+    """It starts after two rounds of slow passes, and a higher limit would go to Newton's steps."""
     for classes in (2, _MANY_CLASSES):
-        _use(gpulin.LinearSVC(C=1e3, tol=2e-6, max_iter=20), _rows(job, _MANY_FEATURES), classes)
+        _use(gpulin.LinearSVC(C=1e3, tol=2e-6, max_iter=19), _rows(job, _MANY_FEATURES), classes)
 
 
 def _rare_labels(job: Job) -> None:

@@ -79,7 +79,7 @@ def importance_sample(weights: np.ndarray, size: int) -> tuple[np.ndarray, np.nd
     if len(rows) <= size:
         return rows, weights
     threshold = weights.sum(dtype=np.float64) / size
-    picked = np.random.default_rng(0).random(len(rows)) * threshold < weights
+    picked = np.flatnonzero(np.random.default_rng(0).random(len(rows)) * threshold < weights)
     return rows[picked], np.maximum(weights[picked], threshold)
 
 
