@@ -1,6 +1,7 @@
 """The sweep: every small problem must end certified, and no peer may get as near much sooner."""
 
 import functools
+import itertools
 import sys
 import time
 import warnings
@@ -75,13 +76,16 @@ def measure(case: Case) -> Outcome:
     warned = any(issubclass(x.category, ConvergenceWarning | RuntimeWarning) for x in caught)
     aim, best, winner, rival = case.objective(model) * (1 + _NEAR), seconds / _FASTER, "", fit
     # The hinges' own `class_weight` means something else in scikit-learn.
-    given = (X.astype(float), y, weights if case.variant == "class weights" else None)
-    for name, make in _peers(case):
+    weights = weights if case.variant == "class weights" else None
+    forms = [X.astype(float), X] if X.dtype == np.float32 else [X.astype(float)]
+    for (name, make), form in itertools.product(_peers(case), forms):
+        if form is X and name.startswith("liblinear"):  # it has no float32
+            continue
         # Only a peer that is faster matters, so its search ends at the best time so far.
         for rung in range(20):
             peer = make(tol=0.1 * 0.3**rung, max_iter=int(10 * 2.5**rung))
             with warnings.catch_warnings(action="ignore"):
-                once = _seconds(peer_fit := functools.partial(peer.fit, *given))
+                once = _seconds(peer_fit := functools.partial(peer.fit, form, y, weights))
                 if once < 2 * best and case.objective(peer) <= aim:
                     if (least := _least_seconds(peer_fit)) < best:
                         best, winner, rival = least, name, peer_fit
