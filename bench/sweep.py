@@ -76,7 +76,7 @@ def measure(case: Case) -> Outcome:
     warned = any(issubclass(x.category, ConvergenceWarning | RuntimeWarning) for x in caught)
     aim, best, winner, rival = case.objective(model) * (1 + _NEAR), seconds / _FASTER, "", fit
     # The hinges' own `class_weight` means something else in scikit-learn.
-    weights = weights if case.variant == "class weights" else None
+    given = weights if case.variant == "class weights" else None
     forms = [X.astype(float), X] if X.dtype == np.float32 else [X.astype(float)]
     for (name, make), form in itertools.product(_peers(case), forms):
         if form is X and name.startswith("liblinear"):  # it has no float32
@@ -85,7 +85,7 @@ def measure(case: Case) -> Outcome:
         for rung in range(20):
             peer = make(tol=0.1 * 0.3**rung, max_iter=int(10 * 2.5**rung))
             with warnings.catch_warnings(action="ignore"):
-                once = _seconds(peer_fit := functools.partial(peer.fit, form, y, weights))
+                once = _seconds(peer_fit := functools.partial(peer.fit, form, y, given))
                 if once < 2 * best and case.objective(peer) <= aim:
                     if (least := _least_seconds(peer_fit)) < best:
                         best, winner, rival = least, name, peer_fit
