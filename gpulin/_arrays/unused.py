@@ -19,7 +19,7 @@ from gpulin._jit.threads import spans
 MIN_WEIGHTS = 1 << 18
 # With this many features for each entry, sorting the entries beats a table of the features.
 _SORTING_PAYS = 16
-_BLOCK_ROWS = 1 << 16
+_BLOCK_ROWS = _BLOCK_ENTRIES = 1 << 16
 
 
 def used_features(features: Features, outputs: int) -> np.ndarray | None:
@@ -33,7 +33,10 @@ def used_features(features: Features, outputs: int) -> np.ndarray | None:
         used = np.unique(values.indices)
     else:
         flags = np.zeros(width, bool)
-        flags[values.indices] = True
+        for block in spans(len(values.indices), max(_BLOCK_ENTRIES, width // 4)):
+            flags[values.indices[block].astype(np.intp)] = True
+            if 2 * np.count_nonzero(flags) > width:
+                return None
         used = np.flatnonzero(flags)
     if 2 * len(used) > width:
         return None

@@ -65,9 +65,18 @@ class HostMatrix(Matrix):
         # A thread has to do more work than it takes to clear and merge its total.
         threads = self._threads(out.size // len(out))
         threads = max(1, min(threads, len(blocks), self.entries // (4 * len(out))))
-        out.fill(0)
-        totals = [out, *(np.zeros(out.shape, out.dtype) for _ in range(threads - 1))]
-        run_in_threads(lambda thread, block: add(block, totals[thread]), blocks, threads)
+        totals = [out, *(np.empty(out.shape, out.dtype) for _ in range(threads - 1))]
+        cleared: set[int] = set()
+
+        def work(thread: int, block: Any) -> None:
+            if thread not in cleared:  # a page of `np.zeros` would fault twice: read, then written
+                cleared.add(thread)
+                totals[thread].fill(0)
+            add(block, totals[thread])
+
+        run_in_threads(work, blocks, threads)
+        if not cleared:
+            out.fill(0)
         for total in totals[1:]:
             out += total
 

@@ -244,8 +244,11 @@ class Panel:
 
     def write(self, weights: np.ndarray, duals: np.ndarray) -> None:
         """Fill this panel's outputs. Panels that were split off it must write after it."""
-        state = self._state
-        np.multiply(self._weights, state.scaling.astype(weights.dtype), weights[:, self.outputs])
+        state, own = self._state, weights[:, self.outputs]
+        if (state.scaling == 1).all():  # on such short rows, a copy is much the faster
+            own[...] = self._weights
+        else:
+            np.multiply(self._weights, state.scaling.astype(weights.dtype), own)
         np.multiply(state.alpha, -state.targets, duals[:, self.outputs])
 
     def short_problems(self, gaps: np.ndarray) -> np.ndarray:
