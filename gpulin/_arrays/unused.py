@@ -38,8 +38,6 @@ def used_features(features: Features, outputs: int) -> np.ndarray | None:
             if 2 * np.count_nonzero(flags) > width:
                 return None
         used = np.flatnonzero(flags)
-    if 2 * len(used) > width:
-        return None
     return used if len(used) else np.zeros(1, np.intp)
 
 
