@@ -205,7 +205,7 @@ def test_a_numbered_gpu(cuda):
 
 
 def test_the_device_copy_follows_the_coefficients_and_dies_with_the_model(cuda):
-    from gpulin._arrays.scoring import _device_weights
+    from gpulin._scoring.scores import _device_weights
 
     X, y = blobs()
     model, placed = gpulin.LinearSVC().fit(X, y), cuda.put(X)

@@ -17,7 +17,7 @@ from sklearn.frozen import FrozenEstimator
 
 import gpulin
 from gpulin._cli.main import main
-from gpulin._estimators import held_out
+from gpulin._estimators.selection import held_out
 from tests.support import blobs
 from tests.test_command_line import cli  # noqa: F401
 from tests.test_updates import topics

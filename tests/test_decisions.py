@@ -21,10 +21,10 @@ from sklearn.pipeline import make_pipeline
 
 import gpulin
 from gpulin import LinearSVC, LogisticRegression, ThresholdClassifier
-from gpulin._estimators.calibration import calibrate
-from gpulin._estimators.cut_points import Aim, answer_cutoff
-from gpulin._estimators.held_out import held_out_scores, suspects
-from gpulin._estimators.search import Given
+from gpulin._estimators.selection.calibration import calibrate
+from gpulin._estimators.selection.cut_points import Aim, answer_cutoff
+from gpulin._estimators.selection.held_out import held_out_scores, suspects
+from gpulin._estimators.selection.search import Given
 from gpulin.text import TfidfVectorizer, top_features
 from tests.support import blobs, host
 
@@ -121,7 +121,7 @@ def test_folds_at_once_give_each_folds_own_scores(model, monkeypatch):
     expected = cross_val_predict(
         model, X, y, cv=3, method="decision_function", params={"sample_weight": weights}
     )
-    monkeypatch.setattr("gpulin._estimators.held_out.fitted_copy", None)
+    monkeypatch.setattr("gpulin._estimators.selection.held_out.fitted_copy", None)
     held = held_out_scores(model.fit(X, y), Given(X, y, weights, None), 3)
     np.testing.assert_allclose(held.scores, expected[held.rows], atol=1e-3)
 

@@ -15,12 +15,14 @@ LAYERS = [
     "_cli",
     "_ahead",
     "__init__",
+    "_workflow",
     "accel plots _streaming _diagnostics",
     "_storage",
     "_estimators _tables",
     "text io metrics",
     "_dask",
     "_solvers",
+    "_scoring",
     "_losses _penalties",
     "_arrays",
     "_state",
@@ -32,7 +34,7 @@ HOMES = {
     "cupy cupyx": r"\._arrays\.|\.cuda$",
     "numba llvmlite": r"\._jit\.",
     "dask distributed": r"\._dask\.",
-    "scipy": r"\.(_arrays|text|_tables|_storage|_streaming|_cli|_diagnostics|_ahead|accel)\b",
+    "scipy": r"^gpulin\.(?!_solvers|_losses|_penalties|_jit|_dask|_estimators|metrics)",
     "sklearn": r"^gpulin\.(?!_solvers|_losses|_penalties|_jit|_dask)",
 }
 PATHS = {

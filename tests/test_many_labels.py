@@ -14,7 +14,7 @@ from sklearn.metrics import f1_score, precision_recall_curve
 
 import gpulin
 from bench.generated import tagged_text
-from gpulin._estimators import groups, training_set
+from gpulin._estimators.core import groups, training_set
 from gpulin.text import top_features
 from tests.support import blobs, each_storage, host, objective, run_python
 from tests.test_scales import table
@@ -188,10 +188,10 @@ def tagger():
 @each_storage
 def test_sparse_weights_score_and_rank_in_runs_of_rows(monkeypatch, backend, tagger, store):
     for name in ("_SMALL_SCORES", "_HOST_RUN_BYTES", "_MAX_DEVICE_RUN_BYTES"):
-        monkeypatch.setattr(f"gpulin._arrays.scoring.{name}", 8 * 40 * 9)
-    monkeypatch.setattr("gpulin._arrays.scoring._MIN_HOST_RUN", 1)
-    monkeypatch.setattr("gpulin._arrays.scoring._MAX_GROUP_BYTES", 8 * 1500 * 16)
-    monkeypatch.setattr("gpulin._arrays.sparse_weights._MIN_COMPILED_WORK", 0)
+        monkeypatch.setattr(f"gpulin._scoring.scores.{name}", 8 * 40 * 9)
+    monkeypatch.setattr("gpulin._scoring.scores._MIN_HOST_RUN", 1)
+    monkeypatch.setattr("gpulin._scoring.scores._MAX_GROUP_BYTES", 8 * 1500 * 16)
+    monkeypatch.setattr("gpulin._scoring.sparse_weights._MIN_COMPILED_WORK", 0)
     rows = X[:20].toarray()
     rows[3] = 0
     expected = rows @ tagger.coef_.toarray().T + tagger.intercept_
@@ -209,7 +209,7 @@ def test_sparse_weights_score_and_rank_in_runs_of_rows(monkeypatch, backend, tag
 
 @pytest.mark.parametrize("work", [0, np.inf], ids=["kernel", "scipy"])
 def test_a_pruned_model_takes_no_room_for_unused_features(monkeypatch, tagger, work):
-    monkeypatch.setattr("gpulin._arrays.sparse_weights._MIN_COMPILED_WORK", work)
+    monkeypatch.setattr("gpulin._scoring.sparse_weights._MIN_COMPILED_WORK", work)
     spread = X.indices.astype(np.int64) << 24
     wide = scipy.sparse.csr_array((X.data, spread, X.indptr.astype(np.int64)), (700, 2**35))
     scores = clone(tagger).fit(wide, Y).decision_function(wide)
@@ -236,7 +236,7 @@ def test_scores_follow_edits_to_a_sparse_coef(tagger):
 )
 @pytest.mark.parametrize("classes", [2, 4])
 def test_every_classifier_ranks_its_classes(monkeypatch, model, classes):
-    monkeypatch.setattr("gpulin._estimators.folds.MAX_SCORES", 100)
+    monkeypatch.setattr("gpulin._estimators.selection.folds.MAX_SCORES", 100)
     rows, y = blobs(classes=classes)
     rows, y = pd.DataFrame(rows, columns=list("abcde")), np.array(list("wxyz"))[y]
     model = clone(model).fit(rows, y)
@@ -253,8 +253,8 @@ def test_every_classifier_ranks_its_classes(monkeypatch, model, classes):
 
 @pytest.mark.parametrize("y", [Y, DENSE_Y], ids=["sparse", "dense"])
 def test_a_shared_threshold_has_the_best_micro_f1(monkeypatch, tagger, y):
-    monkeypatch.setattr("gpulin._estimators.threshold.BEST_LABELS", 6)
-    monkeypatch.setattr("gpulin._estimators.folds.MAX_SCORES", 9000)
+    monkeypatch.setattr("gpulin._estimators.selection.threshold.BEST_LABELS", 6)
+    monkeypatch.setattr("gpulin._estimators.selection.folds.MAX_SCORES", 9000)
     weak = FrozenEstimator(clone(tagger).fit(X[:300], Y[:300]))
     model = gpulin.ThresholdClassifier(weak, average="micro").fit(X, y, WEIGHTS)
     scores, cells = weak.decision_function(X), np.repeat(WEIGHTS, 40)
@@ -308,7 +308,7 @@ def test_a_small_gpu_trains_in_groups_from_one_upload(counters):
         import numpy as np, cudasim, gpulin
         from bench.generated import tagged_text
         from gpulin._arrays.cuda.backend import CudaBackend
-        from gpulin._estimators.groups import Groups
+        from gpulin._estimators.core.groups import Groups
         X, Y = tagged_text(600, 400, 40, 15)
         uploads, sizes, matrix, kept = [], [], CudaBackend.matrix, Groups._kept
         CudaBackend.matrix = lambda *x, **y: uploads.append(matrix(*x, **y)) or uploads[-1]
@@ -325,7 +325,7 @@ def test_a_small_gpu_trains_in_groups_from_one_upload(counters):
 
 def test_dask_rows_that_fit_no_worker_take_one_group_after_another(monkeypatch, small_groups):
     dask_array = pytest.importorskip("dask.array")
-    monkeypatch.setattr("gpulin._estimators.certified.MIN_GROUP", 1)
+    monkeypatch.setattr("gpulin._estimators.core.certified.MIN_GROUP", 1)
     monkeypatch.setattr("gpulin._dask.cluster.free_host_bytes", lambda: 100)
     monkeypatch.setattr("gpulin._dask.cluster.joined_rows", None)
     rows, y = blobs(60, 4, 3)

@@ -152,7 +152,7 @@ def test_folds_go_in_groups_when_memory_is_short(monkeypatch, search):
     X, y = blobs(classes=3)
     model = search(GRID, scoring=mean_score, tol=1e-10)
     together = clone(model).fit(X, y).validation_scores_
-    monkeypatch.setattr("gpulin._estimators.search.MAX_HOST_GROUP_BYTES", 35_000)
+    monkeypatch.setattr("gpulin._estimators.selection.search.MAX_HOST_GROUP_BYTES", 35_000)
     np.testing.assert_allclose(model.fit(X, y).validation_scores_, together, atol=1e-4)
 
 

@@ -239,7 +239,7 @@ def test_the_limits_of_leave_one_out(monkeypatch):
     X, y = blobs()
     with pytest.raises(ValueError, match="Only leave-one-out offers store_cv_results"):
         gpulin.RidgeCV(cv=3, store_cv_results=True).fit(X, y)
-    monkeypatch.setattr("gpulin._estimators.ridge_cv._MAX_SIDE", 4)
+    monkeypatch.setattr("gpulin._estimators.selection.ridge_cv._MAX_SIDE", 4)
     with pytest.warns(UserWarning, match="five folds choose alpha instead"):
         assert gpulin.RidgeClassifierCV().fit(X, y).validation_scores_.shape == (5, 3)
     with pytest.raises(ValueError, match="Do without alpha_per_target"):

@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 
 import gpulin
 from gpulin import text
-from gpulin._estimators.calibration import Member
+from gpulin._estimators.selection.calibration import Member
 from gpulin._storage import classes, container
 from tests.saved_models import CLASSES, FOLDER, NUMBERS, TEXTS, answers, unfitted
 from tests.support import ROOT, assert_same_model, run_python

@@ -48,9 +48,6 @@ from gpulin._arrays.residence import (
     namespace,
     together,
 )
-from gpulin._arrays.scoring import score_rows
-from gpulin._arrays.sparse_weights import large_weights, stacked
-from gpulin._arrays.top_k import top_k
 from gpulin._arrays.values import (
     binarized,
     count_matrix,

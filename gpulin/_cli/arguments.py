@@ -9,7 +9,7 @@ import gpulin
 from gpulin import _validation as rules
 from gpulin._cli.models import MODELS
 from gpulin._cli.tables import MAX_ROWS
-from gpulin._estimators.threshold import CONFIDENCE
+from gpulin._estimators.selection.threshold import CONFIDENCE
 from gpulin._storage.container import MAX_BYTES
 from gpulin._tables.vectorizer import MAX_CATEGORIES
 from gpulin.io._documents import DELIMITER

@@ -13,11 +13,11 @@ from gpulin._cli.data import refuse_options
 from gpulin._cli.labels import known_spelling
 from gpulin._cli.models import MODELS
 from gpulin._cli.output import Origins, input_cells, write_rows
-from gpulin._estimators.calibration import calibrate, calibrated_scores
-from gpulin._estimators.held_out import HeldOut, held_out_scores, suspects
-from gpulin._estimators.labels import Labels, read_labels
-from gpulin._estimators.search import Given
-from gpulin._estimators.threshold import BEST_LABELS
+from gpulin._estimators.core.labels import Labels, read_labels
+from gpulin._estimators.selection.calibration import calibrate, calibrated_scores
+from gpulin._estimators.selection.held_out import HeldOut, held_out_scores, suspects
+from gpulin._estimators.selection.search import Given
+from gpulin._estimators.selection.threshold import BEST_LABELS
 from gpulin._storage.record import ModelRecord, name_of
 from gpulin._validation import warn
 

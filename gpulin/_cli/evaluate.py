@@ -23,7 +23,7 @@ from gpulin._cli.saved import (
     read_for,
     with_probabilities,
 )
-from gpulin._estimators.labels import Labels
+from gpulin._estimators.core.labels import Labels
 from gpulin._storage.container import replacing
 from gpulin._storage.record import ModelRecord, name_of
 from gpulin.io._fields import listing

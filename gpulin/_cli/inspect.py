@@ -12,7 +12,7 @@ from gpulin._arrays.unused import nonzero_rows
 from gpulin._cli.labels import MANY_CLASSES
 from gpulin._cli.saved import feature_numbers, load_record, table_step
 from gpulin._cli.tables import describe_columns
-from gpulin._estimators.scorers import score_name
+from gpulin._estimators.selection.scorers import score_name
 from gpulin._storage.record import ModelRecord, layers
 
 _MAX_LISTED_CLASSES = 100

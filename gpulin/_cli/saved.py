@@ -7,10 +7,11 @@ import numpy as np
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from gpulin._arrays import to_numpy, top_k
+from gpulin._arrays import to_numpy
 from gpulin._cli.data import Source
 from gpulin._cli.output import Origins
-from gpulin._estimators.folds import MAX_SCORES
+from gpulin._estimators.selection.folds import MAX_SCORES
+from gpulin._scoring import top_k
 from gpulin._storage import load
 from gpulin._storage.container import MAX_BYTES
 from gpulin._storage.liblinear import load_liblinear, starts_as_liblinear

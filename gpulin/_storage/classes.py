@@ -14,7 +14,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from gpulin import _estimators, _tables, text
-from gpulin._estimators.calibration import Member
+from gpulin._estimators.selection.calibration import Member
 from gpulin._storage.container import Malformed
 
 _SPLITTERS = """GroupKFold GroupShuffleSplit KFold LeaveOneGroupOut LeaveOneOut LeavePGroupsOut

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpulin import _estimators as own
 from gpulin import _validation as rules
-from gpulin._estimators.base import LinearModel
+from gpulin._estimators.core.base import LinearModel
 from gpulin._losses.logistic import Logistic
 from gpulin._storage.container import MAX_BYTES, replacing
 from gpulin.io._text_file import MAX_LINE_LENGTH, TextFile, split_lines

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.pipeline import make_pipeline
 
-from gpulin._estimators.sgd import SGDClassifier
+from gpulin._estimators.online.sgd import SGDClassifier
 from gpulin._storage.record import ModelRecord, label_array
 from gpulin._validation import warn
 from gpulin.io._fields import listing

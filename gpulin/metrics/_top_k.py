@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpulin import _validation as rules
-from gpulin._arrays import dense_array, device_of, sparse_columns, to_csr, to_numpy, top_k
+from gpulin._arrays import dense_array, device_of, sparse_columns, to_csr, to_numpy
 from gpulin._jit.threads import spans
+from gpulin._scoring import top_k
 
 _SCORES_AT_ONCE = 1 << 22
 

@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpulin import metrics, text
 from gpulin._arrays import to_host_matrix, to_numpy
-from gpulin._estimators.labels import Labels, read_labels
-from gpulin._estimators.scorers import score_name
+from gpulin._estimators.core.labels import Labels, read_labels
+from gpulin._estimators.selection.scorers import score_name
 from gpulin.metrics._calibration import calibration_error, reliability_sums, top_class
 
 _MAX_CURVES = 10

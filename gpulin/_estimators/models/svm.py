@@ -1,0 +1,169 @@
+"""The linear support vector machine."""
+
+import math
+from typing import Any, ClassVar
+
+from gpulin import _validation as rules
+from gpulin._estimators.core.base import LinearClassifier
+from gpulin._estimators.core.certified import CertifiedModel
+from gpulin._estimators.core.intercept_penalty import harm_of_intercept_penalty
+from gpulin._estimators.core.labels import Labels
+from gpulin._losses import CertifiedLoss
+from gpulin._losses.crammer_singer import CrammerSinger
+from gpulin._losses.hinge import Hinge, SquaredHinge
+from gpulin._solvers import Problem, Solution
+
+_LOSSES = {"hinge": Hinge(), "squared_hinge": SquaredHinge()}
+
+
+class LinearSVC(CertifiedModel, LinearClassifier):
+    """A linear support vector machine, trained to a certified duality gap.
+
+    It minimises `penalty(w) + C * sum(weight * loss)`. Several classes are trained one against the
+    rest. The intercept is the weight of a constant feature, so it is penalised too. A fit warns if
+    that costs accuracy, as it can when a feature is far from zero.
+
+    Parameters
+    ----------
+    penalty : "l2" or "l1", default="l2"
+        "l2" is `|w|**2 / 2`. "l1" is `sum(|w|)`, which sets weights to exactly zero, and needs the
+        squared hinge.
+    loss : "squared_hinge" or "hinge", default="squared_hinge"
+        The hinge is `max(0, 1 - y * score)` for `y` of -1 or +1, and the squared hinge its square.
+    C : float, default=1.0
+        The weight of the loss, above 0. A smaller value regularises more.
+    tol : float, default=1e-4
+        The relative duality gap at which to stop. 0 means 1e-12.
+    max_iter : int or None, default=None
+        A limit on Newton steps and passes over the rows together. None lets the solver
+        choose.
+    fit_intercept : bool, default=True
+        Learn an intercept. False holds it at zero.
+    intercept_scaling : float, default=1.0
+        The value of the constant feature whose weight gives the intercept. A larger one penalises
+        the intercept less.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the order in which the solvers for large sparse input visit the rows. None is
+        a fixed order too.
+    class_weight : "balanced", dict, list of dicts or None, default=None
+        Multiplies each row's weight by that of its class. "balanced" gives all classes the same
+        total. Multilabel data takes "balanced", or one `{0: weight, 1: weight}` for each label.
+    warm_start : bool, default=False
+        Have `fit` start from the fitted model, whose features and classes must be the same.
+    dual : "auto" or bool, default="auto"
+        It makes no difference: the solver is chosen from the data.
+    multi_class : "ovr" or "crammer_singer", default="ovr"
+        "crammer_singer" trains all classes together, on the largest hinge of a row's class against
+        any other. It takes the place of `loss` and `penalty`, and its penalty is "l2".
+    prune : float, default=0.0
+        Drop the weights that are smaller than this in size, and keep `coef_` as a CSR matrix. For
+        tf-idf, 0.01 costs next to no accuracy. The objective and the gap are those of what is kept.
+    verbose : bool or int, default=0
+        Show a progress bar, if true or above 0.
+    n_jobs : int or None, default=None
+        CPU threads. None is every core allowed, up to `OMP_NUM_THREADS`; -1 ignores that cap.
+    device : "auto", "cpu", "cuda" or "cuda:N", default="auto"
+        Where to train. "auto" takes a GPU if `X` is on one, or if the job is large and one works.
+
+    Attributes
+    ----------
+    coef_ : ndarray or CSR matrix of shape (n_outputs, n_features)
+        The weights. Two classes have one output, for `classes_[1]`; otherwise each class or label
+        has its own.
+    intercept_ : ndarray of shape (n_outputs,)
+        What is added to each output's score.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted classes or, for multilabel data, the labels' numbers from 0.
+    n_features_in_ : int
+        The number of features seen in training.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The features' names. It exists only if `X` was a data frame whose column names are strings.
+    device_ : str
+        Where training ran, such as "cpu" or "cuda:0".
+    n_iter_ : int
+        The Newton steps and passes over the rows that the fit took.
+    objective_ : float
+        The objective at the fitted weights, summed over outputs that are trained independently.
+    optimality_gap_ : float
+        The relative duality gap, of the worst output if they are independent. It is a proven bound
+        on the share of the objective that lies above the optimum.
+
+    Examples
+    --------
+    >>> from gpulin import LinearSVC
+    >>> X, y = [[0, 2], [1, 3], [2, 0], [3, 1]], ["neg", "neg", "pos", "pos"]
+    >>> model = LinearSVC(C=0.5).fit(X, y)
+    >>> model.predict([[0, 3], [3, 0]]).tolist()
+    ['neg', 'pos']
+    >>> model.optimality_gap_ <= model.tol
+    True
+    """
+
+    _rules: ClassVar[dict[str, rules.Rule]] = {
+        **CertifiedModel._rules,
+        "penalty": rules.one_of("l2", "l1"),
+        "loss": rules.one_of(*_LOSSES),
+        "multi_class": rules.one_of("ovr", "crammer_singer"),
+    }
+    _penalises_intercept = True
+    multi_class = "ovr"
+
+    def __init__(
+        self,
+        penalty: str = "l2",
+        loss: str = "squared_hinge",
+        *,
+        C: float = 1.0,
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1.0,
+        random_state: Any = None,
+        class_weight: Any = None,
+        warm_start: bool = False,
+        dual: str | bool = "auto",
+        multi_class: str = "ovr",
+        prune: float = 0.0,
+        verbose: int = 0,
+        n_jobs: int | None = None,
+        device: str = "auto",
+    ) -> None:
+        rules.store_arguments(locals())
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = self.multi_class != "crammer_singer"
+        return tags
+
+    def _loss(self, labels: Labels) -> CertifiedLoss:
+        if self.multi_class == "ovr":
+            return _LOSSES[self.loss]
+        if labels.multilabel:
+            raise ValueError('multi_class="crammer_singer" needs one class a row. Use "ovr".')
+        return CrammerSinger() if labels.outputs > 1 else Hinge()
+
+    def _penalty_parts(self, labels: Labels) -> tuple[float, float]:
+        if self.multi_class != "ovr":
+            # Two classes have one output, whose weights they share as `w / 2` and `-w / 2`.
+            return 0.0, 1.0 if labels.outputs > 1 else 0.5
+        if self.penalty == "l1" and self.loss == "hinge":
+            raise ValueError('penalty="l1" needs loss="squared_hinge".')
+        return (1.0, 0.0) if self.penalty == "l1" else (0.0, 1.0)
+
+    def _review(self, problem: Problem, solution: Solution, labels: Labels) -> None:
+        multiclass = labels.outputs > 1 and not labels.multilabel
+        is_checked = self.fit_intercept and not problem.loss.coupled
+        harm = is_checked and harm_of_intercept_penalty(problem, solution, multiclass)
+        if not harm:
+            return
+        names, which = getattr(self, "feature_names_in_", None), ""
+        if problem.summary.features == self.n_features_in_:  # or else they were renumbered
+            name = harm.feature if names is None else repr(names[harm.feature])
+            which = f" (most of all, feature {name})"
+        scaling = 10 ** math.ceil(math.log10(max(harm.distance, 10 * self.intercept_scaling)))
+        rules.warn(
+            f"{type(self).__name__} penalises its intercept, and that costs it {harm.accuracy:.0%} "
+            f"or more of accuracy here, because features are far from zero{which}. Centre them "
+            f"with sklearn.preprocessing.StandardScaler, or pass intercept_scaling={scaling}, or "
+            "use LogisticRegression, whose intercept is free."
+        )

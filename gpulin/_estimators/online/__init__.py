@@ -1,0 +1,1 @@
+"""The models that learn by minibatch steps, and can go on with `partial_fit`."""

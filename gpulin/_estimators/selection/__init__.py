@@ -1,0 +1,1 @@
+"""Choices made on held-out rows: C, alpha, thresholds and calibration."""
