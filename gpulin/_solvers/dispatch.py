@@ -235,7 +235,7 @@ def suits_rare(problem: Problem) -> bool:
 def solve_rare(problem: Problem, row_norms: np.ndarray, stopping: Stopping) -> Solution:
     """As `solve` from zero, for a panel of outputs with few positives. `row_norms` are squared."""
     own = stopping.after(_steps_to_leave(stopping.max_iter))
-    whole = solve_working_sets(problem, row_norms, own)
+    whole = replace(solve_working_sets(problem, row_norms, own), solver="working_set")
     if whole.status is Status.CONVERGED or stopping.is_spent(whole.iterations):
         return whole
     whole.weights[:, np.isinf(whole.gaps)] = 0
@@ -270,6 +270,8 @@ def _solve_in_turn(
         if solver in (solve_dual_cd, solve_batch_dual) and problem.smooth:
             own = own.after(_steps_to_leave(left))
         attempt = solver(problem, start, duals, own)
+        name = getattr(solver, "func", solver).__name__.removeprefix("solve_")
+        attempt = replace(attempt, solver=name, on_host=name in ("direct", "active_set"))
         spent += attempt.iterations
         if attempt.status is Status.OUT_OF_ITERATIONS and own.max_iter != left:
             attempt = replace(attempt, status=Status.STALLED)

@@ -156,6 +156,10 @@ class Solution:
     status: Status
     duals: Array | None = None
     """(n, k), on the device, where a solver that goes on from here needs more than the weights."""
+    solver: str = "none"
+    """The name of the one that found these weights, as in `dispatch.py`."""
+    on_host: bool = False
+    """Whether that solver brought the rows to the host, wherever they were."""
 
     @property
     def objective(self) -> float:
@@ -189,4 +193,11 @@ def solve_outputs(
         duals = backend.xp.zeros(shape) if whole.duals is None else whole.duals
         duals[:, placed] = part.duals
     iterations = whole.iterations + part.iterations
-    return replace(whole, weights=weights, iterations=iterations, status=part.status, duals=duals)
+    return replace(
+        part,
+        weights=weights,
+        objectives=whole.objectives,
+        gaps=whole.gaps,
+        iterations=iterations,
+        duals=duals,
+    )

@@ -65,14 +65,16 @@ def solve_unpenalised(
             status = Status.OUT_OF_ITERATIONS
             break
         cost *= _GROWTH
-    return Solution(start, losses, np.full(problem.count, np.nan), spent, status)
+    gaps = np.full(problem.count, np.nan)
+    return Solution(start, losses, gaps, spent, status, None, found.solver, found.on_host)
 
 
 def _solve_stage(problem: Problem, start: np.ndarray, stopping: Stopping) -> Solution:
     if not problem.smooth:
         return solve(problem, start, None, stopping)
     if problem.backend.is_host and plan_direct(problem).work <= _MAX_DIRECT_WORK:
-        return solve_direct(problem, start, None, stopping)
+        return replace(solve_direct(problem, start, None, stopping), solver="direct")
     build = plan_gram(problem).steps_per_build
     work = (_STEPS + (_BUILDS * build if math.isfinite(build) else 0)) * step_work(problem)
-    return solve_newton(problem, start, None, stopping._replace(max_work=max(work, 2e9)), float)
+    found = solve_newton(problem, start, None, stopping._replace(max_work=max(work, 2e9)), float)
+    return replace(found, solver="newton")

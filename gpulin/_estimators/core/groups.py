@@ -164,5 +164,7 @@ def joined(solutions: Iterable[Solution], outputs: int) -> tuple[Solution, Any]:
         np.concatenate([x.gaps for x in rest]),
         max(x.iterations for x in rest),
         max(short, key=lambda x: x.gap).status if short else Status.CONVERGED,
+        solver=Counter(x.solver for x in rest).most_common(1)[0][0],
+        on_host=any(x.on_host for x in rest),
     )
     return whole, stacked(blocks) if blocks else None
