@@ -1,4 +1,4 @@
-"""pandas frames that have sparse columns."""
+"""Frames whose columns are sparse, or hold a vector in each row."""
 
 import sys
 from collections.abc import Callable
@@ -8,6 +8,63 @@ import numpy as np
 import scipy.sparse
 
 ReadDense = Callable[[Any], np.ndarray]
+
+
+def _is_vector(cell: Any) -> bool:
+    return isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0
+
+
+def holds_vectors(cells: np.ndarray) -> bool:
+    """Whether NumPy's objects for a frame or a column have vectors in their first or last row."""
+    if cells.dtype != object or cells.ndim > 2 or not cells.size:
+        return False
+    return any(map(_is_vector, cells[[0, -1]].flat))
+
+
+def joined_vectors(cells: np.ndarray, read: ReadDense) -> np.ndarray:
+    """The columns side by side, each as wide as its vectors."""
+    blocks = []
+    for index, column in enumerate(cells.reshape(len(cells), -1).T):
+        try:
+            block = np.array(list(map(read, column) if holds_vectors(column) else column))
+        except ValueError:
+            shapes = list(map(np.shape, column))
+            row = next((i for i, shape in enumerate(shapes) if shape != shapes[0]), 0)
+            raise ValueError(
+                f"The vectors in column {index} of X must have one length, but row 0 has shape "
+                f"{shapes[0]} and row {row} has {shapes[row]}. Drop the rows that lack theirs."
+            ) from None
+        if block.dtype.kind in "OUS" or block.ndim > 2:
+            raise ValueError(
+                f"Column {index} of X must hold a number or a flat vector of numbers in every "
+                f"row, but it starts with {column[0]!r:.60}."
+            )
+        blocks.append(block.reshape(len(cells), -1))
+    if len(blocks) == 1:
+        return blocks[0]
+    # Every value keeps its precision, and a column of small integers does not double the size.
+    narrow = (x.astype(np.float32) for x in blocks)
+    fits = all(np.array_equal(*pair, equal_nan=True) for pair in zip(narrow, blocks, strict=True))
+    return np.concatenate(blocks, axis=1, dtype=np.float32 if fits else float, casting="unsafe")
+
+
+def with_feature_names(X: Any, width: int) -> Any:
+    """`X` or, if it is a frame that holds vectors, something that has a name for each feature.
+
+    A lone column of vectors stands for an array, and has none.
+    """
+    if not hasattr(X, "columns") or len(X.columns) == width:
+        return X
+    import narwhals
+    import pyarrow
+
+    first = narwhals.from_native(X).head(1)
+    if len(first.columns) == 1 or not all(isinstance(name, str) for name in first.columns):
+        return np.empty((0, width))
+    names = []
+    for name, cell in zip(first.columns, first.row(0), strict=True):
+        names += [f"{name}[{i}]" for i in range(len(cell))] if _is_vector(cell) else [name]
+    return pyarrow.table([pyarrow.nulls(0)] * width, names)
 
 
 def has_sparse_columns(X: Any) -> bool:

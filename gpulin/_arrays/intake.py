@@ -12,12 +12,14 @@ import numpy as np
 import scipy.sparse
 
 from gpulin._arrays.checks import malformed_sparse
-from gpulin._arrays.frames import frame_matrix, has_sparse_columns
+from gpulin._arrays.frames import frame_matrix, has_sparse_columns, holds_vectors, joined_vectors
 from gpulin._arrays.interface import Array, CsrParts
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # DLPack's kinds of device for a GPU's own memory, and for managed memory.
 _DLPACK_CUDA = (2, 13)
+# Float32 holds every integer up to this size.
+_MAX_EXACT_INTEGER = 2**24
 
 
 class Features(NamedTuple):
@@ -42,7 +44,7 @@ class Features(NamedTuple):
     def without_rounding(self) -> "Features":
         """Wide integers as float64, since float32 cannot hold them all."""
         stored = stored_values(self.values)
-        if stored.dtype.kind not in "iu" or stored.itemsize < 4:
+        if not _is_wide_integer(stored.dtype):
             return self
         with self.device():
             exact = stored.astype(np.float64)
@@ -99,6 +101,15 @@ def working_dtype(stored: np.dtype) -> np.dtype:
     return _FLOAT64 if stored.kind == "f" and stored.itemsize >= 8 else _FLOAT32
 
 
+def _is_wide_integer(dtype: np.dtype) -> bool:
+    return dtype.kind in "iu" and dtype.itemsize >= 4
+
+
+def is_half(dtype: np.dtype) -> bool:
+    """Float16, or the bfloat16 of `ml_dtypes`, which NumPy does not count among its floats."""
+    return dtype.itemsize == 2 and dtype.char in "eE"
+
+
 def is_dask(values: Any) -> bool:
     return hasattr(type(values), "__dask_graph__")
 
@@ -107,6 +118,16 @@ def read_features(X: Any, *, allow_nan: bool = False) -> Features:
     """Values are not checked, except that a sparse frame is not filled with NaN unless allowed."""
     if isinstance(X, Features):
         return X
+    features = _as_stored(X, allow_nan)
+    stored = stored_values(features.values)
+    if not (_is_wide_integer(stored.dtype) and stored.size):
+        return features
+    with features.device():
+        size = max(int(stored.max()), -int(stored.min()))
+    return features.without_rounding() if size > _MAX_EXACT_INTEGER else features
+
+
+def _as_stored(X: Any, allow_nan: bool) -> Features:
     if is_dask(X):
         raise ValueError("This call does not take Dask input. See docs/scaling.md, or compute X.")
     X, _, from_torch = unwrapped(X)
@@ -243,7 +264,7 @@ def _from_torch(tensor: Any) -> Any:
     parts = [tensor]
     if tensor.layout != torch.strided:
         tensor = tensor.to_sparse_csr()
-        values = tensor.values() if tensor.dtype == torch.float64 else tensor.values().float()
+        values = tensor.values() if tensor.dtype == torch.float64 else _as_floats(tensor.values())
         parts = [values, tensor.col_indices(), tensor.crow_indices()]
 
     def joined(convert: Any, sparse: Any) -> Any:
@@ -256,6 +277,13 @@ def _from_torch(tensor: Any) -> Any:
     with torch.cuda.device(tensor.device), _cupy().cuda.Device(tensor.device.index):
         torch.cuda.current_stream().synchronize()
         return joined(_cupy().from_dlpack, sys.modules["cupyx.scipy.sparse"])
+
+
+def _as_floats(values: Any) -> Any:
+    """A sparse tensor's, in a type that both SciPy and CuPy take, and that holds them."""
+    is_integer = not values.is_floating_point() and values.numel()
+    is_large = is_integer and values.double().abs().max() > _MAX_EXACT_INTEGER
+    return values.double() if is_large else values.float()
 
 
 def _host_matrix(X: Any) -> np.ndarray:
@@ -273,6 +301,8 @@ def _host_array(X: Any) -> np.ndarray:
         raise ValueError(f"X must be a matrix whose rows have one length: {error}") from None
     if array.dtype.kind not in "OUS" or array.ndim == 0:
         return array
+    if holds_vectors(array):
+        return joined_vectors(array, to_numpy)
     try:
         if hasattr(X, "iloc"):  # pandas' missing value is not a float
             return X.to_numpy(dtype=np.float64, na_value=np.nan)
@@ -298,7 +328,7 @@ def _check_form(X: Any) -> None:
         )
     if kind == "c":
         raise ValueError("Complex data not supported: pass real and imaginary parts as features.")
-    if kind not in "biuf":
+    if kind not in "biuf" and not is_half(X.dtype):
         raise ValueError(f"X must hold numbers, not {X.dtype}. Convert it to float32 or float64.")
 
 

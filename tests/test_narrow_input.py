@@ -1,0 +1,92 @@
+"""Input that is not a plain float matrix: large integers, half precision, columns of vectors."""
+
+import ml_dtypes
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import scipy.sparse
+
+import gpulin
+from gpulin._arrays import read_features
+
+GENERATOR = np.random.default_rng(0)
+X = GENERATOR.integers(-8, 8, (60, 5)).astype(np.float32) / 4  # exact in every float type
+Y = (X @ GENERATOR.normal(size=(5, 3))).argmax(axis=1)
+SECONDS = np.arange(60)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, ">i8"])
+@pytest.mark.parametrize("sparse", [False, True])
+def test_large_integers_are_not_rounded(backend, dtype, sparse):
+    rows = (1_700_000_000 + SECONDS[:, None]).astype(dtype)
+    if sparse:
+        rows = scipy.sparse.csr_array(rows.astype(rows.dtype.newbyteorder("=")))
+    model = gpulin.LogisticRegression(device=backend.device).fit(rows, SECONDS >= 30)
+    assert model.score(rows, SECONDS >= 30) >= 0.95
+
+
+@pytest.mark.parametrize("value", [2**24, 2**24 + 1, -(2**24) - 1, -(2**31)])
+def test_integers_are_widened_only_where_float32_would_round_some(backend, value):
+    features = read_features(backend.put(np.array([[0, value]], np.int32)))
+    assert features.dtype == (np.float32 if value == 2**24 else np.float64)
+    assert float(features.values.astype(features.dtype)[0, 1]) == value
+
+
+def test_large_integers_in_a_sparse_tensor():
+    torch = pytest.importorskip("torch")
+    values = read_features(torch.tensor([[0, 2**24 + 1]]).to_sparse()).values
+    assert values.data.tolist() == [2**24 + 1]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize(
+    "name", ["LogisticRegression", "LinearSVC", "RidgeClassifier", "Perceptron", "MultinomialNB"]
+)
+def test_half_precision_gives_the_model_of_float32(backend, dtype, name):
+    model, expected = (getattr(gpulin, name)(device=backend.device) for _ in range(2))
+    model.fit((X + 2).astype(dtype), Y)
+    expected.fit(X + 2, Y)
+    assert model.coef_.dtype == expected.coef_.dtype
+    np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-4)
+    assert (model.predict((X + 2).astype(dtype)) == expected.predict(X + 2)).all()
+
+
+def _frame(library, **columns):
+    table = pa.table(columns)
+    if library == "polars":
+        return pytest.importorskip("polars").from_arrow(table)
+    if library == "arrow":
+        return table
+    return table.to_pandas(types_mapper=pd.ArrowDtype if library == "arrow in pandas" else None)
+
+
+LIBRARIES = ["pandas", "arrow in pandas", "polars", "arrow"]
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.parametrize("fixed", [False, True])
+def test_a_column_of_vectors_is_its_matrix(library, fixed):
+    vectors = pa.FixedSizeListArray.from_arrays(X.ravel(), 5) if fixed else pa.array(list(X))
+    frame, expected = _frame(library, embedding=vectors), gpulin.LogisticRegression().fit(X, Y)
+    for given in (frame, frame["embedding"]):
+        model = gpulin.LogisticRegression().fit(given, Y)
+        np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-5)
+        assert (expected.predict(given) == model.predict(X)).all()
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_vectors_beside_numbers(library):
+    for extra, dtype in ((SECONDS, np.float32), (SECONDS + 1_700_000_000, np.float64)):
+        values = read_features(_frame(library, a=extra, b=list(X), c=list(X[:, :2]))).values
+        assert values.dtype == dtype
+        np.testing.assert_array_equal(values, np.column_stack([extra, X, X[:, :2]]))
+
+
+@pytest.mark.parametrize("row", [0, 7])
+@pytest.mark.parametrize("cell", [None, np.nan, [1.0], [], "text"])
+def test_a_missing_or_short_vector_is_refused(row, cell):
+    cells = X.tolist()
+    cells[row] = cell
+    with pytest.raises(ValueError, match=rf"one length.*row {row} has"):
+        gpulin.LinearSVC().fit(pd.DataFrame({"embedding": cells}), Y)
