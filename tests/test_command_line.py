@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 import gpulin
 from gpulin._cli.main import main
-from gpulin._cli.models import MODELS
+from gpulin._workflow.models import MODELS
 from tests.support import ROOT
 
 ROWS = [("pos", "good fun film"), ("neg", "bad dull film"), ("=1+1", "odd sum here")] * 10
@@ -71,7 +71,7 @@ def test_labels_that_look_alike_get_a_note(cli):
 
 
 def test_one_line_for_each_row_with_scores_and_no_formula(cli, monkeypatch):
-    monkeypatch.setattr("gpulin._cli.saved.CHUNK_ROWS", 2)
+    monkeypatch.setattr("gpulin._workflow.reading.for_model.CHUNK_ROWS", 2)
     cli("train train.csv -o m")
     documents = ["odd sum", "", "good fun"]
     rows = list(csv.reader(io.StringIO(cli("predict m - --scores", "\n".join(documents)).out)))

@@ -286,7 +286,7 @@ def test_each_line_is_answered_while_the_pipe_is_open(cli, monkeypatch, kind, he
 @pytest.mark.skipif(os.name != "posix", reason="Windows cannot poll a pipe")
 @pytest.mark.parametrize("pack", [bytes, lzma.compress])
 def test_a_full_pipe_reads_as_a_file(cli, monkeypatch, capsys, pack):
-    monkeypatch.setattr("gpulin._cli.saved.CHUNK_ROWS", 70)
+    monkeypatch.setattr("gpulin._workflow.reading.for_model.CHUNK_ROWS", 70)
     cli("train train.csv -o m")
     rows = "".join(f'{i},"{"good é" if i % 3 else "bad"}\r\nfilm"\r\n' for i in range(2100))
     Path("file").write_bytes(content := pack(f"id,text\r\n{rows}9\r\n".encode()))

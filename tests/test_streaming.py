@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 
 import gpulin
 from gpulin._storage.record import ModelRecord
-from gpulin._streaming import fit_stream
+from gpulin._workflow.streaming import fit_stream
 from tests.support import assert_same_model
 from tests.test_command_line import cli  # noqa: F401
 
@@ -84,10 +84,14 @@ def test_what_cannot_be_streamed_is_named(tmp_path, model, rows, options, messag
 
 def test_a_checkpoint_outlives_a_failed_save_and_needs_no_second_read(tmp_path):
     model, folder = gpulin.SGDClassifier(random_state=0), tmp_path / "checkpoint"
-    run = {"checkpoint": folder, "job": "counts"}
+    run = {"checkpoint": folder, "job": {"data": "counts"}}
     with pytest.raises(FileNotFoundError):
         fit_stream(model, chunks(), output=tmp_path / "absent" / "m", **run)
-    for other, changes in ((model, {"job": "more"}), (model, {"epochs": 2}), (type(model)(), {})):
+    for other, changes in (
+        (model, {"job": {"data": "more"}}),
+        (model, {"epochs": 2}),
+        (type(model)(), {}),
+    ):
         with pytest.raises(ValueError, match="other data or options"):
             fit_stream(other, chunks(), **run | changes)
     record, rows = fit_stream(model.set_params(device="cpu"), [], **run)
@@ -98,8 +102,8 @@ def test_a_checkpoint_outlives_a_failed_save_and_needs_no_second_read(tmp_path):
 
 @pytest.fixture
 def sorted_files(tmp_path, monkeypatch):
-    monkeypatch.setattr("gpulin._cli.train.CHUNK_ROWS", 50)
-    monkeypatch.setattr("gpulin._streaming.spool._MAX_ROWS_IN_A_ROUND", 70)
+    monkeypatch.setattr("gpulin._workflow.training.CHUNK_ROWS", 50)
+    monkeypatch.setattr("gpulin._workflow.streaming.spool._MAX_ROWS_IN_A_ROUND", 70)
     generator = np.random.default_rng(0)
     labels = np.repeat([3, 1, 2], 200)
     words = [
@@ -147,7 +151,7 @@ def test_a_stream_with_several_labels(cli):  # noqa: F811
 def test_a_stopped_run_goes_on_to_the_same_model(cli, sorted_files, tmp_path, monkeypatch):  # noqa: F811
     command = "train sorted.txt --stream --hash-bits 10 -o"
     cli(f"{command} expected")
-    monkeypatch.setattr("gpulin._streaming.fit.SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr("gpulin._workflow.streaming.fit.SECONDS_BETWEEN_CHECKPOINTS", 0)
     calls, partial_fit = [], gpulin.SGDClassifier.partial_fit
 
     def stop_once(*arguments, **options):

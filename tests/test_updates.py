@@ -9,8 +9,8 @@ from sklearn.pipeline import make_pipeline
 
 import gpulin
 from gpulin._storage.record import ModelRecord
-from gpulin._streaming.fit import fit_stream
-from gpulin._streaming.updates import continued_by_sgd
+from gpulin._workflow.streaming.fit import fit_stream
+from gpulin._workflow.streaming.updates import continued_by_sgd
 from gpulin.text import CountVectorizer, TfidfVectorizer
 from tests.support import assert_same_model, blobs, host
 

@@ -1,29 +1,27 @@
 """The command line's grammar."""
 
 import argparse
+import dataclasses
 import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import gpulin
-from gpulin import _validation as rules
-from gpulin._cli.models import MODELS
-from gpulin._cli.tables import MAX_ROWS
-from gpulin._estimators.selection.threshold import CONFIDENCE
-from gpulin._storage.container import MAX_BYTES
-from gpulin._tables.vectorizer import MAX_CATEGORIES
-from gpulin.io._documents import DELIMITER
-from gpulin.io._fields import MAX_COLUMNS, as_columns
-from gpulin.io._formats import FORMATS
-from gpulin.io._svmlight import MAX_INDEX
-from gpulin.io._text_file import MAX_LINE_LENGTH
+from gpulin._workflow import (
+    CALIBRATIONS,
+    FILE_FORMATS,
+    MODEL_NAMES,
+    SCORINGS,
+    Evaluation,
+    Prediction,
+    Training,
+)
 
+_FIELDS = {
+    x.name: x for kind in (Evaluation, Prediction, Training) for x in dataclasses.fields(kind)
+}
 _DATA = "a table, a file or a folder of documents, an svmlight file, or - for standard input"
 _POSITIVE = "the class that matters, of two; default: the later one"
-_SCORINGS = [
-    *("accuracy", "balanced_accuracy", "roc_auc", "average_precision", "neg_log_loss"),
-    *(x + y for x in ("f1", "precision", "recall") for y in ("", "_macro", "_micro", "_weighted")),
-]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,11 +33,15 @@ class _Repeated(argparse.Action):
     """Keeps one column as it is, and several as a list."""
 
     def __call__(self, parser: Any, options: Any, value: Any, option_string: Any = None) -> None:
-        earlier = as_columns(getattr(options, self.dest))
+        earlier = getattr(options, self.dest, [])
+        earlier = earlier if isinstance(earlier, list) else [earlier]
         setattr(options, self.dest, [*earlier, value] if earlier else value)
 
 
-def _checked(convert: Callable[[str], Any], rule: rules.Rule) -> Callable[[str], Any]:
+def _checked(convert: Callable[[str], Any], name: str) -> Callable[[str], Any]:
+    """By the rule that the library has for the option of this name."""
+    rule = _FIELDS[name].metadata["rule"]
+
     def parse(word: str) -> Any:
         try:
             if rule.accepts(value := convert(word)):
@@ -51,8 +53,11 @@ def _checked(convert: Callable[[str], Any], rule: rules.Rule) -> Callable[[str],
     return parse
 
 
-def _between(low: int, high: int) -> Callable[[str], Any]:
-    return _checked(int, rules.Rule(f"an integer from {low} to {high}", lambda x: low <= x <= high))
+def _limit(add: Callable[..., Any], *names: str) -> None:
+    for name in names:
+        add(
+            f"--{name.replace('_', '-')}", type=_count, metavar="N", help=str(_FIELDS[name].default)
+        )
 
 
 def _lengths(word: str) -> tuple[int, int]:
@@ -65,7 +70,7 @@ def _lengths(word: str) -> tuple[int, int]:
 def _column(word: str) -> str | int:
     if not word:
         raise argparse.ArgumentTypeError("must be a name or a number")
-    return _checked(int, rules.COUNT)(word) - 1 if word.isdecimal() else word
+    return _count(word) - 1 if word.isdecimal() else word
 
 
 def _separator(word: str) -> str:
@@ -78,22 +83,29 @@ def _class_weight(word: str) -> tuple[str, float | None]:
     name, _, weight = word.rpartition("=")
     if word != "balanced" and not name:
         raise argparse.ArgumentTypeError(f"must be balanced or LABEL=WEIGHT, not {word!r}")
-    return (name, _checked(float, rules.NON_NEGATIVE)(weight)) if name else (word, None)
+    return (name, _checked(float, "prune")(weight)) if name else (word, None)
 
 
-_count = _checked(int, rules.COUNT)
-_delimiter = _checked(_separator, DELIMITER)
+_count = _checked(int, "epochs")
+_delimiter = _checked(_separator, "delimiter")
 _COLUMNS: dict[str, Any] = {"type": _column, "action": _Repeated, "metavar": "COLUMN"}
 
 
-def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
+def parse_arguments(arguments: list[str] | None) -> dict[str, Any]:
+    """Only those that are given, so that the library's defaults hold for the rest."""
     # An abbreviation would stop working when a later release adds an option.
     parser = _Parser("gpulin", description=gpulin.__doc__, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"gpulin {gpulin.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        return commands.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            allow_abbrev=False,
+            argument_default=argparse.SUPPRESS,
+        )
 
     train = command("train", "train a model on a file, and save it")
     _add_training(train)
@@ -103,9 +115,7 @@ def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
     for each in (predict, evaluate, inspect):
         each.add_argument("path", metavar="MODEL")
     for each in (train, predict, evaluate, inspect):
-        each.add_argument(
-            "--max-model-bytes", type=_count, default=MAX_BYTES, metavar="N", help="%(default)s"
-        )
+        _limit(each.add_argument, "max_model_bytes")
     for each in (train, predict, evaluate):
         each.add_argument("data", metavar="DATA", nargs="+" if each is train else None, help=_DATA)
         _add_reading(each)
@@ -122,35 +132,33 @@ def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
     add("--reliability", metavar="IMAGE", help="save how often probabilities come true")
     add("--mistakes", metavar="FILE", help="list the 1,000 surest wrong answers, as CSV")
     add("--positive", metavar="LABEL", help=_POSITIVE)
-    inspect.add_argument("--top", type=_count, default=10, metavar="N", help="features a class")
+    inspect.add_argument("--top", type=_count, metavar="N", help="features a class")
     demo = command("demo", "train and score models on digits and generated text")
     command("compile", "compile the CPU's kernels ahead, so that no later run waits for them")
     info = command("info", "say which devices work, and why one doesn't")
     info.add_argument("--check", action="store_true", help="test every GPU kernel against the CPU")
     for each in (train, demo):
-        each.add_argument(
-            "--device", default="auto", help="auto (the default), cpu, cuda or cuda:N"
-        )
-    return parser.parse_args(arguments)
+        each.add_argument("--device", help="auto (the default), cpu, cuda or cuda:N")
+    return vars(parser.parse_args(arguments))
 
 
 def _add_training(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", required=True, metavar="MODEL", help="the file to write")
-    add("--model", choices=MODELS, help="default: svm, or sgd with --stream")
+    add("--model", choices=MODEL_NAMES, help="default: svm, or sgd with --stream")
     strength = parser.add_mutually_exclusive_group().add_argument
-    strength("--C", type=_checked(float, rules.POSITIVE), help="weight of the loss; default: 1")
-    folds = {"nargs": "?", "const": 5, "type": _between(2, 1000), "metavar": "FOLDS"}
+    strength("--C", type=_checked(float, "C"), help="weight of the loss; default: 1")
+    folds = {"nargs": "?", "const": True, "type": _checked(int, "cv"), "metavar": "FOLDS"}
     strength("--cv", **folds, help="choose C by cross-validation, on 5 folds by default")  # type: ignore[arg-type]
-    add("--scoring", choices=_SCORINGS, metavar="NAME", help="for --cv: %(choices)s")
+    add("--scoring", choices=SCORINGS, metavar="NAME", help="for --cv: %(choices)s")
     weights = "balanced, or LABEL=WEIGHT, which may be repeated"
     add("--class-weight", type=_class_weight, action="append", metavar="W", help=weights)
     small = "drop the weights below T, 0.05 by default, for a small model"
     add(
         "--prune",
-        type=_checked(float, rules.NON_NEGATIVE),
+        type=_checked(float, "prune"),
         nargs="?",
-        const=0.05,
+        const=True,
         metavar="T",
         help=small,
     )
@@ -161,43 +169,47 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     large("--stream", action="store_true", help="hash text, and train on chunks")
     large("--epochs", type=_count, metavar="N", help="passes over the stream; default: 5")
     large("--checkpoint", metavar="FOLDER", help="stream, and let a stopped run go on from here")
-    large("--from", dest="start", metavar="MODEL", help="stream, and update this model")
+    large("--from", dest="from_", metavar="MODEL", help="stream, and update this model")
     table = parser.add_argument_group("tables; a COLUMN option may be repeated").add_argument
-    table("--all-columns", action="store_true", default=None, help="and not only a column of text")
+    table("--all-columns", action="store_true", help="and not only a column of text")
     table("--numeric", **_COLUMNS, help="read it as numbers")
     table("--categorical", **_COLUMNS, help="read it as categories")
     table("--date", **_COLUMNS, help="read it as dates")
     table("--ignore", **_COLUMNS, help="leave it out")
-    table("--max-rows", type=_count, default=MAX_ROWS, metavar="N", help="%(default)s")
-    table("--max-categories", type=_count, default=MAX_CATEGORIES, metavar="N", help="%(default)s")
+    _limit(table, "max_rows", "max_categories")
     text = parser.add_argument_group("features of text")
     units = text.add_mutually_exclusive_group().add_argument
     units("--ngrams", type=_lengths, metavar="N", help="runs of up to N words, or M-N; default: 2")
     by_character = "character n-grams within words, in place of words; 2-5 by default"
-    units("--chars", type=_lengths, nargs="?", const=(2, 5), metavar="M-N", help=by_character)
+    units("--chars", type=_lengths, nargs="?", const=True, metavar="M-N", help=by_character)
     kept = text.add_mutually_exclusive_group().add_argument
     kept("--min-count", type=_count, metavar="N", help="documents that a term needs; default: 2")
-    kept("--hash-bits", type=_between(1, 30), metavar="B", help="hash terms to 2**B columns")
+    kept(
+        "--hash-bits",
+        type=_checked(int, "hash_bits"),
+        metavar="B",
+        help="hash terms to 2**B columns",
+    )
 
 
 def _add_decisions(group: Any) -> None:
-    add, share = group.add_argument, _checked(float, rules.SHARE)
+    add, share = group.add_argument, _checked(float, "min_precision")
     add("--positive", metavar="LABEL", help=_POSITIVE)
-    methods = {"nargs": "?", "const": "auto", "choices": ["auto", "temperature", "sigmoid"]}
+    methods = {"nargs": "?", "const": True, "choices": CALIBRATIONS}
     add("--calibrate", **methods, help="give it probabilities that can be trusted")
     aim = group.add_mutually_exclusive_group().add_argument
     aim("--min-precision", type=share, metavar="P", help="answer only what is this often right")
     aim("--min-recall", type=share, metavar="R", help="set thresholds for this recall")
-    aim("--tune-thresholds", action="store_true", default=None, help="set them for the best F1")
-    add("--keep-top-label", action="store_true", default=None, help="give each row a label or more")
+    aim("--tune-thresholds", action="store_true", help="set them for the best F1")
+    add("--keep-top-label", action="store_true", help="give each row a label or more")
     sure = "that the aim is met; default: 0.99 for a model that abstains"
-    add("--confidence", type=_checked(float, CONFIDENCE), metavar="C", help=sure)
+    add("--confidence", type=_checked(float, "confidence"), metavar="C", help=sure)
     add("--fallback", metavar="NAME", help="the answer for an unsure row; default: ?")
     add("--suspects", metavar="FILE", help="list the rows that are likely mislabelled, as CSV")
     folds = group.add_mutually_exclusive_group().add_argument
     folds("--group", type=_column, metavar="COLUMN", help="keep its values' rows in one fold")
     in_order = "the rows are oldest first, so hold out later ones"
-    folds("--time-order", action="store_true", default=None, help=in_order)
+    folds("--time-order", action="store_true", help=in_order)
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
@@ -206,7 +218,7 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--text", **_COLUMNS, help="its name, or its number from 1; may be repeated")
     add("--label", **_COLUMNS, help="likewise; repeat it for a column of 0 and 1 for each label")
     add("--label-separator", type=_separator, metavar="S", help="between several labels in a row")
-    add("--format", choices=[*FORMATS, "svmlight"])
+    add("--format", choices=FILE_FORMATS)
     add("--encoding")
     add("--delimiter", type=_delimiter, metavar="D", help="between a table's columns")
     add("--header", action=flag, help="whether a table has one")
@@ -216,6 +228,4 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--day-first", action=flag, help="whether 01/02/2024 is in February")
     add("--zero-based", action=flag, help="whether svmlight's indices start at 0")
     add("--multilabel", action=flag, help="whether rows may have any number of labels")
-    add("--max-index", type=_count, default=MAX_INDEX, metavar="N", help="%(default)s")
-    add("--max-columns", type=_count, default=MAX_COLUMNS, metavar="N", help="%(default)s")
-    add("--max-line-length", type=_count, default=MAX_LINE_LENGTH, metavar="N", help="%(default)s")
+    _limit(add, "max_index", "max_columns", "max_line_length")

@@ -4,7 +4,6 @@ import functools
 import os
 import threading
 import time
-from argparse import Namespace
 
 import joblib
 from tqdm import tqdm
@@ -18,7 +17,7 @@ from gpulin._jit.waiting import silence
 _BYTES_OF_A_PROCESS = 1 << 30
 
 
-def run(_options: Namespace) -> None:
+def run() -> None:
     if not _jit.available():
         raise RuntimeError("numba does not import, so there is nothing to compile.")
     if (folder := _jit.cache_folder()) is None:

@@ -1,7 +1,6 @@
 """`gpulin demo`: the whole job, offline."""
 
 import time
-from argparse import Namespace
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,8 @@ _PRAISE = ["brilliant", "moving", "funny", "gripping", "warm", "clever", "superb
 _BLAME = ["dull", "clumsy", "tedious", "shallow", "noisy", "stale", "awful", "confused"]
 
 
-def run(options: Namespace) -> None:
-    device, (X, y) = options.device, load_digits(return_X_y=True)
+def run(device: str = "auto") -> None:
+    X, y = load_digits(return_X_y=True)
     print(f"Handwritten digits, bundled with scikit-learn: {len(y):,} images, 10 classes")
     _compare_models(device, *train_test_split(X / 16, y, random_state=0))
 

@@ -1,28 +1,25 @@
 """`gpulin info`."""
 
 import platform
-from argparse import Namespace
 from importlib import metadata
 
 import gpulin
-from gpulin import _jit
-from gpulin._arrays import cuda_versions
-from gpulin._diagnostics import check_gpu
+from gpulin._workflow import check_gpu, cuda_versions, has_kernels
 
 
-def run(options: Namespace) -> None:
+def run(check: bool = False) -> None:
     print(f"gpulin {gpulin.__version__} on Python {platform.python_version()}")
     print(
         ", ".join(f"{name} {metadata.version(name)}" for name in ("numpy", "scipy", "scikit-learn"))
     )
-    if _jit.available():
+    if has_kernels():
         print(f"numba {metadata.version('numba')}: compiled kernels are on")
     else:
         print("numba does not import: large fits on the CPU take the slower NumPy path")
     print()
     for name, available, detail in gpulin.devices():
         print(f"{name:8}{'works' if available else 'unavailable':13}{detail}")
-    if options.check:
+    if check:
         _check([x.name for x in gpulin.devices()[1:] if x.available])
 
 

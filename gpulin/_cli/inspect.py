@@ -1,96 +1,17 @@
 """`gpulin inspect`."""
 
-from argparse import Namespace
 from typing import Any
 
-import numpy as np
-import sklearn
-from sklearn.pipeline import Pipeline
-
-import gpulin
-from gpulin._arrays.unused import nonzero_rows
-from gpulin._cli.labels import MANY_CLASSES
-from gpulin._cli.saved import feature_numbers, load_record, table_step
-from gpulin._cli.tables import describe_columns
-from gpulin._estimators.selection.scorers import score_name
-from gpulin._storage.record import ModelRecord, layers
-
-_MAX_LISTED_CLASSES = 100
+from gpulin._cli.reports import describe_columns
+from gpulin._workflow import describe
 
 
-def run(options: Namespace) -> None:
-    record = load_record(options.path, options.max_model_bytes)
-    model = record.model
-    steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
-    with sklearn.config_context(print_changed_only=True):
-        for step in steps:
-            print(" ".join(repr(step).split()))
-    names = record.names
-    columns = describe_columns(getattr(table_step(record), "kinds_", {}))
-    for title, value in (columns | _facts(record)).items():
+def run(path: str, **options: Any) -> None:
+    steps, columns, facts, strongest = describe(path, **options)
+    print(*steps, sep="\n")
+    for title, value in (describe_columns(columns) | facts).items():
         print(f"{title}: {value}")
-    if 0 < len(names) <= _MAX_LISTED_CLASSES:
-        _print_top_features(record, options.top)
-
-
-def _facts(record: ModelRecord) -> dict[str, Any]:
-    final, names, reading = record.final, record.names, record.reader_options or {}
-    facts: dict[str, Any] = {}
-    if names:
-        kind = "Labels" if getattr(final, "_multilabel", False) else "Classes"
-        facts[f"{kind} ({len(names):,})"] = ", ".join(names[:MANY_CLASSES]) + ", ..." * (
-            len(names) > MANY_CLASSES
-        )
-    linear = layers(final)[-1]
-    if hasattr(linear, "coef_"):
-        used = len(nonzero_rows(linear._weights))
-        facts["Features"] = f"{linear.coef_.shape[-1]:,}, of which {used:,} have a weight"
-        if hasattr(linear.coef_, "nnz"):
-            facts["Weights kept"] = f"{linear.coef_.nnz:,}"
-        facts["Trained on"] = getattr(linear, "device_", "an unknown device")
-    abstains = getattr(final, "fallback", None) is not None
-    has_one_cutoff, of = getattr(final, "_has_one_cutoff", False), ""
-    if len(getattr(final, "thresholds_", ())) == 1:
-        of = f" of {names[not final._is_for_first_class]}"
-    if has_one_cutoff:
-        measure = "probability" if final._on_probabilities() else "lead"
-        facts["Answers"] = f"the best class if its {measure} is above {final.thresholds_[0]:.4g}"
-    for title, owner, name in (
-        ("Chosen C", linear, "C_"),
-        ("Chosen alpha", linear, "alpha_"),
-        (f"Validation score{_scoring(linear)}", linear, "best_score_"),
-        ("Duality gap", linear, "optimality_gap_"),
-        (f"Thresholds{of}", None if has_one_cutoff else final, "thresholds_"),
-        ("Held-out coverage", final if abstains else None, "coverage_"),
-        ("Held-out precision of the answers", final if abstains else None, "answered_precision_"),
-        (f"Held-out precision{of}", final, "precision_"),
-        (f"Held-out recall{of}", final, "recall_"),
-    ):
-        if hasattr(owner, name):
-            facts[title] = _numbers(np.ravel(getattr(owner, name)))
-    if shown := [f"{name}={value!r}" for name, value in reading.items() if name != "columns"]:
-        facts["Reads with"] = ", ".join(shown)
-    return facts
-
-
-def _numbers(values: np.ndarray) -> str:
-    if len(values) < MANY_CLASSES:
-        return ", ".join(f"{value:.4g}" for value in values)
-    if not np.ptp(values) > 0:
-        return f"{values[0]:.4g} for all"
-    return f"{values.min():.4g} to {values.max():.4g}, with a mean of {values.mean():.4g}"
-
-
-def _scoring(search: Any) -> str:
-    scoring = getattr(search, "scoring", None)
-    return f" ({score_name(search, scoring)})" if isinstance(scoring, str) else ""
-
-
-def _print_top_features(record: ModelRecord, count: int) -> None:
-    try:
-        top = gpulin.text.top_features(record.model, count, feature_names=feature_numbers(record))
-    except ValueError:  # hashed features have no names
-        return
-    print("Strongest features:")
-    for name, features in zip(record.names, top.values(), strict=True):
-        print(f"  {name}: {', '.join(repr(feature) for feature, _ in features)}")
+    if strongest:
+        print("Strongest features:")
+    for name, features in strongest.items():
+        print(f"  {name}: {', '.join(map(repr, features))}")

@@ -1,5 +1,6 @@
 """Run a command, which is the module of its name, with notes and errors as one line each."""
 
+import errno
 import functools
 import gc
 import io
@@ -8,34 +9,57 @@ import sys
 import warnings
 from importlib import import_module
 
-from gpulin._cli.arguments import parse_arguments
-
 
 def main(arguments: list[str] | None = None) -> int:
+    try:
+        _run(arguments)
+    except OSError as error:
+        if not _is_closed_pipe(error):
+            _say(f"{error.filename}: {error.strerror}" if error.filename else error)
+            return 1
+        # The reader has what it wanted. Python would complain as it flushed at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (ValueError, RuntimeError, MemoryError, ImportError) as error:
+        if _was_interrupted(error):
+            return 130
+        _say(str(error) or "out of memory.")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _run(arguments: list[str] | None) -> None:
+    from gpulin._cli.arguments import parse_arguments  # slow, so where Ctrl-C is caught
+
     options = parse_arguments(arguments)
     if arguments is None:  # the process is ours, and what it has imported is never garbage
         gc.freeze()
     if isinstance(sys.stdout, io.TextIOWrapper):
         encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("default", UserWarning)
-            warnings.showwarning = functools.partial(_note, set())
-            import_module(f"gpulin._cli.{options.command}").run(options)
-        sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader has what it wanted. Python would complain as it flushed at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except OSError as error:
-        _say(f"{error.filename}: {error.strerror}" if error.filename else error)
-        return 1
-    except (ValueError, RuntimeError, MemoryError, ImportError) as error:
-        _say(str(error) or "out of memory.")
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    return 0
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", UserWarning)
+        warnings.showwarning = functools.partial(_note, set())
+        import_module(f"gpulin._cli.{options.pop('command')}").run(**options)
+    sys.stdout.flush()
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    """Windows reports one as an invalid argument, which any write to it then raises again."""
+    if error.errno == errno.EINVAL and not error.filename:
+        try:
+            print(flush=True)
+        except OSError:
+            return True
+    return isinstance(error, BrokenPipeError)
+
+
+def _was_interrupted(error: BaseException | None) -> bool:
+    """A compiled module that Ctrl-C stops as it loads raises an error of its own."""
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__cause__ or error.__context__
+    return error is not None
 
 
 def _note(said: set[str], message: object, *_: object, **__: object) -> None:

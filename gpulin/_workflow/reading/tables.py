@@ -1,25 +1,24 @@
-"""A table's rows for the commands, and how its columns are reported."""
+"""A table's rows, in batches."""
 
-from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
 from gpulin._arrays.host.memory import require_host_memory
-from gpulin._cli.roles import id_position
 from gpulin._validation import warn
+from gpulin._workflow.reading.options import Reading
+from gpulin._workflow.reading.roles import id_position
 from gpulin.io._cells import as_strings, cell_text
 from gpulin.io._columns import Table
 from gpulin.io._fields import Batch
 from gpulin.io._formats import Content
 from gpulin.io._objects import object_label
 
-MAX_ROWS = 100_000_000
 _MAX_CELLS_IN_A_BATCH = 1 << 21
 # Its feature twice over. The cell itself is already held.
 _BYTES_OF_A_CELL = 20
 
 
-def check_size(name: str, rows: int, columns: int, options: Namespace) -> None:
+def check_size(name: str, rows: int, columns: int, options: Reading) -> None:
     if rows > options.max_rows:
         raise ValueError(
             f"{name} has more rows than the limit of {options.max_rows:,}. Pass --stream, or raise "
@@ -65,14 +64,3 @@ def without_blank_labels(batch: Batch) -> Batch:
     lines, labels = ([values[i] for i in kept] for values in (batch.lines, batch.labels))
     ids = batch.ids and [batch.ids[i] for i in kept]
     return Batch(batch.name, lines, {name: x[kept] for name, x in batch.X.items()}, labels, ids)
-
-
-def describe_columns(kinds: dict[str, str], most: int | None = None) -> dict[str, str]:
-    """For each kind that there is, a title and the columns' names."""
-    titles = {"number": "Numbers", "category": "Categories", "text": "Text", "date": "Dates"}
-    lines = {}
-    for kind, title in (titles | {"ignore": "Left out"}).items():
-        if names := [name for name, own in kinds.items() if own == kind]:
-            shown = ", ".join(names[:most]) + ", ..." * (len(names[:most]) < len(names))
-            lines[f"{title} ({len(names):,})"] = " ".join(shown.split())
-    return lines

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gpulin._cli.output import Origins, input_cells, write_rows
+from gpulin._workflow.lists import Listing
+from gpulin._workflow.reading import Origins, input_cells
 
 _MOST = 1000
 
@@ -48,4 +49,4 @@ class Mistakes:
         return float(scores[wrong[0]] - np.delete(scores, wrong[0]).max())
 
     def write(self, path: str) -> None:
-        write_rows(path, self._header + self._inputs, self._kept)
+        Listing(self._header + self._inputs, self._kept).write(path)

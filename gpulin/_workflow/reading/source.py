@@ -1,10 +1,9 @@
-"""The commands' input, as chunks of rows: documents, svmlight or a table's columns."""
+"""Files as chunks of rows: documents, svmlight or a table's columns."""
 
 import codecs
 import contextlib
 import itertools
 import re
-from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,15 +11,14 @@ import numpy as np
 import scipy.sparse
 from tqdm import tqdm
 
-from gpulin._cli import roles
-from gpulin._cli.input_file import InputFile
-from gpulin._cli.labels import one_spelling
-from gpulin._cli.output import Origins
-from gpulin._cli.tables import check_size, table_batches, without_blank_labels
 from gpulin._storage.record import ModelRecord, name_of
-from gpulin._streaming import Chunks
+from gpulin._workflow.reading import roles
+from gpulin._workflow.reading.input_file import InputFile
+from gpulin._workflow.reading.options import Reading, refuse_options
+from gpulin._workflow.reading.rows import Chunks, Origins, joined_rows
+from gpulin._workflow.reading.spellings import one_spelling
+from gpulin._workflow.reading.tables import check_size, table_batches, without_blank_labels
 from gpulin.io import read_svmlight
-from gpulin.io._cells import join_columns
 from gpulin.io._fields import Batch, Column, as_columns, one_or_list
 from gpulin.io._labels import Labels
 
@@ -33,19 +31,13 @@ _FOREIGN_OPTIONS = {
 }
 
 
-def refuse_options(options: Namespace, names: tuple[str, ...], reason: str) -> None:
-    for name in names:
-        if getattr(options, name, None) is not None:
-            raise ValueError(f"--{name.replace('_', '-')} does not apply {reason}.")
-
-
 class Source:
     """Files that are read as one. The first settles how, unless a model has."""
 
     def __init__(
         self,
         paths: list[str],
-        options: Namespace,
+        options: Reading,
         kind: str | None = None,
         kept: dict[str, Any] | None = None,
         *,
@@ -226,14 +218,6 @@ class Source:
             for batch in batches:
                 yield batch
                 bar.update(len(batch.lines))
-
-
-def joined_rows(parts: list[Any], *, take: bool = False) -> Any:
-    """Lists of documents or dicts of columns, as one. `take` frees each column as it is copied."""
-    if isinstance(parts[0], list):
-        return list(itertools.chain.from_iterable(parts))
-    get: Any = dict.pop if take else dict.get
-    return {name: join_columns([get(part, name) for part in parts]) for name in list(parts[0])}
 
 
 def _joined_svmlight(chunks: list[Any]) -> Any:

@@ -1,6 +1,5 @@
-"""The untrained steps that `gpulin train`'s options ask for."""
+"""The untrained steps that the options of training ask for."""
 
-from argparse import Namespace
 from functools import partial
 from typing import Any
 
@@ -8,26 +7,37 @@ import scipy.sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.pipeline import make_pipeline
 
-import gpulin
 from gpulin._arrays import read_features
 from gpulin._arrays.host.memory import require_address_space, require_host_memory
 from gpulin._arrays.unused import narrowed, used_features, widened
-from gpulin._cli.data import Source, refuse_options
-from gpulin.io._fields import listing
+from gpulin._estimators import (
+    NBSVM,
+    ComplementNB,
+    LinearSVC,
+    LinearSVCCV,
+    LogisticRegression,
+    LogisticRegressionCV,
+    MultinomialNB,
+    Perceptron,
+    RidgeClassifier,
+    SGDClassifier,
+)
+from gpulin._tables import TableVectorizer
+from gpulin._workflow.options import FEATURE_OPTIONS, Training
+from gpulin._workflow.reading import Source, listing, refuse_options
 from gpulin.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 
 MODELS: dict[str, Any] = {
-    "svm": gpulin.LinearSVC,
-    "logistic": gpulin.LogisticRegression,
-    "nbsvm": gpulin.NBSVM,
-    "nb": gpulin.MultinomialNB,
-    "cnb": gpulin.ComplementNB,
-    "ridge": gpulin.RidgeClassifier,
-    "sgd": partial(gpulin.SGDClassifier, random_state=0),
-    "perceptron": partial(gpulin.Perceptron, average=True),
+    "svm": LinearSVC,
+    "logistic": LogisticRegression,
+    "nbsvm": NBSVM,
+    "nb": MultinomialNB,
+    "cnb": ComplementNB,
+    "ridge": RidgeClassifier,
+    "sgd": partial(SGDClassifier, random_state=0),
+    "perceptron": partial(Perceptron, average=True),
 }
-FEATURE_OPTIONS = ("ngrams", "chars", "min_count", "hash_bits")
-_SEARCHES: dict[str, Any] = {"svm": gpulin.LinearSVCCV, "logistic": gpulin.LogisticRegressionCV}
+_SEARCHES: dict[str, Any] = {"svm": LinearSVCCV, "logistic": LogisticRegressionCV}
 _STREAMED = {name: MODELS[name] for name in ("sgd", "logistic", "perceptron", "nb", "cnb")}
 _STREAMED["logistic"] = partial(MODELS["sgd"], "log_loss")
 _STREAMED_HASH_BITS = 20
@@ -37,7 +47,7 @@ _IDF_BYTES = 16
 _MAX_FULL_IDF_FEATURES = 1 << 24
 
 
-def new_classifier(options: Namespace, *, streaming: bool) -> Any:
+def new_classifier(options: Training, *, streaming: bool) -> Any:
     name = options.model or ("sgd" if streaming else "svm")
     if streaming and name not in _STREAMED:
         raise ValueError(f"--stream is for --model {', '.join(_STREAMED)}.")
@@ -57,7 +67,7 @@ def new_classifier(options: Namespace, *, streaming: bool) -> Any:
     return classifier.set_params(C=options.C) if options.C else classifier
 
 
-def new_vectorizers(options: Namespace, source: Source, *, streaming: bool) -> list[Any]:
+def new_vectorizers(options: Training, source: Source, *, streaming: bool) -> list[Any]:
     if source.kind == "svmlight":
         refuse_options(options, FEATURE_OPTIONS, f"to {source.name}, which is read as svmlight")
         return []
@@ -68,10 +78,10 @@ def new_vectorizers(options: Namespace, source: Source, *, streaming: bool) -> l
         steps = _text_vectorizers(options, streaming=streaming)
         text = steps[0] if len(steps) == 1 else make_pipeline(*steps)
     given = {name: getattr(options, name) for name in ("decimal", "day_first", "max_categories")}
-    return [gpulin.TableVectorizer(source.column_kinds or None, text_vectorizer=text, **given)]
+    return [TableVectorizer(source.column_kinds or None, text_vectorizer=text, **given)]
 
 
-def check_table(table: Any, options: Namespace) -> None:
+def check_table(table: Any, options: Training) -> None:
     """Naive Bayes counts, and scaled numbers can be negative."""
     numbers = [name for name, kind in table.kinds_.items() if kind in ("number", "date")]
     if options.model in _ON_PRESENCE and numbers:
@@ -81,7 +91,7 @@ def check_table(table: Any, options: Namespace) -> None:
         )
 
 
-def _text_vectorizers(options: Namespace, *, streaming: bool) -> list[Any]:
+def _text_vectorizers(options: Training, *, streaming: bool) -> list[Any]:
     on_presence = options.model in _ON_PRESENCE
     terms: dict[str, Any] = {
         "analyzer": "char_wb" if options.chars else "word",
@@ -115,11 +125,11 @@ def fit_transform(step: Any, X: Any) -> Any:
     return step.fit_transform(X)
 
 
-def fewer_features(options: Namespace, source: Source) -> str:
+def fewer_features(options: Training, source: Source) -> str:
     """Which flags would make a model of this file smaller."""
     if source.kind != "text":
         return "For fewer features, pass --ignore." if source.kind == "table" else ""
-    if options.hash_bits or options.stream or options.checkpoint:
+    if options.hash_bits or options.streams:
         return "For fewer features, lower --hash-bits."
     lengths = "--chars" if options.chars else "--ngrams"
     return f"For fewer features, raise --min-count or lower {lengths}."

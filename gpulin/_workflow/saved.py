@@ -1,6 +1,6 @@
-"""A trained model as the commands use it: reading files for it, and predicting names."""
+"""A trained model: opening it, and its scores and answers by name."""
 
-from argparse import Namespace
+import os
 from typing import Any
 
 import numpy as np
@@ -8,19 +8,12 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpulin._arrays import to_numpy
-from gpulin._cli.data import Source
-from gpulin._cli.output import Origins
-from gpulin._estimators.selection.folds import MAX_SCORES
 from gpulin._scoring import top_k
 from gpulin._storage import load
 from gpulin._storage.container import MAX_BYTES
 from gpulin._storage.liblinear import load_liblinear, starts_as_liblinear
-from gpulin._storage.record import ModelRecord, flat_steps, layers, name_of
-from gpulin._streaming import Chunks
-from gpulin._tables import TableVectorizer
-from gpulin._validation import warn
-
-CHUNK_ROWS = 10_000
+from gpulin._storage.record import ModelRecord, layers, name_of
+from gpulin._workflow.reading import first_step, input_kind
 
 
 def load_record(path: str, max_bytes: int = MAX_BYTES) -> ModelRecord:
@@ -30,59 +23,18 @@ def load_record(path: str, max_bytes: int = MAX_BYTES) -> ModelRecord:
     return ModelRecord.of(load(path, max_bytes=max_bytes))
 
 
-def load_trained(path: str, max_bytes: int = MAX_BYTES) -> ModelRecord:
-    record = load_record(path, max_bytes)
-    final, first = record.final, _first_step(record)
+def load_trained(model: Any, max_bytes: int = MAX_BYTES) -> ModelRecord:
+    """From a file, or from a model in memory."""
+    is_path = isinstance(model, str | os.PathLike)
+    path = os.fspath(model) if is_path else "The argument"
+    record = load_record(path, max_bytes) if is_path else ModelRecord.of(model)
+    final, first = record.final, first_step(record)
     if not hasattr(final, "predict"):
         raise ValueError(f"{path} holds a {type(final).__name__}, which does not predict.")
     check_is_fitted(final, msg=f"{path} holds a model that was never trained.")
     if get_tags(first).input_tags.dict or getattr(first, "input", "content") != "content":
         raise ValueError(f"{path} takes dicts or files, which only Python can give it.")
     return record
-
-
-def _first_step(record: ModelRecord) -> Any:
-    pipelines = [x for x in layers(record.model) if len(flat_steps(x)) > 1]
-    return flat_steps(pipelines[0])[0] if pipelines else layers(record.model)[-1]
-
-
-def table_step(record: ModelRecord) -> TableVectorizer | None:
-    first = _first_step(record)
-    return first if isinstance(first, TableVectorizer) else None
-
-
-def input_kind(record: ModelRecord) -> str:
-    if table_step(record):
-        return "table"
-    return "text" if get_tags(_first_step(record)).input_tags.string else "svmlight"
-
-
-def read_for(
-    record: ModelRecord,
-    paths: list[str],
-    options: Namespace,
-    *,
-    labelled: bool = True,
-    chunk_rows: int | None = None,
-    origins: Origins | None = None,
-) -> Chunks:
-    """Chunks of files, read as the model's training file was."""
-    kind, kept = input_kind(record), record.reader_options or {}
-    reading: dict[str, Any] = {}
-    if table := table_step(record):
-        kept = {"columns": table.feature_names_in_.tolist()} | kept
-        reading["needed"] = [name for name, own in table.kinds_.items() if own != "ignore"]
-        given = {name: getattr(options, name) for name in ("decimal", "day_first")}
-        table.set_params(**{name: value for name, value in given.items() if value is not None})
-    source = Source(paths, options, kind, kept, labelled=labelled, origins=origins)
-    if kind == "svmlight":
-        source.refuse_if_dense(record.names)
-        if "zero_based" not in kept and options.zero_based is None:
-            warn("Indices are taken to start at 1. If not, pass --zero-based.")
-        reading["zero_based"] = kept.get("zero_based", False)
-        reading |= {"multilabel": record.multilabel, "n_features": record.steps[0].n_features_in_}
-    most = max(MAX_SCORES // max(len(record.names), 1), 1)
-    return source.read(chunk_rows or min(CHUNK_ROWS, most), record, **reading)
 
 
 def feature_numbers(record: ModelRecord) -> range | None:

@@ -1,12 +1,12 @@
 """Whether a file with columns holds documents or a table of features, and each column's role."""
 
 import re
-from argparse import Namespace
 from typing import Any
 
 from gpulin._tables.cells import Cells
 from gpulin._tables.kinds import judge_kind, mean_words
 from gpulin._validation import option
+from gpulin._workflow.reading.options import Reading
 from gpulin.io._cells import as_strings
 from gpulin.io._columns import Table, unnamed
 from gpulin.io._fields import as_columns, find_fields, listing, match_names, plain_name
@@ -21,7 +21,7 @@ _MANY_CLASSES = 30
 _JOINED_WORDS = re.compile(r"[^\W\d_]{2}[./\\][^\W\d_]")
 
 
-def text_columns(content: Content, table: Table, options: Namespace) -> list[int] | None:
+def text_columns(content: Content, table: Table, options: Reading) -> list[int] | None:
     """Those that make this a file of documents, if they are known. None if it is a table."""
     request, names, sample = content.request, table.names, table.sample
     if options.all_columns or any(getattr(options, name) for name in KIND_OPTIONS):
@@ -128,7 +128,7 @@ def _is_continuous(values: list[str]) -> bool:
     return is_varied and Cells("", as_strings(values[:50])).spelling("number").readable == 1
 
 
-def training_roles(content: Content, table: Table, options: Namespace) -> tuple[list[int], Any]:
+def training_roles(content: Content, table: Table, options: Reading) -> tuple[list[int], Any]:
     """The positions of the labels, and the kinds that the options give to other columns."""
     file, names, kinds = content.file, table.names, dict[str, str]()
     if not names or not table.sample[0]:

@@ -1,18 +1,12 @@
-"""What `gpulin train` does with held-out scores: calibration, thresholds and suspect labels."""
+"""What training does with held-out scores: calibration, thresholds and suspect labels."""
 
-import sys
-from argparse import Namespace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, TimeSeriesSplit
 
-import gpulin
-from gpulin._cli.data import refuse_options
-from gpulin._cli.labels import known_spelling
-from gpulin._cli.models import MODELS
-from gpulin._cli.output import Origins, input_cells, write_rows
+from gpulin._estimators import ThresholdClassifier
 from gpulin._estimators.core.labels import Labels, read_labels
 from gpulin._estimators.selection.calibration import calibrate, calibrated_scores
 from gpulin._estimators.selection.held_out import HeldOut, held_out_scores, suspects
@@ -20,37 +14,23 @@ from gpulin._estimators.selection.search import Given
 from gpulin._estimators.selection.threshold import BEST_LABELS
 from gpulin._storage.record import ModelRecord, name_of
 from gpulin._validation import warn
+from gpulin._workflow.labels import positive_name
+from gpulin._workflow.lists import Listing
+from gpulin._workflow.models import MODELS
+from gpulin._workflow.options import AIMS, FOLDS, ON_HELD_OUT, Training
+from gpulin._workflow.reading import Origins, input_cells, known_spelling, refuse_options
 
-_AIMS = ("min_precision", "min_recall")
-_ON_HELD_OUT = (*_AIMS, "tune_thresholds", "calibrate", "suspects")
-IN_MEMORY_OPTIONS = ("cv", *_ON_HELD_OUT)
-_FOLDS = 5
 # What is predicted for a row that no class is sure enough of.
 _UNSURE = "?"
 _CONFIDENCE = 0.99
 
 
-def check_options(options: Namespace) -> None:
-    """Refuse those that would have no effect."""
-    for names, needed in (
-        (("group", "time_order"), IN_MEMORY_OPTIONS),
-        (("scoring",), ("cv",)),
-        (("confidence",), _AIMS),
-        (("fallback",), ("min_precision",)),
-    ):
-        if all(getattr(options, name) is None for name in needed):
-            flags = " or ".join(f"--{name.replace('_', '-')}" for name in needed)
-            refuse_options(options, names, f"without {flags}")
-
-
-def class_weights(given: list[tuple[str, float]], names: list[str], classes: list[Any]) -> Any:
+def class_weights(given: Any, names: list[str], classes: list[Any]) -> Any:
     """`--class-weight`'s, for the classes that have these names."""
-    if any(weight is None for _, weight in given):
-        if len(given) > 1:
-            raise ValueError("--class-weight takes either balanced, or weights by label.")
-        return "balanced"
-    places = (names.index(known_spelling(name, names, "--class-weight")) for name, _ in given)
-    return {classes[place]: weight for place, (_, weight) in zip(places, given, strict=True)}
+    if given == "balanced":
+        return given
+    places = (names.index(known_spelling(name_of(x), names, "--class-weight")) for x in given)
+    return {classes[place]: weight for place, weight in zip(places, given.values(), strict=True)}
 
 
 def fit_decisions(
@@ -59,7 +39,8 @@ def fit_decisions(
     y: Any,
     label_names: list[str] | None,
     groups: list[str] | None,
-    options: Namespace,
+    options: Training,
+    verbose: bool,
 ) -> tuple[ModelRecord, HeldOut | None]:
     """The trained model, and its classifier's held-out scores if the options need them."""
     labels = read_labels(y, y.shape[0])
@@ -80,10 +61,10 @@ def fit_decisions(
     given = Given(X, y, None, groups and np.unique(groups, return_inverse=True)[1])
     if options.cv:
         classifier.set_params(cv=cv, scoring=options.scoring, pos_label=pos_label)
-        _fit(classifier, X, y, groups=given.groups)
-        cv = _FOLDS if cv == options.cv else cv
+        _fit(classifier, X, y, verbose, groups=given.groups)
+        cv = FOLDS if cv == options.cv else cv
     else:
-        _fit(classifier, X, y)
+        _fit(classifier, X, y, verbose)
 
     plain = classifier
     if options.cv:  # the folds take the chosen C, and don't each search again
@@ -91,7 +72,7 @@ def fit_decisions(
         plain = MODELS[options.model or "svm"](C=classifier.C_, **kept)
         plain.classes_ = classifier.classes_
     model, raw, is_shared = classifier, None, aim.get("average") == "micro"
-    needs = [name for name in _ON_HELD_OUT if getattr(options, name) is not None]
+    needs = [name for name in ON_HELD_OUT if getattr(options, name) is not None]
     if needs[is_shared:]:
         raw = held_out_scores(plain, given, cv)
     held = raw
@@ -105,30 +86,23 @@ def fit_decisions(
         held = calibrated_scores(model, raw)
     if aim:
         cv = cv if held else None
-        chooser = gpulin.ThresholdClassifier(clone(model), pos_label=pos_label, cv=cv, **aim)
+        chooser = ThresholdClassifier(clone(model), pos_label=pos_label, cv=cv, **aim)
         model = chooser._fit_to_held_out(model, labels, held)
     return ModelRecord(model, None, label_names, positive), raw
 
 
-def positive_name(given: str, names: list[str], multilabel: bool) -> str:
-    if multilabel or len(names) != 2:
-        kind = "labels" if multilabel else "classes"
-        raise ValueError(f"--positive is for two classes, but there are {len(names):,} {kind}.")
-    return known_spelling(given, names, "--positive")
-
-
-def _fit(classifier: Any, X: Any, y: Any, **more: Any) -> None:
-    shows = hasattr(classifier, "verbose") and sys.stderr.isatty()
+def _fit(classifier: Any, X: Any, y: Any, verbose: bool, **more: Any) -> None:
+    shows = hasattr(classifier, "verbose") and verbose
     if shows:
         classifier.verbose = 1
     classifier.fit(X, y, **more)
     if shows:
-        classifier.verbose = 0  # the bar was for this terminal
+        classifier.verbose = 0  # the bar was for this call
 
 
-def _aim(labels: Labels, names: list[str], options: Namespace) -> dict[str, Any]:
+def _aim(labels: Labels, names: list[str], options: Training) -> dict[str, Any]:
     """`ThresholdClassifier`'s arguments, or none if there are to be no thresholds."""
-    aim = {name: x for name in (*_AIMS, "confidence") if (x := getattr(options, name)) is not None}
+    aim = {name: x for name in (*AIMS, "confidence") if (x := getattr(options, name)) is not None}
     has_rivals = labels.outputs > 1 and not labels.multilabel
     if options.tune_thresholds:
         aim["average"] = "micro" if labels.multilabel else "macro"
@@ -150,8 +124,8 @@ def _aim(labels: Labels, names: list[str], options: Namespace) -> dict[str, Any]
     return aim
 
 
-def _splitter(labels: Labels, groups: list[str] | None, options: Namespace) -> Any:
-    count = options.cv or _FOLDS
+def _splitter(labels: Labels, groups: list[str] | None, options: Training) -> Any:
+    count = options.cv or FOLDS
     if options.time_order:
         return TimeSeriesSplit(count)
     if groups is None:
@@ -163,26 +137,23 @@ def _splitter(labels: Labels, groups: list[str] | None, options: Namespace) -> A
     return kind(min(count, found))
 
 
-def describe_decisions(record: ModelRecord) -> list[str]:
+def held_out_figures(record: ModelRecord) -> dict[str, Any] | None:
     """What the thresholds reached on held-out rows."""
-    model, names = record.final, record.names
-    if not isinstance(model, gpulin.ThresholdClassifier) or model.cv is None:
-        return []
+    model = record.final
+    if not isinstance(model, ThresholdClassifier) or model.cv is None:
+        return None
     if model.average == "micro":
-        return [f"Held out: the best threshold for all labels is {model.thresholds_[0]:.3f}."]
+        return {"threshold": float(model.thresholds_[0])}
     if model.fallback is not None:
-        return [
-            f"Held out: {model.coverage_:.4f} of the rows are answered, with precision "
-            f"{model.answered_precision_:.4f}. The rest get {model.fallback!r}."
-        ]
-    rates = f"precision {model.precision_.mean():.4f} and recall {model.recall_.mean():.4f}"
+        rates = {"coverage": model.coverage_, "answered_precision": model.answered_precision_}
+        return {name: float(x) for name, x in rates.items()} | {"fallback": model.fallback}
+    figures = {"precision": model.precision_.mean().item(), "recall": model.recall_.mean().item()}
     if len(model.thresholds_) == 1:
-        return [f"Held out: {names[not model._is_for_first_class]!r} has {rates}."]
-    return [f"Held out: the mean {'label' if record.multilabel else 'class'} has {rates}."]
+        figures["positive"] = record.names[not model._is_for_first_class]
+    return figures
 
 
-def write_suspects(path: str, held: HeldOut, names: list[str], X: Any, origins: Origins) -> int:
-    """Returns how many there are."""
+def list_suspects(held: HeldOut, names: list[str], X: Any, origins: Origins) -> Listing:
     rows, rivals, strengths = suspects(held)
     codes = dict(zip(held.rows.tolist(), held.labels.codes, strict=True))
 
@@ -195,5 +166,4 @@ def write_suspects(path: str, held: HeldOut, names: list[str], X: Any, origins: 
         return [*origins.places[row], label, suggested, strength, *input_cells(X, row).values()]
 
     header = ["file", "line", "label", "suggested", "strength", *input_cells(X, 0)]
-    write_rows(path, header, map(cells, rows.tolist(), rivals.tolist(), strengths.tolist()))
-    return len(rows)
+    return Listing(header, list(map(cells, rows.tolist(), rivals.tolist(), strengths.tolist())))

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from gpulin._cli.labels import indicator
+from gpulin._workflow.labels import indicator
 from gpulin.metrics import ndcg_at_k, precision_at_k
 
 RANKS = (1, 3, 5)

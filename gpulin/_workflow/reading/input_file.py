@@ -4,11 +4,11 @@ import functools
 import os
 import re
 import sys
-from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from gpulin._workflow.reading.options import Reading
 from gpulin.io._columns import Table, open_table
 from gpulin.io._documents import document_batches, refuse_for_folder
 from gpulin.io._fields import Batch, Column, Request, as_columns, plain_name
@@ -24,7 +24,7 @@ class InputFile:
     def __init__(
         self,
         path: str,
-        options: Namespace,
+        options: Reading,
         kept: dict[str, Any],
         labelled: bool,
         group: Column | None,

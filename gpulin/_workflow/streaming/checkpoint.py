@@ -12,7 +12,7 @@ import numpy as np
 
 from gpulin._storage import load
 from gpulin._storage.record import ModelRecord
-from gpulin._streaming.spool import BUFFER_BYTES, FILES
+from gpulin._workflow.streaming.spool import BUFFER_BYTES, FILES
 
 STATE = "gpulin-spool.state"
 
@@ -35,18 +35,12 @@ class Progress:
 def resume(state: Path, job: Any, settings: Any) -> tuple[ModelRecord, Progress]:
     model = load(state, max_bytes=sys.maxsize)  # the run could hold it, so it can again
     progress = Progress(**vars(model).pop("progress_"))
-    is_same_job = _given(progress.job) == _given(job)
+    is_same_job = all((progress.job or {}).get(name) == x for name, x in (job or {}).items())
     if not is_same_job or not _are_alike(progress.settings or settings, settings):
         raise ValueError(
             f"{state.parent} is the checkpoint of other data or options. Remove it first."
         )
     return ModelRecord.of(model), progress
-
-
-def _given(job: Any) -> Any:
-    """Without options that are not set, of which an older release had fewer."""
-    is_options = isinstance(job, dict)
-    return {name: value for name, value in job.items() if value is not None} if is_options else job
 
 
 def _are_alike(saved: list[Any], settings: list[Any]) -> bool:

@@ -16,9 +16,9 @@ from gpulin import _validation as rules
 from gpulin._jit.threads import map_behind, map_stream, thread_count
 from gpulin._state import Stateful
 from gpulin._storage.record import ModelRecord, label_array, name_of
-from gpulin._streaming.checkpoint import STATE, Progress, resume, spool_files
-from gpulin._streaming.spool import Spool
-from gpulin._streaming.updates import (
+from gpulin._workflow.streaming.checkpoint import STATE, Progress, resume, spool_files
+from gpulin._workflow.streaming.spool import Spool
+from gpulin._workflow.streaming.updates import (
     add_new_classes,
     step_on_old_classes,
     with_new_classes,

@@ -1,5 +1,5 @@
 """Training on more rows than fit in memory."""
 
-from gpulin._streaming.fit import Chunks, fit_stream
+from gpulin._workflow.streaming.fit import Chunks, fit_stream
 
 __all__ = ["Chunks", "fit_stream"]

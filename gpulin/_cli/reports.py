@@ -1,0 +1,60 @@
+"""The library's reports, as text."""
+
+from typing import Any
+
+from gpulin._workflow import RANKS
+
+
+def describe_columns(kinds: dict[str, str], most: int | None = None) -> dict[str, str]:
+    """For each kind that there is, a title and the columns' names."""
+    titles = {"number": "Numbers", "category": "Categories", "text": "Text", "date": "Dates"}
+    lines = {}
+    for kind, title in (titles | {"ignore": "Left out"}).items():
+        if names := [name for name, own in kinds.items() if own == kind]:
+            shown = ", ".join(names[:most]) + ", ..." * (len(names[:most]) < len(names))
+            lines[f"{title} ({len(names):,})"] = " ".join(shown.split())
+    return lines
+
+
+def format_held_out(figures: dict[str, Any], multilabel: bool) -> str:
+    rates = "has precision {precision:.4f} and recall {recall:.4f}."
+    if "threshold" in figures:
+        line = "the best threshold for all labels is {threshold:.3f}."
+    elif "coverage" in figures:
+        line = "{coverage:.4f} of the rows are answered, with precision {answered_precision:.4f}. "
+        line += "The rest get {fallback!r}."
+    elif "positive" in figures:
+        line = "{positive!r} " + rates
+    else:
+        line = f"the mean {'label' if multilabel else 'class'} {rates}"
+    return "Held out: " + line.format(**figures)
+
+
+def format_evaluation(report: dict[str, Any]) -> str:
+    rows = [
+        *report.get("by_rows", report["classes"]).items(),
+        *((f"{x} average", report[x]) for x in ("macro", "micro")),
+    ]
+    width = min(max(len(name) for name, _ in rows), 40)
+    lines = [f"accuracy {report['accuracy']:.4f} on {report['rows']:,} rows"]
+    if "coverage" in report:
+        answers = (
+            "coverage {coverage:.4f}, with precision {answered_precision:.4f} among the answered"
+        )
+        lines.append(answers.format(**report))
+    if "calibration_error" in report:
+        lines.append(f"expected calibration error {report['calibration_error']:.4f}")
+    for title, name in (("P", "precision"), ("nDCG", "ndcg")):
+        if f"{name}_at_1" in report:
+            lines.append("  ".join(f"{title}@{k} {report[f'{name}_at_{k}']:.4f}" for k in RANKS))
+    lines.append("")
+    if "by_rows" in report:
+        lines.append(f"{len(report['classes']):,} classes, by their rows; --json lists each.")
+    lines.append(f"{'':{width}}  precision  recall      F1     rows")
+    for name, entry in rows:
+        cells = "{precision:9.4f}  {recall:6.4f}  {f1:6.4f}  {support:7,}".format(**entry)
+        lines.append(f"{name:{width}}  {cells}")
+    if pairs := report.get("confused"):
+        lines += ["", "Most confused:"]
+        lines += ["{rows:7,}  {label} taken for {prediction}".format(**pair) for pair in pairs]
+    return "\n".join(lines)

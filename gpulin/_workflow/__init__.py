@@ -1,0 +1,19 @@
+"""From a file to a model and a report. It is all that the command needs beyond public names."""
+
+from gpulin._arrays import cuda_versions
+from gpulin._diagnostics import check_gpu
+from gpulin._jit import available as has_kernels
+from gpulin._workflow.description import describe
+from gpulin._workflow.evaluation import evaluate
+from gpulin._workflow.options import (
+    CALIBRATIONS,
+    MODEL_NAMES,
+    SCORINGS,
+    Evaluation,
+    Prediction,
+    Training,
+)
+from gpulin._workflow.prediction import Predictor
+from gpulin._workflow.ranks import RANKS
+from gpulin._workflow.reading import FILE_FORMATS, is_pipe
+from gpulin._workflow.training import train

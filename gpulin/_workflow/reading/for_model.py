@@ -1,0 +1,68 @@
+"""Reading later files as a model's training file was read."""
+
+from typing import Any
+
+from sklearn.utils import get_tags
+
+from gpulin._estimators.selection.folds import MAX_SCORES
+from gpulin._storage.record import ModelRecord, flat_steps, layers
+from gpulin._tables import TableVectorizer
+from gpulin._validation import warn
+from gpulin._workflow.reading.options import Reading
+from gpulin._workflow.reading.rows import Chunks, Origins
+from gpulin._workflow.reading.source import Source
+from gpulin.io._cells import as_strings
+
+CHUNK_ROWS = 10_000
+
+
+def first_step(record: ModelRecord) -> Any:
+    pipelines = [x for x in layers(record.model) if len(flat_steps(x)) > 1]
+    return flat_steps(pipelines[0])[0] if pipelines else layers(record.model)[-1]
+
+
+def table_step(record: ModelRecord) -> TableVectorizer | None:
+    first = first_step(record)
+    return first if isinstance(first, TableVectorizer) else None
+
+
+def input_kind(record: ModelRecord) -> str:
+    if table_step(record):
+        return "table"
+    return "text" if get_tags(first_step(record)).input_tags.string else "svmlight"
+
+
+def read_for(
+    record: ModelRecord,
+    paths: list[str],
+    options: Reading,
+    *,
+    labelled: bool = True,
+    chunk_rows: int | None = None,
+    origins: Origins | None = None,
+    part: str = "train",
+) -> Chunks:
+    """Chunks of files, read as the model's training file was. Some have a `part` for tests."""
+    kind, kept = input_kind(record), record.reader_options or {}
+    reading: dict[str, Any] = {}
+    if table := table_step(record):
+        kept = {"columns": table.feature_names_in_.tolist()} | kept
+        reading["needed"] = [name for name, own in table.kinds_.items() if own != "ignore"]
+        given = {name: getattr(options, name) for name in ("decimal", "day_first")}
+        table.set_params(**{name: value for name, value in given.items() if value is not None})
+    source = Source(paths, options, kind, kept, labelled=labelled, origins=origins)
+    if kind == "svmlight":
+        source.refuse_if_dense(record.names)
+        if "zero_based" not in kept and options.zero_based is None:
+            warn("Indices are taken to start at 1. If not, pass --zero-based.")
+        reading["zero_based"] = kept.get("zero_based", False)
+        reading |= {"multilabel": record.multilabel, "n_features": record.steps[0].n_features_in_}
+    most = max(MAX_SCORES // max(len(record.names), 1), 1)
+    return source.read(chunk_rows or min(CHUNK_ROWS, most), record, **reading)
+
+
+def blank_row(record: ModelRecord) -> Any:
+    """One that the model can take, or None if it has no vectorizer."""
+    if table := table_step(record):
+        return {name: as_strings([""]) for name in table.feature_names_in_}
+    return ["warm up"] if input_kind(record) == "text" else None

@@ -1,0 +1,88 @@
+"""How the caller asks for files to be read. The fields have the names of the command's flags."""
+
+# ruff: noqa: RUF009
+
+import dataclasses
+import os
+from typing import Any, ClassVar
+
+from gpulin import _validation as rules
+from gpulin.io._documents import DELIMITER
+from gpulin.io._fields import MAX_COLUMNS, as_columns
+from gpulin.io._formats import FORMATS
+from gpulin.io._svmlight import MAX_INDEX
+from gpulin.io._text_file import MAX_LINE_LENGTH
+
+MAX_ROWS = 100_000_000
+FILE_FORMATS = (*FORMATS, "svmlight")
+WORD = rules.Rule("a string that is not empty", lambda x: isinstance(x, str) and bool(x))
+PATH = rules.Rule("a path", lambda x: isinstance(x, str | os.PathLike))
+COLUMN = WORD | rules.WHOLE
+COLUMNS = rules.Rule(
+    "a column's name or number, or a list of them",
+    lambda x: all(map(COLUMN.accepts, x if isinstance(x, list | tuple) else [x])),
+)
+
+
+def setting(rule: rules.Rule, default: Any = None, *, on: Any = None) -> Any:
+    """A field. If True stands for `on`, as a flag with no value does, False stands for None."""
+    return dataclasses.field(default=default, metadata={"rule": rule, "on": on})
+
+
+def switch() -> Any:
+    return setting(rules.FLAG, on=True)
+
+
+def flag(name: str) -> str:
+    return "--" + name.strip("_").replace("_", "-")
+
+
+def refuse_options(options: Any, names: tuple[str, ...], reason: str) -> None:
+    for name in names:
+        if getattr(options, name, None) is not None:
+            raise ValueError(f"{flag(name)} does not apply {reason}.")
+
+
+@dataclasses.dataclass(kw_only=True)
+class Reading:
+    """None leaves a choice to the model's record, or to the file. Columns count from 0."""
+
+    text: Any = setting(COLUMNS)
+    label: Any = setting(COLUMNS)
+    labels: Any = setting(PATH)
+    weight: Any = setting(COLUMN)
+    label_separator: str | None = setting(WORD)
+    format: str | None = setting(rules.one_of(*FILE_FORMATS))
+    encoding: str | None = setting(WORD)
+    delimiter: str | None = setting(DELIMITER)
+    header: bool | None = setting(rules.FLAG)
+    quoted: bool | None = setting(rules.FLAG)
+    sheet: str | None = setting(WORD)
+    decimal: str | None = setting(rules.one_of(".", ","))
+    day_first: bool | None = setting(rules.FLAG)
+    zero_based: bool | None = setting(rules.FLAG)
+    multilabel: bool | None = setting(rules.FLAG)
+    max_index: int = setting(rules.COUNT, MAX_INDEX)
+    max_columns: int = setting(rules.COUNT, MAX_COLUMNS)
+    max_line_length: int = setting(rules.COUNT, MAX_LINE_LENGTH)
+    # These settle the features, so only the options of training make them fields.
+    all_columns = numeric = categorical = date = ignore = ngrams = chars = None  # type: Any
+    max_rows = MAX_ROWS
+
+    _exclusive: ClassVar[tuple[tuple[str, ...], ...]] = ()
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value, rule, on = getattr(self, field.name), *field.metadata.values()
+            if on is not None and rules.FLAG.accepts(value):
+                value = on if value else None
+            if value is None:
+                value = field.default
+            else:
+                rules.require(field.name, value, rule)
+            if rule is COLUMNS and isinstance(value, tuple):
+                value = list(as_columns(value))
+            setattr(self, field.name, os.fspath(value) if isinstance(value, os.PathLike) else value)
+        for names in self._exclusive:
+            if given := [name for name in names if getattr(self, name) is not None]:
+                refuse_options(self, tuple(given[1:]), f"with {flag(given[0])}")

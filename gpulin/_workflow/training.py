@@ -1,0 +1,297 @@
+"""From files to a trained model and a report."""
+
+import copy
+import dataclasses
+import functools
+import itertools
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sklearn.pipeline import make_pipeline
+from tqdm import tqdm
+
+from gpulin._arrays import output_backend
+from gpulin._estimators import LinearSVC, LinearSVCCV, SGDClassifier
+from gpulin._storage.container import starts_as_model
+from gpulin._storage.record import ModelRecord, label_array, layers, name_of
+from gpulin._validation import Rule, require, warn
+from gpulin._workflow.decisions import class_weights, fit_decisions, held_out_figures, list_suspects
+from gpulin._workflow.evaluation import count_outcomes
+from gpulin._workflow.labels import checked_labels, indicator, positive_name
+from gpulin._workflow.lists import check_report_path
+from gpulin._workflow.models import (
+    check_table,
+    fewer_features,
+    fit_transform,
+    new_classifier,
+    new_vectorizers,
+)
+from gpulin._workflow.options import FEATURE_OPTIONS, IN_MEMORY, Training
+from gpulin._workflow.reading import (
+    KIND_OPTIONS,
+    PATH,
+    Chunks,
+    Origins,
+    Source,
+    as_columns,
+    distinct_labels,
+    joined_rows,
+    read_for,
+    refuse_options,
+    without_columns,
+)
+from gpulin._workflow.saved import load_trained
+from gpulin._workflow.streaming import fit_stream
+from gpulin._workflow.streaming.updates import continued_by_sgd
+
+Report = dict[str, Any]
+Tell = Callable[[Report], None]
+CHUNK_ROWS = 2_000
+# These may change between a killed run and its sequel.
+_FREE_OPTIONS = ("output", "test", "test_labels", "device", "checkpoint")
+_CHUNKS_THAT_FIT_A_TABLE = 50
+_SVMS = (LinearSVC, LinearSVCCV)
+_PATHS = PATH | Rule(
+    "a list of paths",
+    lambda x: isinstance(x, list | tuple) and bool(x) and all(map(PATH.accepts, x)),
+)
+
+
+def train(
+    data: Any, *, verbose: bool = False, on_report: Tell | None = None, **options: Any
+) -> tuple[Any, Report]:
+    """Train a classifier on files, as `gpulin train` does. What is guessed comes as warnings.
+
+    Parameters
+    ----------
+    data : path or list of paths
+        Tables, files or folders of documents, or svmlight files.
+    verbose : bool, default=False
+        Show progress bars.
+    on_report : callable, optional
+        Gets each part of the report, as a dict, as soon as it is known.
+    **options
+        The command's flags, by their names: `model="logistic"`, `min_precision=0.9`, `stream=True`.
+        True stands for a flag with no value, and a list for a repeated one. Columns are given by
+        name, or by number from 0. `class_weight` is "balanced" or a dict, and a range of lengths is
+        a pair. `from_` is a model or its file, and is left as it is. Without `output` nothing is
+        saved, and `suspects=True` writes no file either.
+
+    Returns
+    -------
+    model : estimator
+        The classifier, after its vectorizer in a pipeline if it needs one. It remembers how the
+        files were read, also through `save` and `load`.
+    report : dict
+        `model`, `rows`, `features`, `classes`, `multilabel` and `seconds`. Where they apply, a
+        table's `label` and the kinds of its `columns`, the chosen `C`, what thresholds reached
+        on `held_out` rows, the `suspects`, and `evaluate`'s report of the `test` file.
+    """
+    start, asked, report = time.perf_counter(), Training(**options), Report()
+    require("data", data, _PATHS)
+    paths = list(map(os.fspath, [data] if PATH.accepts(data) else data))
+
+    def tell(part: Report) -> None:
+        report.update(part)
+        if on_report:
+            on_report(part)
+
+    output_backend(asked.device, None)  # refuses a device that doesn't work
+    _check_paths(paths, asked)
+    fit = _train_streaming if asked.streams else _train_in_memory
+    record, summary = fit(paths, asked, tell, verbose)
+    final, linear = record.final, layers(record.final)[-1]
+    summary |= {"model": type(final).__name__, "features": final.n_features_in_}
+    summary |= {"classes": record.names, "multilabel": record.multilabel}
+    if hasattr(linear, "C_"):
+        summary["C"] = float(linear.C_)
+    tell(summary | {"seconds": time.perf_counter() - start})
+    if asked.test:
+        reading = dataclasses.replace(asked, labels=asked.test_labels)
+        tell({"test": count_outcomes(record, asked.test, reading).report()})
+    kept = zip(record._fields[1:], record[1:], strict=True)
+    vars(record.model).update({f"{name}_": x for name, x in kept if x is not None})
+    return record.model, report
+
+
+def _check_paths(paths: list[str], options: Training) -> None:
+    """Before the work, and so that no file but a model is written over."""
+    if (output := options.output) is not None:
+        if not os.path.isdir(os.path.dirname(os.path.realpath(output))):
+            raise ValueError(f"{output}: its folder does not exist.")
+        if os.path.isdir(output):
+            raise ValueError(f"{output} is a folder. Give the name of a file.")
+        if os.path.isfile(output) and os.path.getsize(output) and not starts_as_model(output):
+            raise ValueError(
+                f"{output} exists and is not a model. Remove it, or give another name."
+            )
+    inputs = [*paths, options.test, options.labels, options.test_labels]
+    if PATH.accepts(options.suspects):
+        check_report_path(options.suspects, [output, *inputs])
+    if inputs.count("-") > 1:
+        raise ValueError("Of DATA and --test, only one can be standard input.")
+    for path in inputs:
+        if path not in (None, "-"):
+            os.stat(path)
+    if not options.checkpoint:
+        return
+    if "-" in paths or not (options.from_ is None or PATH.accepts(options.from_)):
+        raise ValueError("--checkpoint needs a file, to tell that a later run has the same data.")
+    for path in filter(None, (output, options.from_, *inputs)):
+        if Path(options.checkpoint).resolve() == Path(path).resolve().parent:
+            raise ValueError(f"{path} is in the checkpoint, which is removed at the end. Move one.")
+
+
+def _train_in_memory(
+    paths: list[str], options: Training, tell: Tell, verbose: bool
+) -> tuple[ModelRecord, Report]:
+    refuse_options(options, ("epochs",), "without --stream")
+    classifier, origins = new_classifier(options, streaming=False), Origins()
+    is_traced = options.suspects is not None or options.group is not None
+    source = Source(paths, options, group=options.group, origins=origins if is_traced else None)
+    steps = new_vectorizers(options, source, streaming=False)
+    ((X, labels),) = checked_labels(source.read(), source.name, options)
+    names = sorted(distinct_labels(labels)) if isinstance(labels[0], list) else None
+    y = label_array(labels) if names is None else indicator(labels, names)
+    inputs, groups = X if options.suspects and source.kind != "svmlight" else None, None
+    if inputs and source.kind == "table":  # those that are ignored were not read
+        inputs = without_columns(
+            X, [x for x, own in source.column_kinds.items() if own == "ignore"]
+        )
+    if options.group is not None:  # a row with no group is one of its own
+        groups = [own.strip() or f"\n{row}" for row, own in enumerate(origins.ids)]
+    X = tqdm(X, unit=" rows", disable=not verbose, leave=False) if source.kind == "text" else X
+    try:
+        for step in steps:
+            X = fit_transform(step, X)
+        if source.kind == "table":
+            tell(_table_report(steps[0], source, options))
+        with _advising(fewer_features(options, source)):
+            record, held = fit_decisions(classifier, X, y, names, groups, options, verbose)
+    except ValueError as error:
+        raise ValueError(f"{source.name}: {error}") from None
+    record = record._replace(model=_joined(steps, record.model), reader_options=source.settled)
+    if options.output:
+        record.save(options.output)
+    report: Report = {"rows": len(labels)}
+    if figures := held_out_figures(record):
+        report["held_out"] = figures
+    if held and options.suspects:
+        found = list_suspects(held, record.names, inputs, origins)
+        report["suspects"] = found.records()
+        if options.suspects is not True:
+            found.write(options.suspects)
+    return record, report
+
+
+def _table_report(table: Any, source: Source, options: Training) -> Report:
+    check_table(table, options)
+    label = list(map(str, as_columns(source.settled["label"])))
+    return {"label": label, "columns": dict(table.kinds_)}
+
+
+def _fit_on_first_rows(table: Any, source: Source, chunks: Chunks) -> Chunks:
+    """The same chunks, once the first of them have fitted a table's vectorizer."""
+    chunks = iter(chunks)
+    if not (first := list(itertools.islice(chunks, _CHUNKS_THAT_FIT_A_TABLE))):
+        raise ValueError(f"{source.name}: no row has a label.")
+    table.fit(joined_rows([X for X, _ in first]))
+    if len(first) == _CHUNKS_THAT_FIT_A_TABLE:
+        rows = sum(len(y) for _, y in first)
+        warn(f"{source.name}: only the first {rows:,} rows settle the scales and the categories.")
+    return itertools.chain(first, chunks)
+
+
+@contextmanager
+def _advising(advice: str) -> Iterator[None]:
+    """An estimator that lacks memory cannot know which flags made its input."""
+    try:
+        yield
+    except MemoryError as error:
+        if "(--" in str(error):
+            raise
+        raise MemoryError(f"{str(error).rstrip('.') or 'out of memory'}. {advice}") from None
+
+
+def _train_streaming(
+    paths: list[str], options: Training, tell: Tell, verbose: bool
+) -> tuple[ModelRecord, Report]:
+    refuse_options(
+        options, ("C", "min_count", "prune", "keep_top_label", *IN_MEMORY), "to streaming"
+    )
+    if options.class_weight == "balanced":
+        raise ValueError("--class-weight balanced does not apply to streaming. Give LABEL=WEIGHT.")
+    if options.from_ is not None:
+        decided = ("model", *FEATURE_OPTIONS, "all_columns", *KIND_OPTIONS)
+        refuse_options(options, decided, "with --from, whose model decides")
+        start = load_trained(options.from_, options.max_model_bytes)
+        if not PATH.accepts(options.from_):
+            start = copy.deepcopy(start)
+        if type(start.final) in _SVMS and start.final.multi_class == "ovr":
+            start = continued_by_sgd(start)
+        if not hasattr(start.final, "partial_fit"):
+            name = options.from_ if PATH.accepts(options.from_) else "The model"
+            raise ValueError(
+                f"{name} cannot be updated. Train it with --stream, or with --model "
+                "svm, sgd, perceptron, nb or cnb, and without calibration or thresholds."
+            )
+        if "class_weight" not in start.final.get_params():
+            refuse_options(options, ("class_weight",), "to naive Bayes")
+        elif start.final.class_weight == "balanced":
+            start.final.class_weight = None
+            warn("Balanced class weights were for the earlier rows, and these get none.")
+        start.final.set_params(device=options.device)
+        chunks, advice = read_for(start, paths, options, chunk_rows=CHUNK_ROWS), ""
+    else:
+        classifier, source = new_classifier(options, streaming=True), Source(paths, options)
+        steps = new_vectorizers(options, source, streaming=True)
+        start = ModelRecord(_joined(steps, classifier), source.settled)
+        chunks, advice = source.read(CHUNK_ROWS), fewer_features(options, source)
+        if source.kind == "table":
+            chunks = _fit_on_first_rows(steps[0], source, chunks)
+            tell(_table_report(steps[0], source, options))
+    with _advising(advice):
+        record, rows = fit_stream(
+            start,
+            checked_labels(chunks, ", ".join(paths), options, start.names),
+            epochs=options.epochs,
+            scale_alpha=options.from_ is None and isinstance(start.final, SGDClassifier),
+            prepare=functools.partial(_with_class_options, options),
+            output=options.output,
+            checkpoint=options.checkpoint,
+            job=_describe_job(paths, options) if options.checkpoint else None,
+            verbose=verbose,
+        )
+    return record, {"rows": rows}
+
+
+def _with_class_options(options: Training, record: ModelRecord, classes: list[Any]) -> ModelRecord:
+    several, names = (
+        record.label_names is not None or record.multilabel,
+        list(map(name_of, classes)),
+    )
+    if options.class_weight:
+        if several:
+            raise ValueError("--class-weight does not apply to streaming several labels a row.")
+        record.final.set_params(class_weight=class_weights(options.class_weight, names, classes))
+    if options.positive is None:
+        return record
+    return record._replace(positive=positive_name(options.positive, names, several))
+
+
+def _describe_job(paths: list[str], options: Training) -> dict[str, Any]:
+    """What a checkpoint must share with the run that takes it up. Its keys are part of the file."""
+    job = {x: own for x, own in vars(options).items() if x not in _FREE_OPTIONS and x[:4] != "max_"}
+    job["class_weight"] = options.class_weight and list(options.class_weight.items())
+    for name, own in (("data", paths), ("start", [job.pop("from_")]), ("labels", [options.labels])):
+        statuses = map(os.stat, filter(None, own))
+        job[name] = [x for status in statuses for x in (status.st_size, status.st_mtime_ns)] or None
+    return job
+
+
+def _joined(vectorizers: list[Any], classifier: Any) -> Any:
+    return make_pipeline(*vectorizers, classifier) if vectorizers else classifier
