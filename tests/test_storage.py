@@ -226,7 +226,7 @@ def holding(name="LinearSVC", **state):
 @pytest.mark.parametrize(
     ("document", "array", "message"),
     [
-        ({"version": 3}, b"", "format version 3.*Upgrade"),
+        ({"version": 4}, b"", "format version 4.*Upgrade"),
         (holding("os.system"), b"", "does not know"),
         (holding(predict=1), b"", "unknown attribute"),
         (holding(coef_={"code": "x"}), b"", "unknown form"),

@@ -16,6 +16,8 @@ from sklearn.pipeline import Pipeline
 from gpulin import _estimators, _tables, text
 from gpulin._estimators.selection.calibration import Member
 from gpulin._storage.container import Malformed
+from gpulin._storage.migrations import PRIVATE, online
+from gpulin._validation import warn
 
 _SPLITTERS = """GroupKFold GroupShuffleSplit KFold LeaveOneGroupOut LeaveOneOut LeavePGroupsOut
     LeavePOut PredefinedSplit RepeatedKFold RepeatedStratifiedKFold ShuffleSplit
@@ -38,20 +40,6 @@ CLASSES: dict[str, type] = {
 }
 NAMES = {kind: name for name, kind in CLASSES.items()}
 
-# State that is not public. The keys are part of the format, and outlive any renaming of the values.
-_PRIVATE = {
-    "added_columns": "_added",
-    "averaged_steps": "_averaged_steps",
-    "columns": "_columns",
-    "duals": "_duals",
-    "error_size": "_error_size",
-    "idf": "_idf",
-    "multilabel": "_multilabel",
-    "output": "_sklearn_output_config",
-    "step_scale": "_scale",
-    "sublinear_and_norm": "_fitted_scaling",
-    "unaveraged_weights": "_unaveraged_weights",
-}
 _MEMBERS = "calibrated_classifiers_"
 _FITTED = re.compile(r"[A-Za-z]\w*_")
 
@@ -70,21 +58,25 @@ def state_of(model: Any) -> dict[str, Any]:
     state = {name: value for name, value in held.items() if _FITTED.fullmatch(name)}
     if _MEMBERS in state:
         state[_MEMBERS] = [tuple(Member.of(member)) for member in state[_MEMBERS]]
-    return state | {key: held[name] for key, name in _PRIVATE.items() if name in held}
+    return state | {key: held[name] for key, name in PRIVATE.items() if name in held}
 
 
 def rebuild(name: str, arguments: dict[str, Any], state: dict[str, Any]) -> Any:
     if name not in CLASSES:
         raise Malformed(f"it names the class {name!r:.60}, which this release does not know")
+    if name.startswith("sklearn."):  # another version of it may have had more arguments
+        for key in sorted(arguments.keys() - inspect.signature(CLASSES[name]).parameters):
+            if (value := arguments.pop(key)) is not None and value is not False:
+                warn(f"This version of {name} lacks the saved argument {key!r:.60}.")
     model = CLASSES[name](**arguments)
     for key, value in state.items():
-        if key not in _PRIVATE and not _FITTED.fullmatch(key):
+        if key not in PRIVATE and not _FITTED.fullmatch(key):
             raise Malformed(f"it gives {name} the unknown attribute {key!r:.60}")
         if key == _MEMBERS:
             value = [Member(*member).rebuilt() for member in value]
         if key == "coef_" and scipy.sparse.issparse(value):
             value = scipy.sparse.csr_matrix(value)
-        vars(model)[_PRIVATE.get(key, key)] = value
+        vars(model)[PRIVATE.get(key, key)] = value
     if not _is_consistent(vars(model)):
         raise Malformed(f"the arrays of its {name} don't fit together")
     return model
@@ -93,26 +85,16 @@ def rebuild(name: str, arguments: dict[str, Any], state: dict[str, Any]) -> Any:
 def _is_consistent(state: dict[str, Any]) -> bool:
     """Kernels check no bounds, so what they index by must agree."""
     if "coef_" in state:
-        coef, scale = state["coef_"], state.get("_scale")
+        coef = state["coef_"]
         coef = coef if scipy.sparse.issparse(coef) else np.atleast_2d(coef)
         columns, width = coef.shape
-        unaveraged = state.get("_unaveraged_weights")
         classes = len(state["classes_"]) if "classes_" in state else columns
         is_binary = classes == 2 and "classes_" in state and not state.get("_multilabel")
         return (
             coef.dtype in (np.float32, np.float64)
             and np.size(state["intercept_"]) == columns == (1 if is_binary else classes)
-            and (unaveraged is None or unaveraged.shape == (width + 1, columns))
-            and (scale is None or _fits_width(scale, width))
+            and online.fits_shape(state, width, columns)
         )
     if vocabulary := state.get("vocabulary_"):
         return 0 <= min(vocabulary.values()) <= max(vocabulary.values()) < len(vocabulary)
     return True
-
-
-def _fits_width(scale: tuple[Any, ...], width: int) -> bool:
-    """SGD's mean squares and, in newer files, a table whose first row lists features."""
-    squares, table = scale[0], scale[3:]
-    if table and not (table[0].dtype.kind == "i" and ((table[0] >= 0) & (table[0] < width)).all()):
-        return False
-    return squares.shape == (width,) and all(x.shape == (len(table[0]),) for x in table)

@@ -6,7 +6,6 @@ import json
 import math
 import os
 import secrets
-import shutil
 import zipfile
 from collections.abc import Iterator
 from typing import Any, BinaryIO
@@ -14,7 +13,6 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
-from gpulin._storage.signals import removed_if_ended
 from gpulin._validation import option
 
 MAX_BYTES = 1 << 32
@@ -44,18 +42,36 @@ def replacing(path: Any) -> Iterator[BinaryIO]:
         raise ValueError(f"{path} is a folder or a device. Give the name of a file.")
     draft = os.path.join(os.path.dirname(target), f".gpulin-{secrets.token_hex(6)}.part")
     try:
-        with removed_if_ended(draft), open(draft, "x+b") as file:
-            if os.path.exists(target):
-                shutil.copymode(target, draft)
+        mode = os.stat(target).st_mode & 0o7777 if os.path.exists(target) else None
+        with _named_when_whole(draft, 0o666 if mode is None else mode) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if mode is not None:
+            os.chmod(draft, mode)
         os.replace(draft, target)
     except OSError as error:
         raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         with contextlib.suppress(OSError):
             os.remove(draft)
+
+
+@contextlib.contextmanager
+def _named_when_whole(path: str, mode: int) -> Iterator[BinaryIO]:
+    """On Linux the file has no name while it is written, so a killed process leaves nothing."""
+    with contextlib.ExitStack() as stack:
+        try:
+            own_files = os.open("/proc/self/fd", os.O_RDONLY)
+            stack.callback(os.close, own_files)
+            nameless = os.open(os.path.dirname(path), os.O_TMPFILE | os.O_RDWR, mode)
+        except (AttributeError, OSError):  # another system, or a file system that cannot
+            nameless = None
+        if nameless is None:
+            yield stack.enter_context(open(path, "x+b", opener=lambda *x: os.open(*x, mode)))
+        else:
+            yield stack.enter_context(open(nameless, "w+b"))
+            os.link(str(nameless), path, src_dir_fd=own_files)
 
 
 def starts_as_model(path: Any) -> bool:

@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator
 from gpulin import _validation as rules
 from gpulin._storage.container import MAX_BYTES, Archive, Malformed, Refused, write_archive
 from gpulin._storage.liblinear import starts_as_liblinear
+from gpulin._storage.migrations import FORMAT_VERSION
 from gpulin._storage.values import Decoder, Encoder
 
-FORMAT_VERSION = 2
 # What contents that pass the checksum, but were not written by `save`, can raise.
 _FAULTS = (
     *(ArithmeticError, AttributeError, EOFError, LookupError, RuntimeError, SyntaxError, TypeError),
@@ -54,7 +54,7 @@ def save_with(model: Any, path: Any, attributes: dict[str, Any]) -> None:
     encoder = Encoder()
     encoded = encoder.encode(model, "the model")
     encoded["object"][2] |= {name: encoder.encode(x, name) for name, x in attributes.items()}
-    document = {"format": "gpulin", "version": encoder.version, "model": encoded}
+    document = {"format": "gpulin", "version": FORMAT_VERSION, "model": encoded}
     write_archive(path, document, encoder.arrays)
 
 
@@ -95,7 +95,7 @@ def _read_model(archive: Archive) -> Any:
     if document["version"] > FORMAT_VERSION:
         newer = f"has format version {document['version']}"
         raise Refused(f"{newer}, but this release reads up to {FORMAT_VERSION}. Upgrade gpulin")
-    model = Decoder(archive).decode(document["model"])
+    model = Decoder(archive, document["version"]).decode(document["model"])
     if not isinstance(model, BaseEstimator):
         raise Malformed("it holds no model")
     return model

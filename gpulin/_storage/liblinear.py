@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import math
 import os
-import warnings
 from collections.abc import Iterator
 from numbers import Real
 from typing import Any, NamedTuple
@@ -94,9 +93,8 @@ def starts_as_liblinear(path: Any) -> bool:
     """Or as LIBSVM's model, which the reader then names."""
     if os.path.isfile(path):  # a pipe can be read only once
         with (
-            warnings.catch_warnings(action="ignore"),
             contextlib.suppress(ValueError),
-            TextFile(path, None, MAX_LINE_LENGTH) as file,
+            TextFile(path, "utf-8-sig", MAX_LINE_LENGTH) as file,
         ):
             return file.sample.lstrip().startswith(("solver_type", "svm_type"))
     return False

@@ -16,6 +16,7 @@ from gpulin._arrays.host.memory import require_address_space
 from gpulin._arrays.unused import touched_bytes, widened
 from gpulin._storage import classes
 from gpulin._storage.container import Archive, Malformed
+from gpulin._storage.migrations import upgrade
 
 # Longer lists of strings or integers go into arrays.
 _MAX_INLINE_ITEMS = 100
@@ -32,8 +33,6 @@ _GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 class Encoder:
     def __init__(self) -> None:
         self.arrays: list[np.ndarray] = []
-        self.version = 1
-        """The oldest format that has every form used, so that older releases read what they can."""
         self._frozen: list[Any] = []
 
     def encode(self, value: Any, where: str) -> Any:
@@ -103,7 +102,7 @@ class Encoder:
         is_large = array.dtype.kind == "f" and array.nbytes >= MIN_SPARSE_BYTES
         if not is_large or np.count_nonzero(array) > array.size // 4:
             return {"array": self._store(array)}
-        self.version, order = 2, "F" if array.flags.f_contiguous else "C"
+        order = "F" if array.flags.f_contiguous else "C"
         flat = array.ravel(order)  # type: ignore[arg-type]
         positions: Any = np.flatnonzero(flat).astype(np.int32 if flat.size < 2**31 else np.int64)
         return {"sparse": [*map(self._store, (positions, flat[positions])), array.shape, order]}
@@ -128,8 +127,8 @@ def _narrow(integers: list[int]) -> np.ndarray:
 
 
 class Decoder:
-    def __init__(self, archive: Archive) -> None:
-        self._archive, self._objects_made = archive, 0
+    def __init__(self, archive: Archive, version: int) -> None:
+        self._archive, self._version, self._objects_made = archive, version, 0
         self._frozen: list[tuple[Any, int]] = []
         """Each with the number of objects in it."""
         self._forms: dict[str, Callable[[Any], Any]] = {
@@ -166,7 +165,9 @@ class Decoder:
 
     def _object(self, content: Any) -> Any:
         (name, *parts), before = content, self._objects_made
-        model = classes.rebuild(name, *({key: self.decode(x[key]) for key in x} for x in parts))
+        arguments, state = ({key: self.decode(x[key]) for key in x} for x in parts)
+        upgrade(self._version, name, arguments, state)
+        model = classes.rebuild(name, arguments, state)
         self._objects_made += 1
         if type(model) is FrozenEstimator:
             self._frozen.append((model, self._objects_made - before))
