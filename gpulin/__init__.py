@@ -1,31 +1,37 @@
 """Fast linear classifiers for dense and sparse data, on CPU and CUDA."""
 
-from gpulin import _state, accel, io, metrics, plots, text
-from gpulin._arrays import devices
-from gpulin._estimators import (
-    NBSVM,
-    BernoulliNB,
-    ComplementNB,
-    ElasticNet,
-    Lasso,
-    LinearSVC,
-    LinearSVCCV,
-    LinearSVR,
-    LogisticRegression,
-    LogisticRegressionCV,
-    MultinomialNB,
-    Perceptron,
-    Ridge,
-    RidgeClassifier,
-    RidgeClassifierCV,
-    RidgeCV,
-    SGDClassifier,
-    SGDRegressor,
-    ThresholdClassifier,
-)
-from gpulin._state import _blank as _blank
-from gpulin._storage import load, load_liblinear, save, save_liblinear, to_sklearn
-from gpulin._tables import TableVectorizer
+import importlib as _importlib
+import typing as _typing
+
+from gpulin._jit.waiting import loading as _loading
+
+if _typing.TYPE_CHECKING:
+    from gpulin import accel, io, metrics, plots, text
+    from gpulin._arrays import devices
+    from gpulin._estimators import (
+        NBSVM,
+        BernoulliNB,
+        ComplementNB,
+        ElasticNet,
+        Lasso,
+        LinearSVC,
+        LinearSVCCV,
+        LinearSVR,
+        LogisticRegression,
+        LogisticRegressionCV,
+        MultinomialNB,
+        Perceptron,
+        Ridge,
+        RidgeClassifier,
+        RidgeClassifierCV,
+        RidgeCV,
+        SGDClassifier,
+        SGDRegressor,
+        ThresholdClassifier,
+    )
+    from gpulin._state import _blank as _blank
+    from gpulin._storage import load, load_liblinear, save, save_liblinear, to_sklearn
+    from gpulin._tables import TableVectorizer
 
 __version__ = "0.1.0"
 
@@ -63,4 +69,32 @@ __all__ = [
     "to_sklearn",
 ]
 
-_state.publish_functions(globals())
+# Each name is imported on first use, so that a program waits only for what it needs.
+_MODULES = ("accel", "io", "metrics", "plots", "text")
+_HOMES = {
+    "_arrays": "devices",
+    "_state": "_blank",
+    "_storage": "load load_liblinear save save_liblinear to_sklearn",
+    "_tables": "TableVectorizer",
+}
+
+
+def _import(name: str) -> _typing.Any:
+    if name in _MODULES:
+        return _importlib.import_module(f"gpulin.{name}")
+    if name not in (*__all__, "_blank"):
+        raise AttributeError(f"module 'gpulin' has no attribute {name!r}")
+    home = next((x for x, names in _HOMES.items() if name in names.split()), "_estimators")
+    with _loading():
+        value = globals()[name] = getattr(_importlib.import_module(f"gpulin.{home}"), name)
+    if not isinstance(value, type):
+        value.__module__ = __name__  # so that pickles name it by its public path
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+if not _typing.TYPE_CHECKING:  # or a checker would accept any misspelt name
+    __getattr__ = _import

@@ -1,8 +1,8 @@
 """An estimator's state: a fit replaces it in one step, and a pickle holds no private name."""
 
 import functools
+import importlib
 import inspect
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
@@ -48,7 +48,7 @@ def _defaults(kind: type) -> dict[str, Any]:
 
 
 def _public_class(name: str) -> type | None:
-    found = (getattr(sys.modules[module], name, None) for module in _PUBLIC_MODULES)
+    found = (getattr(importlib.import_module(module), name, None) for module in _PUBLIC_MODULES)
     return next((x for x in found if isinstance(x, type) and issubclass(x, Stateful)), None)
 
 

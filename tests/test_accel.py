@@ -27,8 +27,7 @@ from sklearn.linear_model import (
 from sklearn.svm import LinearSVC, LinearSVR
 
 import gpulin.accel
-from gpulin._jit.waiting import announce_compiling
-from gpulin.accel import _calls, _patches
+from gpulin.accel import _patches
 from gpulin.accel.__main__ import main
 from tests.accel_suite import __main__ as suite
 from tests.support import ROOT, blobs, each_storage
@@ -40,9 +39,8 @@ TEXTS = ["Warm, warm and funny", "zany café plot", "", "the plot is far too lon
 
 
 @pytest.fixture
-def accelerated(capsys, monkeypatch):
+def accelerated(capsys):
     """Run a function under accel, for its result and the report."""
-    monkeypatch.setattr(_calls, "_seconds_so_far", 0.0)
 
     def run(function, **settings):
         gpulin.accel.install(**{"device": "cpu", "verbose": True, "force": True, **settings})
@@ -287,20 +285,16 @@ def test_a_fit_that_stops_short_is_done_again_by_scikit_learn(accelerated, monke
     np.testing.assert_array_equal(ours.coef_, LogisticRegression().fit(X, Y).coef_)
 
 
-def test_gpulin_starts_once_the_work_repays_loading_and_compiling(accelerated, monkeypatch):
-    def report():
-        return accelerated(lambda: LinearSVC().fit(CSR, Y), force=False)[1]
-
-    assert "too small" in report()
-    monkeypatch.setattr("gpulin.accel._fitting._SECONDS_AN_ENTRY", 0.6 / (3 * CSR.nnz))
-    assert "kernels load" in report()
-    assert report().endswith(IN_GPULIN)
-    fit = gpulin.LinearSVC.fit
-    monkeypatch.setattr(gpulin.LinearSVC, "fit", lambda *x: (announce_compiling(), fit(*x)))
-    monkeypatch.setattr(_calls, "start_helpers", lambda *_: None)
-    assert "gpulin compile" in report()
-    monkeypatch.setattr("gpulin.accel._fitting._SECONDS_AN_ENTRY", 1.0)
-    assert report().endswith(IN_GPULIN)
+def test_equal_calls_give_equal_results(accelerated):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(4000, 200))
+    labels, rows = rows.sum(axis=1) > 0, rows * np.geomspace(0.1, 10_000, 200)
+    fits, report = accelerated(
+        lambda: [LogisticRegression().fit(rows, labels).coef_ for _ in range(15)], force=False
+    )
+    assert report.count(IN_GPULIN) == 15
+    assert all(np.array_equal(coef, fits[0]) for coef in fits)
+    assert "too small" in accelerated(lambda: LinearSVC().fit(CSR, Y), force=False)[1]
 
 
 def test_a_large_fit_goes_to_the_gpu(cuda, accelerated, monkeypatch):

@@ -1,17 +1,13 @@
 """The wait for the compiler: saying so, sharing the work, and doing it ahead."""
 
 import io
-import subprocess
 import sys
 import threading
 
-import numpy as np
 import pytest
 
-import gpulin
 from gpulin._jit import waiting
 from gpulin._jit.compiler import kernel
-from gpulin.text import _next_fit
 from tests.support import run_python
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and locks on files")
@@ -40,7 +36,8 @@ def test_the_compile_command_reaches_every_kernel():
     code = """
         import importlib, pathlib
         from numba.core.dispatcher import Dispatcher
-        from gpulin._cli import compile, main
+        from gpulin import _ahead as compile
+        from gpulin._cli import main
         jobs = [job for job in compile.all_jobs() if job[1:] == ("float32", "int32")]
         compile.all_jobs, kernels = lambda: jobs, set()
         for path in pathlib.Path("gpulin").rglob("*.py"):
@@ -76,27 +73,3 @@ def test_processes_compile_each_signature_once_between_them(tmp_path):
     printed = run_python(code, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_DEBUG_CACHE="1")
     assert printed.count("data saved") == 2
     assert "results 2 0.5" in printed
-
-
-@posix_only
-@pytest.mark.parametrize("n_jobs", [1, 2])
-def test_a_vectorizer_that_compiles_starts_a_helper_on_a_spare_core(
-    monkeypatch, compiled_text, n_jobs
-):
-    def start(*arguments, **options):
-        helpers.append(popen(*arguments, **options))
-        return helpers[-1]
-
-    def compile_first(text):
-        compile_something()
-        return text
-
-    helpers, popen = [], subprocess.Popen
-    monkeypatch.setattr(subprocess, "Popen", start)
-    monkeypatch.setattr(_next_fit, "_started", threading.Lock())
-    monkeypatch.setattr(_next_fit, "_JOBS", ("binary",))
-    monkeypatch.setattr(_next_fit, "free_host_bytes", lambda: 2**40)
-    options = {"preprocessor": compile_first, "dtype": np.float32, "n_jobs": n_jobs}
-    gpulin.text.CountVectorizer(**options).fit(["one two", "two three"])
-    helpers = [x for x in helpers if "gpulin._ahead" in x.args]
-    assert [x.wait(200) for x in helpers] == [0] * (n_jobs - 1)

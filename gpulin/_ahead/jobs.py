@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-import gpulin
+from gpulin import _estimators as models
+from gpulin import text
 from gpulin._arrays import output_backend, read_features, weigh
+from gpulin.io import read_svmlight
 
 # Large enough for kernels, also in scoring, and too large for a direct solve.
 _ROWS, _ROW_ENTRIES, _MANY_FEATURES, _FEW_FEATURES = 4200, 32, 8192, 128
@@ -53,11 +55,11 @@ def _use(model: Any, X: Any, classes: int) -> None:
 
 def _svm(job: Job, classes: int) -> None:
     for loss in ("squared_hinge", "hinge"):
-        _use(gpulin.LinearSVC(loss=loss, max_iter=3), _rows(job, _MANY_FEATURES), classes)
+        _use(models.LinearSVC(loss=loss, max_iter=3), _rows(job, _MANY_FEATURES), classes)
 
 
 def _logistic(job: Job, classes: int) -> None:
-    _use(gpulin.LogisticRegression(max_iter=3), _rows(job, _MANY_FEATURES), classes)
+    _use(models.LogisticRegression(max_iter=3), _rows(job, _MANY_FEATURES), classes)
 
 
 def _two_classes(job: Job) -> None:
@@ -68,35 +70,35 @@ def _two_classes(job: Job) -> None:
 def _momentum(job: Job) -> None:
     """It starts after two rounds of slow passes, and a higher limit would go to Newton's steps."""
     for classes in (2, _MANY_CLASSES):
-        _use(gpulin.LinearSVC(C=1e3, tol=2e-6, max_iter=19), _rows(job, _MANY_FEATURES), classes)
+        _use(models.LinearSVC(C=1e3, tol=2e-6, max_iter=19), _rows(job, _MANY_FEATURES), classes)
 
 
 def _rare_labels(job: Job) -> None:
     X = _rows(job, _MANY_FEATURES)
     for tol in (0.5, 1e-7):  # the second works in float64
-        _use(gpulin.LinearSVC(tol=tol, max_iter=1, prune=0.01), X, _RARE_CLASSES)
+        _use(models.LinearSVC(tol=tol, max_iter=1, prune=0.01), X, _RARE_CLASSES)
 
 
 def _sparse_weights(job: Job) -> None:
     for dtype in (np.float32, np.float64):
-        rows, model = _rows(job, _FEW_FEATURES), gpulin.MultinomialNB(device="cpu", n_jobs=1)
+        rows, model = _rows(job, _FEW_FEATURES), models.MultinomialNB(device="cpu", n_jobs=1)
         model.fit(rows, np.arange(_ROWS) % 512).sparsify().predict(rows.astype(dtype))
 
 
 def _l1(job: Job) -> None:
     for classes in (2, 3):
         X = _rows(job, _MANY_FEATURES)
-        _use(gpulin.LinearSVC(penalty="l1", max_iter=2), X, classes)
-        _use(gpulin.LogisticRegression(l1_ratio=1, max_iter=2), X, classes)
-    _use(gpulin.LinearSVC(penalty="l1", C=100, max_iter=12), X, 2)  # rows leave its model
+        _use(models.LinearSVC(penalty="l1", max_iter=2), X, classes)
+        _use(models.LogisticRegression(l1_ratio=1, max_iter=2), X, classes)
+    _use(models.LinearSVC(penalty="l1", C=100, max_iter=12), X, 2)  # rows leave its model
 
 
 def _products(job: Job) -> None:
     """Any fit may go on in float64, or by batches of rows where there are many cores."""
     for width in (_MANY_FEATURES, _FEW_FEATURES):
-        _use(gpulin.RidgeClassifier(max_iter=3), _rows(job, width), 2)
+        _use(models.RidgeClassifier(max_iter=3), _rows(job, width), 2)
     X = _rows(job, _MANY_FEATURES)
-    _use(gpulin.MultinomialNB(), X, 2)
+    _use(models.MultinomialNB(), X, 2)
     matrix = output_backend("cpu", 1).matrix(read_features(X).values)
     for dtype in {matrix.dtype, np.dtype(np.float64)}:
         weights, scores = np.ones((_MANY_FEATURES + 1, 1), dtype), np.ones((_ROWS, 1), dtype)
@@ -112,21 +114,21 @@ def _products(job: Job) -> None:
 def _online(job: Job) -> None:
     sparse, dense = _rows(job, _MANY_FEATURES), _rows(job, _FEW_FEATURES).toarray()
     for rows, classes in itertools.product((sparse, dense), (2, 3)):
-        _use(gpulin.Perceptron(max_iter=1, average=True), rows, classes)
-        _use(gpulin.SGDClassifier(max_iter=1, random_state=0), rows, classes)
-    for loss in gpulin.SGDClassifier._losses:  # a regressor's kernels are the same
-        _use(gpulin.SGDClassifier(loss, max_iter=1, random_state=0), sparse, 2)
+        _use(models.Perceptron(max_iter=1, average=True), rows, classes)
+        _use(models.SGDClassifier(max_iter=1, random_state=0), rows, classes)
+    for loss in models.SGDClassifier._losses:  # a regressor's kernels are the same
+        _use(models.SGDClassifier(loss, max_iter=1, random_state=0), sparse, 2)
 
 
 def _text(_job: Job) -> None:
     documents = [f"the word{row} and word{row // 2} " * 20 for row in range(_ROWS)]
     for options in ({"stop_words": ["the"]}, {"analyzer": "char_wb"}):
-        gpulin.text.CountVectorizer(**options, n_jobs=1).fit(documents).transform(documents)
-    gpulin.text.HashingVectorizer(all_scripts=True, n_jobs=1).transform([*documents, "漢字"])
+        text.CountVectorizer(**options, n_jobs=1).fit(documents).transform(documents)
+    text.HashingVectorizer(all_scripts=True, n_jobs=1).transform([*documents, "漢字"])
 
 
 def _svmlight(_job: Job) -> None:
-    gpulin.io.read_svmlight(io.BytesIO(b"1 1:0.5 2:1\n" * 200_000))
+    read_svmlight(io.BytesIO(b"1 1:0.5 2:1\n" * 200_000))
 
 
 _FOR_EACH_TYPE: dict[str, Callable[[Job], None]] = {

@@ -2,38 +2,39 @@
 
 import functools
 import importlib
-import sys
-from typing import Any
+import warnings
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+from gpulin._jit.waiting import loading
 
-from gpulin._jit.waiting import without_collection
+if TYPE_CHECKING:
+    import numpy as np
 
 
 @functools.cache
-def available() -> bool:
-    """Whether Numba imports. Everything works without it, more slowly."""
+def _try_numba() -> bool:
     try:
-        with without_collection():
-            importlib.import_module("numba")
-    except ImportError:
+        importlib.import_module("gpulin._jit.intrinsics")
+        importlib.import_module("gpulin._jit.compiler")
+    except Exception as error:  # a broken install raises all kinds
+        warnings.warn(
+            f"Numba does not work ({type(error).__name__}: {error}), so gpulin does large jobs "
+            "more slowly, in NumPy. Reinstall numba, or upgrade gpulin.",
+            RuntimeWarning,
+            stacklevel=1,
+        )
         return False
     return True
 
 
-def cache_folder() -> str | None:
-    """Where compiled kernels are kept, if anywhere."""
-    from gpulin._jit.cache import folder
-
-    return folder()
-
-
-def can_share_cache() -> bool:
-    """Whether processes may compile side by side, which takes locks on files."""
-    return sys.platform != "win32" and cache_folder() is not None
+@functools.cache
+def available() -> bool:
+    """Whether Numba works. Everything runs without it, more slowly."""
+    with loading():  # so that threads which ask at once get one warning
+        return _try_numba()
 
 
-def read_only(array: np.ndarray) -> np.ndarray:
+def read_only(array: "np.ndarray") -> "np.ndarray":
     """A view, because Numba would compile writable and read-only arguments separately."""
     view = array.view()
     view.flags.writeable = False
@@ -45,10 +46,10 @@ class LazyModule:
 
     def __init__(self, name: str) -> None:
         self._name = name
-
-    @functools.cached_property
-    def _module(self) -> Any:
-        return importlib.import_module(self._name)
+        self._module: Any = None
 
     def __getattr__(self, name: str) -> Any:
+        if self._module is None:
+            with loading():
+                self._module = importlib.import_module(self._name)
         return getattr(self._module, name)

@@ -1,58 +1,66 @@
 """How kernels are compiled, and how arguments are presented so that few versions are needed."""
 
-import contextlib
 import functools
 import hashlib
 import inspect
 import math
 import textwrap
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.core import event
 from numba.core.ccallback import CFunc
-from numba.core.compiler_lock import global_compiler_lock
 
-from gpulin._jit.cache import SharedCache
-from gpulin._jit.waiting import announce_compiling, without_collection
+from gpulin._jit.waiting import announce_compiling, loading
 
 # Sums may be reordered, but NaN and infinity keep their meaning: input checks rely on them.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
 
 
-def _give_cache(compiled: Any, function: Callable[..., Any]) -> None:
-    # Numba falls back from the package's folder to the user's cache, and raises if neither works.
-    with contextlib.suppress(RuntimeError):
-        compiled._cache = SharedCache(function)
+@functools.cache
+def _warn_of_no_cache() -> None:
+    warnings.warn(
+        f"gpulin cannot use the cache of Numba {numba.__version__}, so each process compiles its "
+        "kernels anew. Upgrade gpulin.",
+        RuntimeWarning,
+        stacklevel=1,
+    )
 
 
-class _Announcer(event.Listener):
-    def on_start(self, started: Any) -> None:
-        if str(started.data["dispatcher"].py_func.__module__).startswith("gpulin."):
-            announce_compiling()
+def _open_cache(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    try:
+        from gpulin._jit.cache import KernelCache
 
-    def on_end(self, ended: Any) -> None:
-        pass
+        return KernelCache(function, options, _OPTIONS, _define_evaluate)
+    except (OSError, RuntimeError):  # neither the package's folder nor the user's is writable
+        return None
+    except Exception:  # it is built on names that Numba does not promise
+        _warn_of_no_cache()
+        return None
 
 
-event.register("numba:compile", _Announcer())
+def _with_cache(compiled: Any, function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    load_or_compile = compiled.compile
+    open_cache = functools.cache(lambda: _open_cache(function, options))
+
+    def compile_once(*signature: Any) -> Any:
+        with loading():
+            if (cache := open_cache()) is None:
+                announce_compiling()
+                return load_or_compile(*signature)
+            compiled._cache = cache
+            with cache.claims:
+                return load_or_compile(*signature)
+
+    compiled.compile = compile_once
+    return compiled
 
 
 def _dispatcher(function: Callable[..., Any], **options: Any) -> Any:
     dispatcher: Any = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **options)
-    if dispatcher is function:  # NUMBA_DISABLE_JIT
-        return function
-    _give_cache(dispatcher, function)
-    load_or_compile = dispatcher.compile
-
-    def compile_once(signature: Any) -> Any:
-        claim = getattr(dispatcher._cache, "claim", contextlib.nullcontext)
-        with global_compiler_lock, claim(signature), without_collection():
-            return load_or_compile(signature)
-
-    dispatcher.compile = compile_once
-    return dispatcher
+    is_disabled = dispatcher is function  # by NUMBA_DISABLE_JIT
+    return function if is_disabled else _with_cache(dispatcher, function, options)
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -75,10 +83,9 @@ def callback(function: Callable[..., float]) -> Any:
     number, vector = numba.float64, numba.types.CPointer(numba.float64)
     parameters = inspect.signature(function).parameters.values()
     arguments = tuple(number if each.annotation is float else vector for each in parameters)
-    compiled = CFunc(function, (arguments, number), locals={}, options={"error_model": "numpy"})
-    _give_cache(compiled, function)
-    with global_compiler_lock, without_collection():
-        compiled.compile()
+    options = {"error_model": "numpy"}
+    compiled = CFunc(function, (arguments, number), locals={}, options=options)
+    _with_cache(compiled, function, options).compile()
     return compiled
 
 
@@ -89,7 +96,7 @@ def callback_from_source(source: str) -> Any:
     def function(x: float, y: float, z: float) -> float:
         return _evaluate(source, x, y, z)
 
-    # Numba names cache files after the function, and processes must not share one by chance.
+    # Numba names symbols after the function, and two formulas must not share one.
     function.__qualname__ = "formula_" + hashlib.sha256(source.encode()).hexdigest()[:20]
     return callback(function)
 

@@ -1,14 +1,19 @@
-"""What Numba cannot say for itself: vector code for short rows, prefetches, calls by address.
-
-Numba's cache does not follow imports. After an edit here, delete the `__pycache__` folder.
-"""
+"""What Numba cannot say for itself: vector code for short rows, prefetches, calls by address."""
 
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+
+# By name, so that one that Numba drops fails here, and not in the middle of a fit.
+from numba.core.cgutils import (
+    alloca_once_value,
+    for_range_slice,
+    get_or_insert_function,
+    unpack_tuple,
+    voidptr_t,
+)
 from numba.extending import intrinsic
 
 _WIDTHS = (16, 8, 4, 2, 1)
@@ -47,12 +52,12 @@ class _SparseRow:
         builder, first = self._builder, _INT64(0)
         for width in _WIDTHS:
             stop = builder.and_(self._columns, _INT64(-width))
-            with cgutils.for_range_slice(builder, first, stop, _INT64(width)) as (column, _):
+            with for_range_slice(builder, first, stop, _INT64(width)) as (column, _):
                 emit(ir.VectorType(self._context.get_value_type(self._float), width), column)
             first = stop
 
     def _entries(self) -> Any:
-        return cgutils.for_range_slice(self._builder, self._start, self._stop, _INT64(1))
+        return for_range_slice(self._builder, self._start, self._stop, _INT64(1))
 
     def _strip(self, array: Any, offset: Any, strip: Any) -> Any:
         return self._builder.bitcast(self._builder.gep(array.data, [offset]), strip.as_pointer())
@@ -82,7 +87,7 @@ class _SparseRow:
 
     def gather(self, strip: Any, column: Any) -> None:
         builder = self._builder
-        total = cgutils.alloca_once_value(builder, strip(None))
+        total = alloca_once_value(builder, strip(None))
         with self._entries() as (entry, _):
             value, address = self._read_entry(entry, strip, column)
             self._add_product(total, value, builder.load(address, align=self._alignment))
@@ -98,7 +103,7 @@ class _SparseRow:
 
     def dot(self) -> Any:
         builder = self._builder
-        total = cgutils.alloca_once_value(builder, self._context.get_constant(self._float, 0))
+        total = alloca_once_value(builder, self._context.get_constant(self._float, 0))
         length = builder.sub(self._stop, self._start)
         with builder.if_else(builder.icmp_signed("<", length, _INT64(_SHORT_ROW))) as (short, long):
             with short:
@@ -108,7 +113,7 @@ class _SparseRow:
         return builder.load(total)
 
     def _sum_singly(self, first: Any, total: Any) -> None:
-        with cgutils.for_range_slice(self._builder, first, self._stop, _INT64(1)) as (entry, _):
+        with for_range_slice(self._builder, first, self._stop, _INT64(1)) as (entry, _):
             self._add_product(total, *self._value_and_weight(entry))
 
     def _sum_in_lanes(self, length: Any, total: Any) -> Any:
@@ -116,8 +121,8 @@ class _SparseRow:
         builder, lanes = self._builder, _VECTOR_BITS // self._float.bitwidth
         kind = ir.VectorType(self._context.get_value_type(self._float), lanes)
         rest = builder.add(self._start, builder.and_(length, _INT64(-lanes)))
-        sums = cgutils.alloca_once_value(builder, kind(None))
-        with cgutils.for_range_slice(builder, self._start, rest, _INT64(lanes)) as (first, _):
+        sums = alloca_once_value(builder, kind(None))
+        with for_range_slice(builder, self._start, rest, _INT64(lanes)) as (first, _):
             values = weights = kind(ir.Undefined)
             for lane in range(lanes):
                 value, weight = self._value_and_weight(builder.add(first, _INT64(lane)))
@@ -197,9 +202,9 @@ def _element_address(context: Any, builder: Any, signature: Any, values: Any) ->
 
 
 def _emit_prefetch(builder: Any, address: Any, level: int) -> None:
-    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
-    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    address = builder.bitcast(address, cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [voidptr_t, _INT32, _INT32, _INT32])
+    function = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    address = builder.bitcast(address, voidptr_t)
     builder.call(function, [address, _INT32(0), _INT32(4 - level), _INT32(1)])
 
 
@@ -220,7 +225,7 @@ def _prefetch_row(_typing: Any, data: Any, indices: Any, start: Any, stop: Any) 
         line = _INT64(_LINE_ENTRIES)
         for array in arrays:
             _emit_prefetch(builder, builder.gep(array, [first]), 1)
-        with cgutils.for_range_slice(builder, builder.add(first, line), last, line) as (entry, _):
+        with for_range_slice(builder, builder.add(first, line), last, line) as (entry, _):
             for array in arrays:
                 _emit_prefetch(builder, builder.gep(array, [entry]), 2)
 
@@ -248,7 +253,7 @@ def _store_eight_bytes(_typing: Any, array: Any, index: Any, _value: Any) -> Any
 @intrinsic
 def _call_address(_typing: Any, address: Any, arguments: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        given = zip(cgutils.unpack_tuple(builder, values[1]), signature.args[1], strict=True)
+        given = zip(unpack_tuple(builder, values[1]), signature.args[1], strict=True)
         passed = [
             context.make_array(kind)(context, builder, value).data
             if isinstance(kind, types.Array)

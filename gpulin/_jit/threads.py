@@ -3,6 +3,7 @@
 import contextvars
 import functools
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -36,6 +37,17 @@ def _restart_after_fork() -> None:
     if _shared.blas_users:
         _shared.blas_limit.restore_original_limits()
     _shared = _Shared()
+    if sys.version_info < (3, 12):
+        _free_cached_properties()
+
+
+def _free_cached_properties() -> None:
+    """Each has one lock for all instances, which another thread may have held at the fork."""
+    modules = [x for name, x in list(sys.modules.items()) if x and name.startswith("gpulin.")]
+    for kind in {x for module in modules for x in vars(module).values() if isinstance(x, type)}:
+        for member in vars(kind).values():
+            if isinstance(member, functools.cached_property):
+                vars(member)["lock"] = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):
@@ -54,6 +66,23 @@ def thread_count(n_jobs: int | None) -> int:
     if limit.isdecimal() and int(limit) > 0:
         return min(_usable_cores(), int(limit))
     return _usable_cores()
+
+
+def _submit(function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    future, unclaimed = Future[Result](), threading.Lock()
+
+    def run() -> None:
+        if unclaimed.acquire(blocking=False):
+            try:
+                future.set_result(function(*arguments))
+            except BaseException as error:
+                future.set_exception(error)
+
+    try:
+        _shared.pool.submit(run)
+    except RuntimeError:  # the main thread has ended, or the system has no thread to spare
+        run()
+    return future
 
 
 def spans(length: int, size: int) -> list[slice]:
@@ -100,7 +129,7 @@ def map_behind(
     pending: deque[Future[Result]] = deque()
     for index, item in enumerate(items):
         oldest = [pending.popleft().result()] if len(pending) == threads else []
-        pending.append(_shared.pool.submit(work, index % threads, item))
+        pending.append(_submit(work, index % threads, item))
         yield from oldest
     while pending:
         yield pending.popleft().result()
@@ -117,7 +146,7 @@ def _run(work: Callable[[int, Item], None], shares: Sequence[Iterable[Item]]) ->
 
     # The copied context carries NumPy's error state.
     helpers = [
-        _shared.pool.submit(contextvars.copy_context().run, run_share, thread)
+        _submit(contextvars.copy_context().run, run_share, thread)
         for thread in range(1, len(shares))
     ]
     try:

@@ -8,18 +8,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
-from gpulin._jit.threads import thread_count
-from gpulin.text._next_fit import start_helpers
-
-# These are scikit-learn's seconds, as estimated from a job's size. Nothing is timed.
-# A shorter job is lost in gpulin's set-up.
+# In scikit-learn's seconds, as estimated from a job's size. A shorter job is lost in gpulin's
+# set-up. Earlier calls must not count, or equal calls would get different solvers.
 _MIN_SECONDS = 0.02
-# A process pays to load the kernels, or to compile them, once its jobs add up to what that costs.
-_SECONDS_TO_LOAD, _SECONDS_TO_COMPILE = 1.0, 15.0
-
-_seconds_so_far = 0.0
 
 
 class Settings(NamedTuple):
@@ -65,19 +56,7 @@ class Call:
             raise Declined(otherwise)
 
     def require_size(self, seconds: float) -> None:
-        global _seconds_so_far
         self.require_speed(seconds >= _MIN_SECONDS, "the job is too small to gain")
-        _seconds_so_far += seconds
-        is_repaid = _seconds_so_far >= _SECONDS_TO_LOAD
-        self.require_speed(is_repaid, "the jobs so far end sooner than gpulin's kernels load")
-
-    def before_compiling(self) -> None:
-        if current.get() is self and _seconds_so_far < _SECONDS_TO_COMPILE:
-            if not self.settings.force:  # a spare core prepares for later jobs, and later runs
-                start_helpers(thread_count(None) - 1, np.dtype(float), "text")
-            self.require_speed(
-                False, "the jobs so far end sooner than kernels compile; run `gpulin compile` once"
-            )
 
 
 current = ContextVar[Call | None]("call", default=None)

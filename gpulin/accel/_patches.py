@@ -14,7 +14,6 @@ import sklearn
 from sklearn import linear_model, naive_bayes, svm
 from sklearn.feature_extraction import DictVectorizer, text
 
-from gpulin._jit.waiting import if_compiling
 from gpulin._validation import warn
 from gpulin.accel import _calls, _linear, _text, _workers
 from gpulin.accel._calls import Call, Declined, Given, Settings, current
@@ -132,8 +131,7 @@ def _adapted(adapter: Callable[[Call, Given], Any], function: Any) -> Any:
         call = current.get()
         if call is not None and call.reason is None:
             try:
-                with if_compiling(call.before_compiling):
-                    return adapter(call, Given(function, signature.bind(*args, **kwargs)))
+                return adapter(call, Given(function, signature.bind(*args, **kwargs)))
             except Declined as declined:
                 call.reason = str(declined)
             except Exception as error:  # if the input is at fault, scikit-learn now says so

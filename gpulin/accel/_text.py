@@ -68,7 +68,6 @@ def _open(call: Call, documents: Any, known_terms: int = 0) -> _compiled.Encoded
     vectorizer.build_analyzer()  # for its warnings
     if (splitter := compiled_splitter(vectorizer)) is None:
         raise Declined("Numba is missing")
-    splitter.split([b"two words"])  # in this thread, where the call may decline to compile
     decode, preprocess = vectorizer.decode, vectorizer.build_preprocessor()
     encoded = (str.encode(preprocess(decode(document))) for document in documents)
     dtype = np.dtype(vectorizer.dtype)

@@ -10,7 +10,6 @@ import numpy as np
 from gpulin._arrays import CsrParts
 from gpulin._jit import LazyModule
 from gpulin._jit.threads import map_stream
-from gpulin.text._next_fit import compiling_the_next_fit
 from gpulin.text._pruning import Pruning
 from gpulin.text._splitter import Splitter
 from gpulin.text._term_table import TermTable, enlarged, term_kernels
@@ -114,8 +113,7 @@ def learn(corpus: EncodedCorpus, pruning: Pruning) -> Learnt:
         narrow = block.values.astype(np.min_scalar_type(block.values.max(initial=0)))
         return thread, slice(known, len(counters[thread].table)), block._replace(values=narrow)
 
-    with compiling_the_next_fit(corpus.threads, corpus.dtype):
-        blocks = list(map_stream(count, corpus.chunks(), threads))
+    blocks = list(map_stream(count, corpus.chunks(), threads))
     table, numbers, (frequencies, totals) = _merge(counters)
     counters.clear()
 

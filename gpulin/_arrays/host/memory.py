@@ -17,10 +17,9 @@ _CGROUP_FILES = {
 }
 
 
-def free_host_bytes() -> int | None:
+def free_host_bytes() -> int:
     """The least that the system, `ulimit` or any container around the process leaves."""
-    rooms = [*_system_room(), *_ulimit_rooms(), *_container_rooms()]
-    return max(min(rooms), 0) if rooms else None
+    return max(min([_system_room(), *_ulimit_rooms(), *_container_rooms()]), 0)
 
 
 def require_host_memory(size: int, purpose: str, advice: str) -> None:
@@ -32,7 +31,7 @@ def require_host_memory(size: int, purpose: str, advice: str) -> None:
 def require_address_space(size: int, purpose: str, advice: str) -> None:
     """For zeros that are never written, which a container does not count."""
     if size >= MIN_CHECKED_BYTES:
-        require_room(size, min((*_system_room(), *_ulimit_rooms()), default=None), purpose, advice)
+        require_room(size, min([_system_room(), *_ulimit_rooms()]), purpose, advice)
 
 
 def require_room(size: int, free: int | None, purpose: str, advice: str, on: str = "cpu") -> None:
@@ -55,11 +54,10 @@ def _statistic(path: Path, name: str) -> int | None:
     return int(found[1]) * (1024 if found[2] else 1) if found else None
 
 
-def _system_room() -> Iterator[int]:
-    if (available := _statistic(_PROC / "meminfo", "MemAvailable")) is not None:
-        yield available
-    elif "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ()):
-        yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+def _system_room() -> int:
+    import psutil
+
+    return psutil.virtual_memory().available
 
 
 def _ulimit_rooms() -> Iterator[int]:
