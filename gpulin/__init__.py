@@ -32,6 +32,7 @@ if _typing.TYPE_CHECKING:
     from gpulin._state import _blank as _blank
     from gpulin._storage import load, load_liblinear, save, save_liblinear, to_sklearn
     from gpulin._tables import TableVectorizer
+    from gpulin._workflow import evaluate, train
 
 __version__ = "0.1.0"
 
@@ -58,6 +59,7 @@ __all__ = [
     "ThresholdClassifier",
     "accel",
     "devices",
+    "evaluate",
     "io",
     "load",
     "load_liblinear",
@@ -67,6 +69,7 @@ __all__ = [
     "save_liblinear",
     "text",
     "to_sklearn",
+    "train",
 ]
 
 # Each name is imported on first use, so that a program waits only for what it needs.
@@ -76,6 +79,7 @@ _HOMES = {
     "_state": "_blank",
     "_storage": "load load_liblinear save save_liblinear to_sklearn",
     "_tables": "TableVectorizer",
+    "_workflow": "evaluate train",
 }
 
 

@@ -39,8 +39,8 @@ PUBLIC = {
     gpulin: """BernoulliNB ComplementNB ElasticNet Lasso LinearSVC LinearSVCCV LinearSVR
         LogisticRegression LogisticRegressionCV MultinomialNB NBSVM Perceptron Ridge RidgeCV
         RidgeClassifier RidgeClassifierCV SGDClassifier SGDRegressor TableVectorizer
-        ThresholdClassifier accel devices io load load_liblinear metrics plots save save_liblinear
-        text to_sklearn""",
+        ThresholdClassifier accel devices evaluate io load load_liblinear metrics plots save
+        save_liblinear text to_sklearn train""",
     gpulin.text: """CountVectorizer DictVectorizer FeatureCrosser FeatureSampler HashingVectorizer
         TfidfVectorizer top_features""",
     gpulin.metrics: """accuracy_score average_precision_score confusion_matrix f1_score hinge_loss

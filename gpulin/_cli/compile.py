@@ -1,12 +1,11 @@
 """`gpulin compile`."""
 
 import time
-from argparse import Namespace
 
 from gpulin._ahead import compile_kernels
 
 
-def run(_options: Namespace) -> None:
+def run() -> None:
     start = time.perf_counter()
     folder = compile_kernels(verbose=True)
     print(f"The kernels are ready under {folder}, in {time.perf_counter() - start:.0f} s")
