@@ -1,8 +1,6 @@
 """Features far from zero or of unlike scales, and rows far longer than the rest."""
 
 import copy
-import re
-import warnings
 
 import numpy as np
 import pytest
@@ -10,7 +8,6 @@ from sklearn import datasets, linear_model
 from sklearn.preprocessing import scale
 
 import gpulin
-from bench.generated import zipf_text
 from gpulin._cli.main import main
 from tests.support import assert_same_model, each_storage
 
@@ -130,39 +127,3 @@ def test_the_command_outlasts_one_huge_value(tmp_path, monkeypatch):
     main(["train", "one.svm", "--from", "first.gpulin", "-o", "second.gpulin"])
     for name in ("first.gpulin", "second.gpulin"):
         assert (gpulin.load(name).predict(X).astype(int) == y).mean() > 0.95
-
-
-@each_storage
-@pytest.mark.parametrize("classes", [2, 3])
-def test_an_svm_that_its_intercept_hurts_says_what_to_change(backend, store, classes):
-    X, y = table(300, 0.3)
-    y += (classes == 3) * (X[:, -1] > 2015) * y
-    model = gpulin.LinearSVC(device=backend.device)
-    with pytest.warns(UserWarning, match=r"penalises its intercept.*feature 10") as caught:
-        before = model.fit(store(X), y).score(X, y)
-    (warning,) = caught
-    assert warning.category is UserWarning
-    scaling = int(re.search(r"intercept_scaling=(\d+)", str(warning.message))[1])
-    with warnings.catch_warnings(action="error"):
-        model.set_params(intercept_scaling=scaling, device="cpu").fit(X, y)
-    assert model.score(X, y) > before + 0.05
-
-
-def test_a_search_warns_of_the_intercept_too_and_names_the_column():
-    X, y = table(300, 0.3)
-    frame = pytest.importorskip("pandas").DataFrame(X, columns=[*"abcdefghij", "year"])
-    with pytest.warns(UserWarning, match="feature 'year'"):
-        gpulin.LinearSVCCV([0.1], cv=2).fit(frame, y)
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", ["wine", "digits", "breast_cancer", "counts", "idle years"])
-def test_an_svm_that_its_intercept_does_not_hurt_is_silent(name):
-    if name == "counts":
-        X, y = zipf_text(300, 500, 30)
-        X = 3.0 * (X > 0)
-    elif name == "idle years":
-        X, y = table(500, 1)[0], table(500, 1, years=False)[1]
-    else:
-        X, y = (part[:600] for part in getattr(datasets, f"load_{name}")(return_X_y=True))
-    gpulin.LinearSVC().fit(X, y)

@@ -237,7 +237,8 @@ class LinearModel(Stateful, BaseEstimator):
     def _store(self, weights: np.ndarray, bias: float, labels: Any) -> None:
         # A transposed view: scoring reads the weights feature by feature.
         self.coef_ = weights[:-1].T
-        self.intercept_ = weights[-1] * bias
+        # In float32, any other factor would round the intercept that was certified.
+        self.intercept_ = weights[-1].astype(weights.dtype if bias in (0, 1) else float) * bias
         self.classes_ = labels.classes
         self._multilabel = labels.multilabel
 

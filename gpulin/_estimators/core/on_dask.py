@@ -46,12 +46,11 @@ def read_chunks(model: Any, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
         labels = np.concatenate(chunks.total(_some_labels))
         whole: Any = read_labels(labels, len(labels))
     else:
-        found = chunks.total(_some_targets, model._centres_targets)
+        found = chunks.total(_some_targets)
         whole = copy.copy(found[0])
         whole.offsets = np.median([each.offsets for each in found], axis=0)
-        whole.scale = model._unit(
-            max(x.scale + float(np.abs(x.offsets - whole.offsets).max()) for x in found) or 1.0
-        )
+        whole.scale = max(x.scale + float(np.abs(x.offsets - whole.offsets).max()) for x in found)
+        whole = model._in_units(whole)
     return TrainingSet(chunks.map(_read_part, whole), whole, shape)
 
 
@@ -75,11 +74,10 @@ def _some_labels(chunk: "_dask.Chunk") -> list[np.ndarray]:
     return [to_numpy(values[:1]) if values.ndim == 2 else distinct_labels(values)]
 
 
-def _some_targets(chunk: "_dask.Chunk", centre: bool) -> list[Targets]:
-    targets = Targets(chunk.y, chunk.X.shape[0], centre)
+def _some_targets(chunk: "_dask.Chunk") -> list[Targets]:
+    targets = Targets(chunk.y, chunk.X.shape[0])
     with device_of(targets.values):
-        targets.scale *= float(abs(targets.encoded()).max())  # 0 for constant targets
-    return [targets.with_rows(to_numpy(targets.values[:1]).copy())]
+        return [targets.with_rows(to_numpy(targets.values[:1]).copy())]
 
 
 def _read_part(chunk: "_dask.Chunk", whole: Any) -> Part:

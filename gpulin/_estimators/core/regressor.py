@@ -28,8 +28,7 @@ class LinearRegressor(RegressorMixin, LinearModel):
         tags.target_tags.multi_output = True
         return tags
 
-    @property
-    def _centres_targets(self) -> bool:
+    def _centres(self, targets: Targets) -> bool:
         """Only a free intercept can take their offset."""
         return bool(self.fit_intercept)
 
@@ -38,8 +37,13 @@ class LinearRegressor(RegressorMixin, LinearModel):
         return nearest_unit(spread)
 
     def _read_targets(self, y: Any, rows: int) -> Targets:
-        targets = Targets(y, rows, self._centres_targets)
-        targets.scale = self._unit(targets.scale)
+        return self._in_units(Targets(y, rows))
+
+    def _in_units(self, targets: Targets) -> Targets:
+        if not self._centres(targets):
+            targets.scale += float(np.abs(targets.offsets).max())
+            targets.offsets = np.zeros(targets.outputs)
+        targets.scale = self._unit(targets.scale or 1.0)
         return targets
 
     def _starting_weights(self, data: TrainingSet, bias: float) -> np.ndarray:
@@ -62,7 +66,8 @@ class LinearRegressor(RegressorMixin, LinearModel):
         return weights
 
     def _store(self, weights: np.ndarray, bias: float, targets: Targets) -> None:
-        if math.frexp(targets.scale)[0] != 0.5:  # float32 would round the certified weights
+        fraction, exponent = math.frexp(targets.scale)
+        if fraction != 0.5 or abs(exponent) > 32:  # float32 would not hold the certified weights
             weights = weights.astype(float)
         coef = weights[:-1].T * targets.scale
         intercept = weights[-1].astype(float) * bias * targets.scale + targets.offsets

@@ -11,15 +11,15 @@ from gpulin._arrays import Array, dense_array, device_of, namespace, to_numpy
 class Targets:
     """The solver sees them centred and scaled, which keeps any units within float32's reach."""
 
-    def __init__(self, y: Any, rows: int, centre: bool) -> None:
+    def __init__(self, y: Any, rows: int, *, measured: bool = True) -> None:
+        """At first the offsets are the medians, and the scale is the most that any differs."""
         self.values = target_array(y, rows)
-        xp = namespace(self.values)
-        with device_of(self.values):
-            table = self.values.reshape(rows, -1)
-            self.outputs = table.shape[1]
-            offsets = xp.median(table, axis=0) if centre else xp.zeros(self.outputs)
-            self.offsets = to_numpy(offsets)
-            self.scale = float(xp.abs(table - offsets).max()) or 1.0
+        table = self.values.reshape(rows, -1)
+        self.outputs = table.shape[1]
+        if measured:
+            with device_of(table):
+                medians = namespace(table).median(table, axis=0)
+                self.offsets, self.scale = to_numpy(medians), float(abs(table - medians).max())
 
     @property
     def by_row(self) -> Array:
@@ -32,7 +32,7 @@ class Targets:
 
     def read_alike(self, y: Any, rows: int) -> "Targets":
         """Other rows' targets, in these units."""
-        targets = Targets(y, rows, centre=False)
+        targets = Targets(y, rows, measured=False)
         targets.offsets, targets.scale = self.offsets, self.scale
         return targets
 

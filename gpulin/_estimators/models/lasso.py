@@ -6,15 +6,17 @@ import numpy as np
 
 from gpulin import _validation as rules
 from gpulin._arrays import to_csr
+from gpulin._estimators.core.certified import CertifiedModel
+from gpulin._estimators.core.likelihood import likelihood
+from gpulin._estimators.core.objective import Objective
+from gpulin._estimators.core.regressor import LinearRegressor
 from gpulin._estimators.core.targets import Targets
-from gpulin._estimators.core.training_set import TrainingSet
-from gpulin._estimators.models.least_squares import LeastSquaresRegressor
-from gpulin._solvers import Solution
+from gpulin._losses.squared import SquaredError
 
 _MATRIX = rules.Rule("a Gram matrix", lambda value: np.ndim(value) == 2)
 
 
-class ElasticNet(LeastSquaresRegressor):
+class ElasticNet(LinearRegressor, CertifiedModel):
     """Least squares with L1 and L2 penalties, trained to a certified duality gap.
 
     It minimises half the weighted mean of `(y - X @ w - b)**2`, plus `alpha` times the penalty.
@@ -87,12 +89,13 @@ class ElasticNet(LeastSquaresRegressor):
     """
 
     _rules: ClassVar[dict[str, rules.Rule]] = {
-        **LeastSquaresRegressor._rules,
+        **CertifiedModel._rules,
         "alpha": rules.NON_NEGATIVE,
         "l1_ratio": rules.SHARE,
         "selection": rules.one_of("cyclic", "random"),
         "precompute": rules.FLAG | rules.one_of("auto") | _MATRIX,
     }
+    _likelihood = likelihood
     l1_ratio: float
 
     def __init__(
@@ -127,15 +130,14 @@ class ElasticNet(LeastSquaresRegressor):
         """The weights, as a sparse matrix."""
         return to_csr(self.coef_)
 
-    def _balance(self, data: TrainingSet) -> tuple[float, Any]:
-        return 1 / float(data.weigh_classes(None)[1].sum()), float(self.alpha)
+    @property
+    def dual_gap_(self) -> float:
+        """The duality gap, in the objective's own units."""
+        return self.objective_ * self.optimality_gap_
 
-    def _penalty_parts(self, targets: Targets) -> tuple[float, float]:
-        return float(self.l1_ratio), 1 - float(self.l1_ratio)
-
-    def _store_result(self, solution: Solution, targets: Targets) -> None:
-        super()._store_result(solution, targets)
-        self.dual_gap_ = self.objective_ * self.optimality_gap_
+    def _objective(self, targets: Targets) -> Objective:
+        alpha, ratio = float(self.alpha), float(self.l1_ratio)
+        return Objective(SquaredError(), alpha=alpha, l1_ratio=ratio, is_mean=True)
 
 
 class Lasso(ElasticNet):

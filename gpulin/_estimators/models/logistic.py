@@ -5,18 +5,19 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gpulin import _validation as rules
+from gpulin._estimators.core.certified import CertifiedModel
 from gpulin._estimators.core.labels import Labels
-from gpulin._estimators.core.likelihood import HasLikelihood
+from gpulin._estimators.core.likelihood import likelihood
+from gpulin._estimators.core.objective import Objective
 from gpulin._estimators.core.probabilities import Probabilistic, log_loss_for
-from gpulin._losses import CertifiedLoss, Loss
-from gpulin._solvers import Solution
+from gpulin._losses import Loss
 
 _SOLVERS: tuple[str, ...] = ("auto", "lbfgs", "liblinear", "sag", "saga")
 _SOLVERS += ("newton-cd", "newton-cd-gram", "newton-cg", "newton-cholesky")
 _RATIOS = {"l2": 0.0, "l1": 1.0}
 
 
-class LogisticRegression(HasLikelihood, Probabilistic):
+class LogisticRegression(CertifiedModel, Probabilistic):
     """Logistic regression, trained to a certified duality gap.
 
     It minimises `penalty(w) + C * sum(weight * log_loss)`. Several classes share one softmax;
@@ -101,7 +102,7 @@ class LogisticRegression(HasLikelihood, Probabilistic):
     """
 
     _rules: ClassVar[dict[str, rules.Rule]] = {
-        **HasLikelihood._rules,
+        **CertifiedModel._rules,
         "C": rules.POSITIVE | rules.INFINITY,
         "l1_ratio": rules.SHARE | rules.NONE,
         "penalty": rules.one_of("auto", "l2", "l1", "elasticnet", aliases=("deprecated", "none"))
@@ -109,6 +110,8 @@ class LogisticRegression(HasLikelihood, Probabilistic):
         "solver": rules.one_of(*_SOLVERS),
         "multi_class": rules.one_of("auto", "ovr", "multinomial", aliases=("deprecated", "warn")),
     }
+    _n_iter_is_array = True
+    _likelihood = likelihood
     l1_ratio: float | None
     penalty: str | None = "auto"
     solver, multi_class = "lbfgs", "auto"
@@ -153,25 +156,20 @@ class LogisticRegression(HasLikelihood, Probabilistic):
         return np.inf if self.penalty in (None, "none") else float(self.C)
 
     @property
-    def _penalises_intercept(self) -> bool:
-        return self.solver == "liblinear"
-
-    @property
     def _is_one_vs_rest(self) -> bool:
         by_default = self.solver == "liblinear" and self.multi_class != "multinomial"
         return self.multi_class == "ovr" or by_default
 
-    def _loss(self, labels: Labels) -> CertifiedLoss:
-        return log_loss_for(labels.outputs, labels.multilabel or self._is_one_vs_rest)
+    def _objective(self, labels: Labels) -> Objective:
+        # Under softmax, two classes share one output's weights as `w / 2` and `-w / 2`.
+        is_shared = self.multi_class == "multinomial" and labels.outputs == 1
+        return Objective(
+            log_loss_for(labels.outputs, labels.multilabel or self._is_one_vs_rest),
+            C=self._strength(),
+            l1_ratio=self._l1_ratio(),
+            l2_factor=0.5 if is_shared else 1.0,
+            intercept_scaling=self.intercept_scaling if self.solver == "liblinear" else np.inf,
+        )
 
     def _probability_loss(self, outputs: int) -> Loss:
         return log_loss_for(outputs, self._multilabel or self._is_one_vs_rest)
-
-    def _penalty_parts(self, labels: Labels) -> tuple[float, float]:
-        # Under softmax, two classes share one output's weights as `w / 2` and `-w / 2`.
-        is_shared = self.multi_class == "multinomial" and labels.outputs == 1
-        return self._l1_ratio(), (1 - self._l1_ratio()) / (1 + is_shared)
-
-    def _store_result(self, solution: Solution, targets: Labels) -> None:
-        super()._store_result(solution, targets)
-        self.n_iter_ = np.array([solution.iterations])

@@ -7,11 +7,11 @@ import numpy as np
 
 from gpulin import _validation as rules
 from gpulin._arrays import require_non_negative, scaled_features
+from gpulin._estimators.core.fit import Fit
 from gpulin._estimators.core.labels import Labels
-from gpulin._estimators.core.training_set import TrainingSet
 from gpulin._estimators.models.naive_bayes import count_by_class
 from gpulin._estimators.models.svm import LinearSVC
-from gpulin._solvers import LocalRows, Shard, Stopping, solve
+from gpulin._solvers import LocalRows, Shard, solve
 
 
 class NBSVM(LinearSVC):
@@ -96,7 +96,7 @@ class NBSVM(LinearSVC):
         "alpha": rules.POSITIVE,
         "beta": rules.SHARE,
     }
-    _trains_on_dask = _unused_weights_are_zero = False
+    _is_plain = _unused_weights_are_zero = False
     penalty = "l2"
     alpha: float
     beta: float
@@ -125,12 +125,10 @@ class NBSVM(LinearSVC):
         tags.input_tags.positive_only = tags.classifier_tags.poor_score = True
         return tags
 
-    def _can_group(self, targets: Labels) -> bool:
-        return False
-
-    def _train(self, data: TrainingSet, stopping: Stopping) -> None:
-        targets, bias = data.targets, self._bias()
-        shard = self._problem(data.shards(None, bias), targets).shard
+    def _train(self, fit: Fit) -> None:
+        data, objective = fit.data, fit.objective
+        targets, bias = data.targets, objective.bias
+        shard = objective.problem(data.shards(None, bias)).shard
         require_non_negative(shard.matrix, "NBSVM")
         encoded = shard.device_targets
         counts, rows = count_by_class(
@@ -143,13 +141,13 @@ class NBSVM(LinearSVC):
 
         blend = self._starting_weights(data, bias)
         solutions = []
-        shard = shard.scale_costs(float(self.C))
+        shard = shard.scale_costs(objective.cost)
         for output, ratio in enumerate(ratios):
             own = Shard(
                 scaled_features(shard.matrix, ratio), encoded[:, [output]], shard.costs, bias
             )
             solution = solve(
-                self._problem(LocalRows(own), targets), blend[:, [output]], None, stopping
+                objective.problem(LocalRows(own)), blend[:, [output]], None, fit.stopping
             )
             svm = solution.weights[:, 0]
             bayes = (1 - self.beta) * np.abs(svm[:-1]).mean(dtype=float)
@@ -158,10 +156,9 @@ class NBSVM(LinearSVC):
             solutions.append(replace(solution, duals=None))
 
         worst = max(solutions, key=lambda solution: solution.gap)
-        self._report(worst)
-        self._store(blend, bias, targets)
-        self._drop_small_weights()
+        fit.report(worst)
+        fit.store(blend)
         objectives = np.array([x.objective for x in solutions])
         iterations = max(x.iterations for x in solutions)
-        self._store_result(replace(worst, objectives=objectives, iterations=iterations), targets)
+        fit.record(replace(worst, objectives=objectives, iterations=iterations))
         self.log_count_ratio_ = ratios

@@ -2,41 +2,34 @@
 
 from typing import Any, ClassVar
 
-import numpy as np
-
 from gpulin import _validation as rules
 from gpulin._arrays import to_numpy
 from gpulin._estimators.core.base import LinearClassifier
-from gpulin._estimators.core.training_set import TrainingSet
-from gpulin._estimators.models.least_squares import LeastSquares, LeastSquaresRegressor
-from gpulin._solvers import Solution
+from gpulin._estimators.core.certified import CertifiedModel
+from gpulin._estimators.core.likelihood import likelihood
+from gpulin._estimators.core.objective import Objective
+from gpulin._estimators.core.regressor import LinearRegressor
+from gpulin._losses.squared import SquaredError
 
 _SOLVERS = ("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
+_RULES = {
+    **CertifiedModel._rules,
+    "alpha": rules.NON_NEGATIVE | rules.non_negative_list("one for each output"),
+    "solver": rules.one_of(*_SOLVERS),
+}
 
 
-class _RidgeObjective(LeastSquares):
-    _rules: ClassVar[dict[str, rules.Rule]] = {
-        **LeastSquares._rules,
-        "alpha": rules.NON_NEGATIVE | rules.non_negative_list("one for each output"),
-        "solver": rules.one_of(*_SOLVERS),
-    }
-
-    def _balance(self, data: TrainingSet) -> tuple[float, Any]:
-        alpha, outputs = to_numpy(self._strength()).astype(float), data.targets.outputs
-        if alpha.size == 1:
-            return 2.0, 2 * alpha.item()
-        if alpha.size != outputs:
-            raise ValueError(f"alpha has {alpha.size} values for {outputs} outputs.")
-        if alpha.any() and not alpha.all():
-            raise ValueError("alpha is 0 for only some outputs. Fit those in a model of their own.")
-        return 2.0, 2 * alpha
-
-    def _store_result(self, solution: Solution, targets: Any) -> None:
-        super()._store_result(solution, targets)
-        self.n_iter_ = np.array([solution.iterations])
+def _ridge_objective(model: CertifiedModel, targets: Any) -> Objective:
+    alpha = to_numpy(model._strength()).astype(float)
+    if alpha.size not in (1, targets.outputs):
+        raise ValueError(f"alpha has {alpha.size} values for {targets.outputs} outputs.")
+    if alpha.any() and not alpha.all():
+        raise ValueError("alpha is 0 for only some outputs. Fit those in a model of their own.")
+    # The loss and the penalty are both half a square.
+    return Objective(SquaredError(), 2.0, alpha if alpha.size > 1 else alpha.item(), l2_factor=2.0)
 
 
-class Ridge(_RidgeObjective, LeastSquaresRegressor):
+class Ridge(LinearRegressor, CertifiedModel):
     """Least squares with an L2 penalty, trained to a certified duality gap.
 
     It minimises `sum(weight * (y - X @ w - b)**2) + alpha * |w|**2`. `y` may have a column for each
@@ -97,6 +90,10 @@ class Ridge(_RidgeObjective, LeastSquaresRegressor):
     [9.0]
     """
 
+    _rules: ClassVar[dict[str, rules.Rule]] = _RULES
+    _n_iter_is_array = True
+    _objective, _likelihood = _ridge_objective, likelihood
+
     def __init__(
         self,
         alpha: Any = 1.0,
@@ -115,7 +112,7 @@ class Ridge(_RidgeObjective, LeastSquaresRegressor):
         rules.store_arguments(locals())
 
 
-class RidgeClassifier(_RidgeObjective, LinearClassifier):
+class RidgeClassifier(CertifiedModel, LinearClassifier):
     """Ridge regression on targets of -1 and +1, as a classifier.
 
     It minimises `sum(weight * (target - score)**2) + alpha * |w|**2` for each output, to a
@@ -185,6 +182,10 @@ class RidgeClassifier(_RidgeObjective, LinearClassifier):
     >>> RidgeClassifier().fit(X, y).predict([[0, 3], [3, 0]]).tolist()
     ['neg', 'pos']
     """
+
+    _rules: ClassVar[dict[str, rules.Rule]] = _RULES
+    _n_iter_is_array = True
+    _objective, _likelihood = _ridge_objective, likelihood
 
     def __init__(
         self,

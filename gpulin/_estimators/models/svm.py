@@ -1,17 +1,14 @@
 """The linear support vector machine."""
 
-import math
 from typing import Any, ClassVar
 
 from gpulin import _validation as rules
 from gpulin._estimators.core.base import LinearClassifier
 from gpulin._estimators.core.certified import CertifiedModel
-from gpulin._estimators.core.intercept_penalty import harm_of_intercept_penalty
 from gpulin._estimators.core.labels import Labels
-from gpulin._losses import CertifiedLoss
+from gpulin._estimators.core.objective import Objective
 from gpulin._losses.crammer_singer import CrammerSinger
 from gpulin._losses.hinge import Hinge, SquaredHinge
-from gpulin._solvers import Problem, Solution
 
 _LOSSES = {"hinge": Hinge(), "squared_hinge": SquaredHinge()}
 
@@ -105,8 +102,9 @@ class LinearSVC(CertifiedModel, LinearClassifier):
         "loss": rules.one_of(*_LOSSES),
         "multi_class": rules.one_of("ovr", "crammer_singer"),
     }
-    _penalises_intercept = True
     multi_class = "ovr"
+    penalty: str
+    loss: str
 
     def __init__(
         self,
@@ -135,35 +133,15 @@ class LinearSVC(CertifiedModel, LinearClassifier):
         tags.classifier_tags.multi_label = self.multi_class != "crammer_singer"
         return tags
 
-    def _loss(self, labels: Labels) -> CertifiedLoss:
+    def _objective(self, labels: Labels) -> Objective:
+        common = {"C": self._strength(), "intercept_scaling": self.intercept_scaling}
         if self.multi_class == "ovr":
-            return _LOSSES[self.loss]
+            if self.penalty == "l1" and self.loss == "hinge":
+                raise ValueError('penalty="l1" needs loss="squared_hinge".')
+            return Objective(_LOSSES[self.loss], l1_ratio=float(self.penalty == "l1"), **common)
         if labels.multilabel:
             raise ValueError('multi_class="crammer_singer" needs one class a row. Use "ovr".')
-        return CrammerSinger() if labels.outputs > 1 else Hinge()
-
-    def _penalty_parts(self, labels: Labels) -> tuple[float, float]:
-        if self.multi_class != "ovr":
-            # Two classes have one output, whose weights they share as `w / 2` and `-w / 2`.
-            return 0.0, 1.0 if labels.outputs > 1 else 0.5
-        if self.penalty == "l1" and self.loss == "hinge":
-            raise ValueError('penalty="l1" needs loss="squared_hinge".')
-        return (1.0, 0.0) if self.penalty == "l1" else (0.0, 1.0)
-
-    def _review(self, problem: Problem, solution: Solution, labels: Labels) -> None:
-        multiclass = labels.outputs > 1 and not labels.multilabel
-        is_checked = self.fit_intercept and not problem.loss.coupled
-        harm = is_checked and harm_of_intercept_penalty(problem, solution, multiclass)
-        if not harm:
-            return
-        names, which = getattr(self, "feature_names_in_", None), ""
-        if problem.summary.features == self.n_features_in_:  # or else they were renumbered
-            name = harm.feature if names is None else repr(names[harm.feature])
-            which = f" (most of all, feature {name})"
-        scaling = 10 ** math.ceil(math.log10(max(harm.distance, 10 * self.intercept_scaling)))
-        rules.warn(
-            f"{type(self).__name__} penalises its intercept, and that costs it {harm.accuracy:.0%} "
-            f"or more of accuracy here, because features are far from zero{which}. Centre them "
-            f"with sklearn.preprocessing.StandardScaler, or pass intercept_scaling={scaling}, or "
-            "use LogisticRegression, whose intercept is free."
-        )
+        if labels.outputs > 1:
+            return Objective(CrammerSinger(), **common)
+        # Two classes have one output, whose weights they share as `w / 2` and `-w / 2`.
+        return Objective(Hinge(), l2_factor=0.5, **common)

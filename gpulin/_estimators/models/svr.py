@@ -6,9 +6,10 @@ import numpy as np
 
 from gpulin import _validation as rules
 from gpulin._estimators.core.certified import CertifiedModel
+from gpulin._estimators.core.objective import Objective
+from gpulin._estimators.core.offsets import are_far_targets
 from gpulin._estimators.core.regressor import LinearRegressor, nearest_unit
 from gpulin._estimators.core.targets import Targets
-from gpulin._losses import CertifiedLoss
 from gpulin._losses.epsilon_insensitive import EpsilonInsensitive, SquaredEpsilonInsensitive
 
 _LOSSES = {
@@ -91,7 +92,6 @@ class LinearSVR(LinearRegressor, CertifiedModel):
         "epsilon": rules.NON_NEGATIVE,
         "loss": rules.one_of(*_LOSSES),
     }
-    _penalises_intercept, _centres_targets = True, False
     epsilon: float
     loss: str
 
@@ -117,8 +117,14 @@ class LinearSVR(LinearRegressor, CertifiedModel):
     def _unit(self, spread: float) -> float:
         return nearest_unit(_TYPICAL_SHARE * spread, float(self.epsilon) or 1.0)
 
-    def _loss(self, targets: Targets) -> CertifiedLoss:
-        return _LOSSES[self.loss](float(self.epsilon) / targets.scale)
+    def _centres(self, targets: Targets) -> bool:
+        scaling = self.intercept_scaling
+        is_free = are_far_targets(targets) if scaling == "auto" else scaling == np.inf
+        return bool(self.fit_intercept and is_free)
+
+    def _objective(self, targets: Targets) -> Objective:
+        loss = _LOSSES[self.loss](float(self.epsilon) / targets.scale)
+        return Objective(loss, C=self._strength(), intercept_scaling=self.intercept_scaling)
 
     def _store(self, weights: np.ndarray, bias: float, targets: Targets) -> None:
         super()._store(weights, bias, targets)
