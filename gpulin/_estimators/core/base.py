@@ -27,6 +27,7 @@ from gpulin._arrays import (
     to_numpy,
     together,
 )
+from gpulin._arrays.frames import with_feature_names
 from gpulin._arrays.host.memory import require_address_space, require_host_memory
 from gpulin._arrays.unused import naming_columns, narrowed, nonzero_rows, used_features, widened
 from gpulin._estimators.core.labels import Labels, extended_classes, label_array, read_labels
@@ -115,12 +116,11 @@ class LinearModel(Stateful, BaseEstimator):
 
     def _read(self, X: Any, *, reset: bool) -> Features:
         named = hasattr(X, "columns") or hasattr(self, "feature_names_in_")
-        if named and not reset:
-            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
         features = read_features(X)
+        if named:
+            header = with_feature_names(X, features.shape[1])
+            validate_data(self, header, reset=reset, skip_check_array=True, ensure_2d=False)
         if reset:
-            if named:
-                validate_data(self, X, skip_check_array=True, ensure_2d=False)
             self.n_features_in_ = features.shape[1]
         width = self.n_features_in_ if reset or not hasattr(self, "coef_") else self.coef_.shape[-1]
         if features.shape[1] != width:
