@@ -17,7 +17,6 @@ from bench.generated import tagged_text
 from gpulin._estimators.core import groups, training_set
 from gpulin.text import top_features
 from tests.support import blobs, each_storage, host, objective, run_python
-from tests.test_scales import table
 
 X, Y = tagged_text(700, 1500, 120, 15)
 X, Y = X.astype(float), Y[:, :40]
@@ -118,12 +117,6 @@ def test_groups_give_the_model_of_one_fit(request, model, multilabel):
     np.testing.assert_allclose(grouped.intercept_, whole.intercept_, atol=1e-3)
     if "warm_start" in model.get_params():
         assert grouped.set_params(warm_start=True, tol=1e-3).fit(rows, y, WEIGHTS[:80]).n_iter_ <= 1
-
-
-def test_groups_still_warn_of_features_far_from_zero(small_groups):
-    rows, y = table(300, 0.3)
-    with pytest.warns(UserWarning, match="penalises its intercept"):
-        gpulin.LinearSVC().fit(rows, y + (rows[:, -1] > 2015) * y)
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ class CertifiedModel(LinearModel):
 
     def _can_group(self, targets: Any) -> bool:
         is_several = self._is_plain and isinstance(targets, Labels) and targets.outputs > 1
-        return is_several and not self._objective(targets).loss.coupled
+        return is_several and not self._loss(targets).coupled
 
     def _bytes_of_a_feature(self, in_coef: int) -> int:
         return 0 if self.prune else in_coef
