@@ -273,7 +273,7 @@ def test_several_files_are_one(cli, write, trained):
 
 
 def test_a_table_streams_and_is_updated(cli, write, monkeypatch):
-    monkeypatch.setattr("gpulin._cli.train.CHUNK_ROWS", 4)
+    monkeypatch.setattr("gpulin._workflow.training.CHUNK_ROWS", 4)
     write("many.csv", text(list(people(400))))
     assert "first 200 rows settle" in cli("train many.csv --label income -o m --stream").err
     cli("train many.csv -o m --from m")

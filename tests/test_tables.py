@@ -55,7 +55,7 @@ def test_each_kind_of_column_by_its_definition():
     np.testing.assert_array_equal(found[dummies.columns], dummies)
     assert found["joined: weekday=Thu"].tolist() == [x.weekday() == 3 for x in DAYS]
     assert found["joined: month=Mar"].tolist() == [x.month == 3 for x in DAYS]
-    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    words = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True)
     expected = words.fit_transform(frame["notes"]).toarray()
     names = [f"notes: {term}" for term in words.get_feature_names_out()]
     np.testing.assert_allclose(found[names], expected, atol=1e-6)
@@ -70,7 +70,7 @@ def frames():
     yield "categorical", pd.DataFrame(COLUMNS).astype({"city": "category", "visits": "uint8"})
     yield (
         "zoned",
-        pd.DataFrame(COLUMNS | {"joined": pd.to_datetime(DAYS, utc=True).tz_convert("Asia/Tokyo")}),
+        pd.DataFrame(COLUMNS | {"joined": pd.to_datetime(DAYS).tz_localize("Asia/Tokyo")}),
     )
     arrow, polars = pytest.importorskip("pyarrow"), pytest.importorskip("polars")
     yield "arrow-backed", pd.DataFrame(COLUMNS).convert_dtypes(dtype_backend="pyarrow")
@@ -124,7 +124,7 @@ def test_numbers_as_people_write_them(spell):
     "form",
     [
         *("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d.%m.%y", "%Y/%m/%d", "%d %b %Y"),
-        *("%A, %B %d, %Y", "%d-%b-%y", "%m/%d/%y 12:00 AM", "%Y-%m-%dT02:00:00+02:00"),
+        *("%A, %B %d, %Y", "%d-%b-%y", "%m/%d/%y 12:00 AM", "%Y-%m-%dT00:00:00+02:00"),
     ],
 )
 def test_dates_as_people_write_them(form):
@@ -177,14 +177,14 @@ def test_a_slip_among_numbers_is_missing_and_said():
 
 def test_a_category_has_one_feature_in_all_its_spellings():
     vectorizer = TableVectorizer().fit(
-        {"city": ["New York", "Zürich", "new york", "New York"], "zip": ["02134", "10001"] * 2}
-        | {"paid": ["Yes", "No"] * 2}
+        {"city": ["New York", "Zürich", "new york", "New York"] * 2, "zip": ["02134", "10001"] * 4}
+        | {"paid": ["Yes", "No"] * 4}
     )
-    names = ["city=New York", "city=Zürich", "zip=10001", "zip=02134", "paid=No", "paid=Yes"]
+    names = ["city=New York", "city=Zürich", "zip=02134", "zip=10001", "paid=No", "paid=Yes"]
     assert vectorizer.get_feature_names_out().tolist() == names
     later = {"PAID": [True, 0, "?"], " Zip": [2134.0, 10001, None], "other": [1, 2, 3]}
     later["City"] = [" NEW\xa0 YORK", "zu\u0308rich", "Lima"]
-    expected = [[1, 0, 0, 1, 0, 1], [0, 1, 1, 0, 1, 0], [0] * 6]
+    expected = [[1, 0, 1, 0, 0, 1], [0, 1, 0, 1, 1, 0], [0] * 6]
     assert vectorizer.transform(later).toarray().tolist() == expected
 
 
@@ -270,7 +270,7 @@ def test_any_cells_give_finite_features_with_names(values, later, kind):
 
 def test_an_array_is_taken_by_position_and_a_pickle_names_nothing_private():
     array = np.array([[1.5, "a"], [2.5, "b"]], object)
-    pickled = pickle.dumps(TableVectorizer().fit(array))
+    pickled = pickle.dumps(TableVectorizer(min_count=1).partial_fit(array))
     vectorizer = pickle.loads(pickled)
     assert b"_tables" not in pickled
     assert vectorizer.transform(array).toarray().tolist() == [[-1, 1, 0], [1, 0, 1]]
@@ -289,7 +289,7 @@ def test_an_array_is_taken_by_position_and_a_pickle_names_nothing_private():
         ({}, {"a": [1, 1], "id": [1, 2]}, "No column gives a feature"),
         ({"kinds": {"b": "text"}}, {"a": [1, 2]}, "kinds names 'b'"),
         ({"kinds": {"a": "float"}}, {"a": [1, 2]}, "kinds of TableVectorizer must be"),
-        ({"max_categories": 2}, {"a": list("abc")}, "3 categories, above the limit of 2"),
+        ({"max_categories": 2}, {"a": list("abcabc")}, "3 categories, above the limit of 2"),
     ],
 )
 def test_a_refusal_names_the_cause_and_keeps_the_earlier_fit(options, X, message):

@@ -1,4 +1,4 @@
-"""The features of one column, for each kind of column.
+"""The features of a column of numbers, dates, vectors or text.
 
 An encoder keeps what it has learnt in a dict of plain values, whose keys are part of the format of
 model files.
@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from gpulin._tables.cells import Cells, category_key
+from gpulin._tables.blocks import Slot
 from gpulin._validation import warn
+from gpulin.io._values import Cells
 
 State = dict[str, Any]
 MISSING_NAME = "=(missing)"
@@ -20,7 +21,8 @@ _LINEAR_RANGE, _FULL_RANGE = 4, 8
 # A column is heavy-tailed if one value in a hundred is this many times the median.
 _HEAVY_TAIL = 10
 # With fewer rows, all may be unlike those of the fit by chance.
-_MIN_COMPARED_ROWS = 20
+MIN_COMPARED_ROWS = 20
+_SCALED_BY_ROWS = 100_000
 _DAY = 86_400
 _CYCLES = {
     "month": ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"],
@@ -35,7 +37,7 @@ class Encoder:
     def __init__(self, state: State) -> None:
         self.state = state
 
-    def read(self, cells: Cells) -> Any:
+    def read(self, *columns: Cells) -> Any:
         raise NotImplementedError
 
     def fit_encode(self, values: Any) -> list[Any] | None:
@@ -43,28 +45,43 @@ class Encoder:
         raise NotImplementedError
 
     def encode(self, values: Any) -> list[Any]:
-        """CSR matrices, to be put side by side."""
+        """Slots and CSR matrices, to be put side by side."""
         raise NotImplementedError
+
+    def names(self, given: dict[str, str]) -> list[str]:
+        """Of the features, with the columns' names as they are `given`."""
+        return [f"{given[self.state['name']]}{suffix}" for suffix in self.suffixes()]
 
     def suffixes(self) -> list[str]:
         """What follows the column's name in the name of each feature."""
         raise NotImplementedError
 
     def _mark(self, is_missing: np.ndarray) -> list[Any]:
-        return [_one_column(is_missing)] if self.state["marks_missing"] else []
+        return [Slot(1, None, is_missing)] if self.state["marks_missing"] else []
 
 
 class Numbers(Encoder):
-    def read(self, cells: Cells) -> np.ndarray:
-        return cells.values(self.state["kind"], bool(self.state["second_reading"]))
+    def read(self, *columns: Cells) -> np.ndarray:
+        is_second, in_utc = bool(self.state["second_reading"]), not self.state.get("local_time")
+        return columns[0].values(self.state["kind"], is_second, in_utc=in_utc)
 
     def fit_encode(self, values: np.ndarray) -> list[Any] | None:
         present = values[~np.isnan(values)]
-        if not len(present) or (len(present) == len(values) and present.min() == present.max()):
+        if not len(present):
             return None
-        self.state |= {"marks_missing": len(present) < len(values), "log_unit": self._unit(present)}
-        self.state["range"] = [float(present.min()), float(present.max())]
-        self.state |= _centre_and_scale(self._compressed(present))
+        low, high, marks = float(present.min()), float(present.max()), len(present) < len(values)
+        if low == high and not marks:
+            return None
+        # A column that is mostly zero keeps its zeros.
+        is_sparse = 2 * np.count_nonzero(present) <= len(present)
+        present = present[present != 0] if is_sparse and (low or high) else present
+        present = present[:: len(present) // _SCALED_BY_ROWS | 1]
+        self.state |= {
+            "marks_missing": marks,
+            "range": [low, high],
+            "log_unit": self._unit(present),
+        }
+        self.state |= _centre_and_scale(self._compressed(present), is_sparse)
         return self.encode(values)
 
     def encode(self, values: np.ndarray) -> list[Any]:
@@ -72,11 +89,11 @@ class Numbers(Encoder):
         self._compare(values, len(values) - int(is_missing.sum()))
         with np.errstate(over="ignore"):
             scaled = self._compressed(values) / state["scale"] - state["centre"] / state["scale"]
-        scaled = np.nan_to_num(scaled, copy=False)
+        scaled[is_missing] = 0
         far = np.flatnonzero(np.abs(scaled) > _LINEAR_RANGE)
         squeezed = _FULL_RANGE - (_FULL_RANGE - _LINEAR_RANGE) * _LINEAR_RANGE / np.abs(scaled[far])
         scaled[far] = np.sign(scaled[far]) * squeezed
-        return [_one_column(scaled), *self._mark(is_missing)]
+        return [Slot(1, None, scaled.astype(np.float32)), *self._mark(is_missing)]
 
     def suffixes(self) -> list[str]:
         return ["", *[MISSING_NAME] * self.state["marks_missing"]]
@@ -97,10 +114,10 @@ class Numbers(Encoder):
 
     def _compare(self, values: np.ndarray, rows: int) -> None:
         low, high = self.state["range"]
-        if len(values) >= _MIN_COMPARED_ROWS and not rows and not self.state["marks_missing"]:
+        if len(values) >= MIN_COMPARED_ROWS and not rows and not self.state["marks_missing"]:
             warn(f"In {self.state['name']!r}, every value is missing.")
         outside = np.count_nonzero((values < low) | (values > high))
-        if rows >= _MIN_COMPARED_ROWS and outside > 0.9 * rows:
+        if rows >= MIN_COMPARED_ROWS and outside > 0.9 * rows:
             warn(
                 f"In {self.state['name']!r}, nearly all values are outside the range of the "
                 f"training rows, {low:.6g} to {high:.6g}. Check their unit."
@@ -111,16 +128,16 @@ class Dates(Numbers):
     """The time as a number, and its place in each cycle as a category."""
 
     def fit_encode(self, values: np.ndarray) -> list[Any] | None:
-        places = _places(values[~np.isnan(values)])
-        self.state["cycles"] = [name for name, x in places.items() if len(x) and np.ptp(x)]
+        present = values[~np.isnan(values)]
+        self.state["cycles"] = [x for x in _CYCLES if len(present) and np.ptp(_places(x, present))]
         return super().fit_encode(values)
 
     def encode(self, values: np.ndarray) -> list[Any]:
-        places, is_missing = _places(np.nan_to_num(values)), np.isnan(values)
-        return super().encode(values) + [
-            _one_hot(np.where(is_missing, -1, places[name]), len(_CYCLES[name]))
-            for name in self.state["cycles"]
-        ]
+        seconds, is_present = np.nan_to_num(values), ~np.isnan(values)
+        cycles = (
+            Slot(len(_CYCLES[x]), _places(x, seconds), is_present) for x in self.state["cycles"]
+        )
+        return [*super().encode(values), *cycles]
 
     def suffixes(self) -> list[str]:
         cycles = (f": {name}={x}" for name in self.state["cycles"] for x in _CYCLES[name])
@@ -133,41 +150,32 @@ class Dates(Numbers):
         """Later rows have later dates."""
 
 
-class Categories(Encoder):
-    def read(self, cells: Cells) -> tuple[list[str], list[str], np.ndarray]:
-        distinct, codes = cells.factorize()
-        return list(map(category_key, distinct)), distinct, codes
+class Vectors(Encoder):
+    """An embedding's numbers as they are, since its distances have a meaning."""
 
-    def fit_encode(self, values: Any) -> list[Any] | None:
-        keys, distinct, codes = values
-        commonest_last = np.argsort(np.bincount(codes), kind="stable").tolist()
-        spellings = {keys[i]: " ".join(distinct[i].split()) for i in commonest_last}
-        if len(spellings) < 2:
-            return None
-        self.state["positions"] = {key: i for i, key in enumerate(sorted(spellings))}
-        self.state["spellings"] = [spellings[key] if key else "" for key in sorted(spellings)]
-        return self.encode(values)
+    def read(self, *columns: Cells) -> np.ndarray:
+        return np.nan_to_num(columns[0].vectors().astype(np.float32), copy=False)
 
-    def encode(self, values: Any) -> list[Any]:
-        (keys, distinct, codes), known = values, self.state["positions"]
-        positions = np.array([known.get(key, -1) for key in keys], np.int32)[codes]
-        if len(codes) >= _MIN_COMPARED_ROWS and positions.max() < 0:
-            warn(
-                f"In {self.state['name']!r}, the training rows had none of the values, such as "
-                f"{distinct[0][:40]!r}."
-            )
-        return [_one_hot(positions, len(known))]
+    def fit_encode(self, values: np.ndarray) -> list[Any] | None:
+        self.state["size"] = values.shape[1]
+        return self.encode(values) if values.size else None
+
+    def encode(self, values: np.ndarray) -> list[Any]:
+        name, size = self.state["name"], self.state["size"]
+        if values.shape[1] not in (0, size):
+            raise ValueError(f"{name!r} has vectors of {values.shape[1]} numbers, and not {size}.")
+        return [scipy.sparse.csr_matrix(values if values.size else (len(values), size))]
 
     def suffixes(self) -> list[str]:
-        return [f"={x}" if x else MISSING_NAME for x in self.state["spellings"]]
+        return [f"[{i}]" for i in range(self.state["size"])]
 
 
 class Texts(Encoder):
-    def read(self, cells: Cells) -> list[str]:
-        return cells.documents()
+    def read(self, *columns: Cells) -> list[str]:
+        return columns[0].documents()
 
     def fit_encode(self, values: list[str]) -> list[Any] | None:
-        if len(values) > 1 and values.count(values[0]) == len(values):
+        if values.count(values[0]) == len(values):
             return None
         self.state["marks_missing"] = "" in values
         try:
@@ -193,22 +201,13 @@ class Texts(Encoder):
         return [scipy.sparse.csr_matrix(terms, dtype=np.float32), *self._mark(is_missing)]
 
 
-ENCODERS: dict[str, type[Encoder]] = {
-    "number": Numbers,
-    "date": Dates,
-    "category": Categories,
-    "text": Texts,
-}
-
-
-def _centre_and_scale(values: np.ndarray) -> State:
-    """The most extreme values don't count. A column that is mostly zero keeps its zeros."""
+def _centre_and_scale(values: np.ndarray, is_sparse: bool) -> State:
+    """The most extreme values don't count."""
     size = float(np.abs(values).max()) or 1.0
-    is_sparse = 2 * np.count_nonzero(values) <= len(values)
-    values = (values[values != 0] if is_sparse and values.any() else values) / size
+    values = values / size
     low = np.quantile(values, 0.01, method="higher")
     high = np.quantile(values, 0.99, method="lower")
-    if len(values) >= _MIN_COMPARED_ROWS and low < high:
+    if len(values) >= MIN_COMPARED_ROWS and low < high:
         values = np.clip(values, low, high)
     # A second division, as the squares of what is left beside a huge value could underflow.
     left = float(np.abs(values).max()) or 1.0
@@ -218,26 +217,8 @@ def _centre_and_scale(values: np.ndarray) -> State:
     return {"centre": centre * size, "scale": scale * size or size}
 
 
-def _places(seconds: np.ndarray) -> dict[str, np.ndarray]:
-    whole = np.floor(seconds).astype(np.int64)
-    months = whole.astype("M8[s]").astype("M8[M]").astype(np.int64)
-    return {"month": months % 12, "weekday": (whole // _DAY + 3) % 7, "hour": whole % _DAY // 3600}
-
-
-def _one_column(values: np.ndarray) -> Any:
-    values = values.astype(np.float32)
-    is_kept = values != 0
-    return _one_entry_a_row(is_kept, values[is_kept], np.zeros(is_kept.sum(), np.int32), 1)
-
-
-def _one_hot(positions: np.ndarray, width: int) -> Any:
-    """A row whose position is -1 has no entry."""
-    is_kept = positions >= 0
-    kept = positions[is_kept].astype(np.int32)
-    return _one_entry_a_row(is_kept, np.ones(len(kept), np.float32), kept, width)
-
-
-def _one_entry_a_row(has_one: np.ndarray, data: np.ndarray, indices: np.ndarray, width: int) -> Any:
-    indptr = np.zeros(len(has_one) + 1, np.int32)
-    np.cumsum(has_one, out=indptr[1:])
-    return scipy.sparse.csr_matrix((data, indices, indptr), (len(has_one), width))
+def _places(cycle: str, seconds: np.ndarray) -> np.ndarray:
+    days, rest = np.divmod(np.floor(seconds).astype(np.int64), _DAY)
+    if cycle == "month":
+        return (days.astype("M8[D]").astype("M8[M]").astype(np.int64) % 12).astype(np.int8)
+    return ((days + 3) % 7 if cycle == "weekday" else rest // 3600).astype(np.int8)

@@ -4,11 +4,13 @@ import re
 
 import numpy as np
 
-from gpulin._tables.cells import Cells, category_key
-from gpulin._tables.notation import number_readings
+from gpulin._tables.categories import keys_and_spellings
+from gpulin.io._cells import pc
+from gpulin.io._notation import number_readings
+from gpulin.io._values import Cells
 from gpulin.text._scripts import unspaced_regex
 
-KINDS = ("number", "category", "text", "date", "ignore")
+KINDS = ("number", "category", "text", "date", "vector", "ignore")
 IDENTIFIERS = "identifiers"
 
 _MIN_READABLE = 0.9
@@ -30,7 +32,9 @@ def judge_kind(cells: Cells) -> tuple[str, str | None]:
         return "ignore", IDENTIFIERS
     if cells.is_categorical:
         return "category", None
-    if cells.typed != "date" and _are_numbers(cells):
+    if cells.are_vectors:
+        return "vector", None
+    if _are_numbers(cells):
         return _kind_of_numbers(cells, name)
     if cells.spelling("date").readable >= _MIN_READABLE:
         return "date", None
@@ -84,17 +88,14 @@ def _kind_of_numbers(cells: Cells, name: list[str]) -> tuple[str, str | None]:
 
 def _all_differ(cells: Cells) -> bool:
     """Or nearly all, as a file may have some rows twice."""
-    distinct, codes = cells.factorize()
-    is_filled = np.array([len(x) > 9 or bool(category_key(x)) for x in distinct])
+    distinct, codes = cells.factorized
+    is_filled = np.asarray(pc.not_equal(keys_and_spellings(distinct)[0], ""))
     return bool(is_filled.sum() > 0.9 * is_filled[codes].sum())
 
 
 def _numbers_rows(cells: Cells, is_serial: bool) -> bool:
     """Whether each row has its own, and their name or their run without gaps says why."""
-    try:
-        numbers = np.sort(cells.array.astype(float))
-    except ValueError:
-        return False
+    numbers = np.sort(cells.values("number", False))
     steps = np.diff(numbers)
     is_run = (steps == 1).all() and (numbers[0] <= 1 or len(numbers) >= 100)
     return bool(is_run or (is_serial and (steps > 0).all()))

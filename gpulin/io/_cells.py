@@ -1,16 +1,23 @@
 """A table's cells as text, whatever type their file or frame gave them."""
 
+import contextlib
 import datetime
+import re
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from gpulin._jit import LazyModule
+
+pa: Any = LazyModule("pyarrow")
+pc: Any = LazyModule("pyarrow.compute")
 STRINGS = np.dtypes.StringDType()
 # In lower case. The last of them are a spreadsheet's errors.
 MISSING = frozenset(
     ["", "?", "-", "--", ".", "\N{EM DASH}", "\N{EN DASH}", "na", "n/a", "n.a.", "nan", "nat"]
 ) | {"null", "<na>", "\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+_THOUSANDS = re.compile(r"\.[0-9]{3}$")
 TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
@@ -63,3 +70,78 @@ def join_columns(parts: list[np.ndarray]) -> np.ndarray:
     if len({part.dtype.kind for part in parts} - set("iuf")):
         parts = list(map(as_strings, parts))
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def as_text(values: Any) -> Any:
+    """Any column as Arrow's strings, with none missing."""
+    column = as_arrow(values)
+    if pa.types.is_floating(column.type) or pa.types.is_temporal(column.type):
+        distinct, codes = np.unique(column.to_numpy(), return_inverse=True)
+        column = _texts(distinct).take(codes)
+    elif is_list(column.type):
+        column = _texts(column.to_pylist())
+    elif not is_text(column.type):
+        column = column.cast(pa.string())
+    return column.fill_null("") if column.null_count else column
+
+
+def is_text(kind: Any) -> bool:
+    return kind in (pa.string(), pa.large_string())
+
+
+def is_list(kind: Any) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def as_arrow(values: Any) -> Any:
+    """Any column as a chunked array of numbers, dates, lists or strings."""
+    if not isinstance(values, pa.Array | pa.ChunkedArray):
+        values = _converted(values)
+    column = pa.chunked_array([values]) if isinstance(values, pa.Array) else values
+    kind, types = column.type, pa.types
+    if types.is_dictionary(kind):
+        parts = [y for x in column.chunks for y in as_arrow(x.dictionary).take(x.indices).chunks]
+        return as_arrow(pa.chunked_array(parts) if parts else [])
+    if types.is_duration(kind):
+        return pc.divide(column.cast(pa.duration("us"), safe=False).cast(pa.int64()), 1e6)
+    if types.is_decimal(kind) and kind.scale:
+        return column.cast(pa.float64())
+    is_number = types.is_integer(kind) or types.is_floating(kind)
+    if (
+        is_number
+        or is_text(kind)
+        or is_list(kind)
+        or types.is_timestamp(kind)
+        or types.is_date(kind)
+    ):
+        return column
+    try:
+        return column.cast(pa.large_string() if types.is_string_view(kind) else pa.string())
+    except pa.ArrowException:
+        return _texts(column.to_pylist())
+
+
+def _converted(values: Any) -> Any:
+    if hasattr(values, "to_arrow"):
+        return values.to_arrow()
+    if getattr(getattr(values, "dtype", None), "kind", "O") not in "OTUS" or hasattr(values, "cat"):
+        with contextlib.suppress(pa.ArrowException, TypeError):
+            return pa.array(values, from_pandas=True)
+    with contextlib.suppress(pa.ArrowException, TypeError, UnicodeError):
+        return pa.array(values, pa.string(), from_pandas=True)
+    values = values.tolist() if hasattr(values, "tolist") else list(values)
+    types = set(map(type, values)) - {type(None)}
+    # Arrow would take other mixtures too, such as a number among dates for a time.
+    if types <= {int, float} or types <= {list, tuple, np.ndarray}:
+        with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
+            return pa.array(values, from_pandas=True)
+    # Among text, the number 1.125 must not be open to a reading as 1125.
+    return _texts(
+        f"{x}0" if isinstance(x, float) and _THOUSANDS.search(str(x)) else x for x in values
+    )
+
+
+def _texts(values: Iterable[Any]) -> Any:
+    """Half of a surrogate pair, as where JSON was cut inside an emoji, becomes "?"."""
+    texts = [cell_text(x).encode(errors="replace") for x in values]
+    return pa.chunked_array([pa.array(texts, pa.large_string())])

@@ -47,7 +47,7 @@ def read_for(
     reading: dict[str, Any] = {}
     if table := table_step(record):
         kept = {"columns": table.feature_names_in_.tolist()} | kept
-        reading["needed"] = [name for name, own in table.kinds_.items() if own != "ignore"]
+        reading["needed"] = table._needed_columns()
         given = {name: getattr(options, name) for name in ("decimal", "day_first")}
         table.set_params(**{name: value for name, value in given.items() if value is not None})
     source = Source(paths, options, kind, kept, labelled=labelled, origins=origins)

@@ -3,7 +3,6 @@
 import re
 from typing import Any
 
-from gpulin._tables.cells import Cells
 from gpulin._tables.kinds import judge_kind, mean_words
 from gpulin._validation import option
 from gpulin._workflow.reading.options import Reading
@@ -12,6 +11,7 @@ from gpulin.io._columns import Table, unnamed
 from gpulin.io._fields import as_columns, find_fields, listing, match_names, plain_name
 from gpulin.io._formats import Content
 from gpulin.io._layout import longest_column, mean_length, repeating_column
+from gpulin.io._values import Cells
 
 KIND_OPTIONS = {"numeric": "number", "categorical": "category", "date": "date", "ignore": "ignore"}
 # Names, addresses and answers to a survey are shorter than this.

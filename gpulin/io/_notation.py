@@ -10,6 +10,8 @@ import re
 import unicodedata
 from datetime import UTC, datetime
 
+import numpy as np
+
 Readings = tuple[float | None, float | None]
 
 _CURRENCY_CODES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN"
@@ -29,7 +31,7 @@ _FROM_COMMA = str.maketrans(",", ".", ".' ")
 _MAX_LENGTH = 60
 
 _TIME = re.compile(
-    r"(?:T|,? +(?:at )?)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([AP]M)?"
+    r"(?:^|T|,? +(?:at )?)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([AP]M)?"
     r" ?(?:Z|UTC|GMT)?(?:([-+])(\d\d):?(\d\d)?)?$",
     re.IGNORECASE,
 )
@@ -60,30 +62,39 @@ def number_readings(text: str) -> Readings:
     return point, comma
 
 
-def date_readings(text: str) -> Readings:
-    """In seconds from 1970. A time with a zone is taken to UTC."""
+def date_readings(text: str, in_utc: bool = False) -> Readings:
+    """In seconds from 1970, by the clock as it is written. A time alone is on the first day."""
     if len(text) > _MAX_LENGTH:
         return None, None
     if text[4:5] == "-" or len(text) == 8:
         with contextlib.suppress(ValueError):
             moment = datetime.fromisoformat(text)
-            seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+            seconds = moment.replace(tzinfo=(moment.tzinfo if in_utc else None) or UTC).timestamp()
             return seconds, seconds
     seconds = 0.0
     if time := _TIME.search(text):
         hour, minute, second, half, sign, hours, minutes = time.groups("0")
         of_24 = int(hour) if half == "0" else int(hour) % 12 + 12 * (half.upper() == "PM")
-        zone = (-60 if sign == "-" else 60) * (60 * int(hours) + int(minutes))
+        zone = (-60 if sign == "-" else 60) * (60 * int(hours) + int(minutes)) * in_utc
         text, seconds = text[: time.start()], 3600 * of_24 + 60 * int(minute) + float(second) - zone
+        if not text and of_24 < 24 and int(minute) < 60:
+            return seconds, seconds
     first, other = (None if day is None else day + seconds for day in _day_readings(text))
     return first, other
 
 
-def serial_date(days: float) -> float | None:
-    """What a spreadsheet shows of a date whose cell has lost its format, or a date as yyyymmdd."""
-    if 1e7 < days < 1e8 and days.is_integer():
-        return date_readings(str(int(days)))[0]
-    return round((days - _EPOCH_SERIAL) * _DAY) if 3000 < days < _LAST_SERIAL else None
+def serial_dates(numbers: np.ndarray) -> np.ndarray:
+    """By their size: a spreadsheet's days, yyyymmdd, or seconds since 1970, or parts of them."""
+    is_serial = (numbers > 3000) & (numbers < _LAST_SERIAL)
+    seconds = np.where(is_serial, np.round((numbers * is_serial - _EPOCH_SERIAL) * _DAY), np.nan)
+    for unit in (1, 1e3, 1e6, 1e9):
+        seconds = np.where(
+            (numbers >= 1e8 * unit) & (numbers < 1e11 * unit), numbers / unit, seconds
+        )
+    is_compact = (numbers > 1e7) & (numbers < 1e8) & (numbers == np.floor(numbers))
+    days, codes = np.unique(numbers[is_compact].astype(int), return_inverse=True)
+    seconds[is_compact] = np.array([date_readings(str(x))[0] for x in days], float)[codes]
+    return seconds
 
 
 @functools.lru_cache(maxsize=1 << 16)

@@ -1,0 +1,268 @@
+"""One column's cells, read as whichever kind of value is asked for."""
+
+import contextlib
+import functools
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpulin._validation import option, warn
+from gpulin.io._cells import MISSING, TRUTHS, as_arrow, as_text, is_list, is_text, pa, pc
+from gpulin.io._notation import Readings, date_readings, number_readings, serial_dates
+
+_SAMPLE_ROWS = 1000
+# Among categories these could mean something.
+_NO_VALUE = MISSING | {"none", "unknown", "missing", "nil", "inf", "-inf", "infinity", "-infinity"}
+_PLAIN_NUMBERS = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?+\n)*+")
+_SURE_POINT = re.compile(r"\.(?![0-9]{3}\n)|\b0\.|[0-9]{4}\.")
+_VECTOR = re.compile(r"[\[{(]\s*+[-+.\d][-+.\deE]*+[,\s][-+.\deE,\s]++[\]})]")
+# A lone letter with no space, as in "12A", is more often part of a code.
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,' ]{0,30}?(?:\s|(?=\D\D|[gm°]$))((?:[^\W\d]|°)\D{0,11}[23]?)")
+READINGS: dict[str, Callable[[str], Readings]] = {"number": number_readings, "date": date_readings}
+
+
+class Spelling(NamedTuple):
+    """What a column's sample shows of how it writes numbers, or dates."""
+
+    readable: float
+    """The share of its values."""
+    is_second: bool | None = None
+    """Whether the second of two readings is the right one, if the values agree on that."""
+    ambiguous: str | None = None
+    """A value that the first reading may well get wrong."""
+
+
+class Cells:
+    def __init__(self, name: str, values: Any, *, is_categorical: bool = False) -> None:
+        self.name, self.array, self.is_categorical = name, as_arrow(values), is_categorical
+        kind = self.array.type
+        own = "vector" if is_list(kind) else "date" if pa.types.is_temporal(kind) else "number"
+        self.typed = None if is_text(kind) else own
+        """The kind that the array's own type gives, if any."""
+        self._spellings: dict[str, Spelling] = {}
+
+    @functools.cached_property
+    def sample(self) -> list[str]:
+        """Values that are not missing, from all over the column."""
+        step = len(self.array) // _SAMPLE_ROWS | 1
+        sample = _present(as_text(_spaced(self.array, step)))
+        if len(sample) < 20 and step > 1:  # few cells are filled
+            return _present(self.factorized[0][: 2 * _SAMPLE_ROWS])
+        return sample
+
+    @functools.cached_property
+    def unit(self) -> str | None:
+        """The only one that the numbers have, if nine values in ten have it, as in "12 kg"."""
+        if self.typed or self.spelling("number").readable > 0.5:
+            return None
+        units = [found[1].lower() for x in self.sample if (found := _WITH_UNIT.fullmatch(x))]
+        is_common = len(set(units)) == 1 and len(units) >= 0.9 * len(self.sample)
+        return units[0] if is_common else None
+
+    def without(self, unit: str | None) -> "Cells":
+        """Values with another unit stay as they are, and so are not numbers."""
+        if not unit or self.typed:
+            return self
+        ending = rf"(?i)(\pN)[\s\pZ]?\Q{unit}\E[\s\pZ]*$"
+        return Cells(self.name, pc.replace_substring_regex(self.array, ending, r"\1"))
+
+    def spelling(self, kind: str) -> Spelling:
+        if self.typed:
+            return Spelling(float(self.typed == kind))
+        if kind not in self._spellings:
+            self._spellings[kind] = _judge_spelling(self.sample, kind)
+        return self._spellings[kind]
+
+    @functools.cached_property
+    def factorized(self) -> tuple[Any, np.ndarray]:
+        """The distinct values as text, and each row's position among them."""
+        is_exact = not self.typed or pa.types.is_integer(self.array.type)
+        distinct, codes = factorize(self.array if is_exact else as_text(self.array))
+        return as_text(distinct).cast(pa.large_string()).combine_chunks(), codes
+
+    def values(self, kind: str, is_second: bool, *, in_utc: bool = False) -> np.ndarray:
+        """Numbers, or dates in seconds from 1970. What is missing or unreadable is NaN."""
+        with np.errstate(all="ignore"):
+            values = (
+                self._numbers(is_second) if kind == "number" else self._dates(is_second, in_utc)
+            )
+        return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
+
+    def _numbers(self, is_comma: bool) -> np.ndarray:
+        array = self.array
+        if self.typed == "number":
+            return array.to_numpy().astype(float, copy=False)
+        if not self.typed and is_comma:  # a point, which may group thousands, must fail the cast
+            array = pc.replace_substring(pc.replace_substring(array, ".", "'"), ",", ".")
+        if not self.typed and (numbers := _cast(array, pa.float64())) is not None:
+            return numbers.to_numpy()
+        return self._read_each("number", lambda text: _number(text, is_comma))
+
+    def _dates(self, is_day_first: bool, in_utc: bool) -> np.ndarray:
+        if self.spelling("number").readable == 1:
+            numbers = self._numbers(bool(self.spelling("number").is_second))
+            seconds = serial_dates(numbers)
+            self._note_unread("date", map(str, numbers[np.isnan(seconds) & ~np.isnan(numbers)]))
+            return seconds
+        array = self.array if self.typed == "date" else None
+        if not self.typed:
+            array = _cast(self.array, pa.timestamp("us"))
+        if array is None:
+            return self._read_each("date", lambda text: _date(text, is_day_first, in_utc))
+        if getattr(array.type, "tz", None) and not in_utc:
+            array = pc.local_timestamp(array)
+        return (array.to_numpy().astype("M8[s]") - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+
+    def _read_each(self, kind: str, read: Callable[[str], float | None]) -> np.ndarray:
+        distinct, codes = self.factorized
+        found = list(map(read, texts := distinct.to_pylist()))
+        self._note_unread(kind, (text for text, x in zip(texts, found, strict=True) if x is None))
+        return np.array(found, float)[codes]
+
+    def _note_unread(self, kind: str, texts: Any) -> None:
+        if example := next((x for x in texts if bare(x).lower() not in _NO_VALUE), None):
+            message = f"In {self.name!r}, values that are not {kind}s are taken as missing"
+            warn(f"{message}, such as {example[:40]!r}.")
+
+    def documents(self) -> list[str]:
+        texts = as_text(self.array).to_pylist()
+        return ["" if len(x) < 20 and bare(x).lower() in MISSING else x for x in texts]
+
+    @functools.cached_property
+    def are_vectors(self) -> bool:
+        """Lists of equally many numbers. Whole ones are more often ids, of tokens or of labels."""
+        top = Cells(self.name, self.array[:100].drop_null()[:20])
+        if not top.sample or not (top.typed or all(map(_VECTOR.fullmatch, top.sample))):
+            return False
+        try:
+            return self.typed in (None, "vector") and bool((top.vectors() % 1 > 0).any())
+        except ValueError:
+            return False
+
+    def vectors(self) -> np.ndarray:
+        """A row for each cell, which is NaN where it is missing."""
+        lists = self.array
+        try:
+            if not self.typed:
+                inside = pc.utf8_trim(_without_markers(lists), "[](){} \n")
+                lists = pc.ascii_split_whitespace(pc.replace_substring(inside, ",", " "))
+            sizes, values = pc.unique(pc.list_value_length(lists)), pc.list_flatten(lists)
+            if not pa.types.is_floating(values.type):
+                values = values.cast(pa.float32(), safe=False)
+        except pa.ArrowException as error:
+            raise ValueError(f"{self.name!r} must hold lists of numbers ({error}).") from None
+        if len(lengths := sizes.drop_null().to_pylist()) > 1:
+            raise ValueError(
+                f"{self.name!r} has vectors of {lengths[0]} and of {lengths[1]} numbers."
+            )
+        rows = values.to_numpy().reshape(len(lists) - lists.null_count, sum(lengths))
+        if not lists.null_count:
+            return rows
+        filled = np.full((len(lists), rows.shape[1]), np.nan, rows.dtype)
+        filled[lists.is_valid().to_numpy()] = rows
+        return filled
+
+
+def choose_readings(
+    kind: str, columns: Sequence[Cells], given: bool | None, earlier: Sequence[bool | None]
+) -> list[bool | None]:
+    """Whether each column has a decimal comma, or the day first. None if nothing depends on it.
+
+    What is `given` decides, then its values, the other columns, and its `earlier` reading.
+    """
+    own = [(cells, cells.spelling(kind), x) for cells, x in zip(columns, earlier, strict=True)]
+    # Only a column that has changed its ways speaks for the others.
+    votes = {x.is_second for _, x, before in own if x.is_second != before} - {None}
+    vote, chosen = votes.pop() if len(votes) == 1 else None, []
+    for cells, spelling, before in own:
+        choice = next((x for x in (given, spelling.is_second, vote, before) if x is not None), None)
+        if choice is None and spelling.ambiguous:
+            choice = kind == "number" and "," not in spelling.ambiguous
+            guess = f"a {'point' if choice else 'comma'} is taken to group thousands"
+            flag = option("decimal")
+            if kind == "date":
+                guess, flag = "the month is taken to come first", option("day_first", True)
+            warn(f"In {cells.name!r}, as in {spelling.ambiguous!r}, {guess}. If not, pass {flag}.")
+        chosen.append(choice)
+    return chosen
+
+
+def factorize(column: Any) -> tuple[Any, np.ndarray]:
+    """The distinct values, and each row's position among them."""
+    chunks = pc.dictionary_encode(as_arrow(column), null_encoding="encode").chunks
+    if not chunks:
+        return pa.array([], column.type), np.zeros(0, np.int32)
+    return chunks[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
+
+
+def bare(text: str) -> str:
+    return text.strip().strip("\0\ufeff")
+
+
+def _spaced(column: Any, step: int) -> Any:
+    """Chunk by chunk, since `take` would first join them."""
+    parts = [x.take(np.arange(0, len(x), step)) for x in column.chunks]
+    return pa.chunked_array(parts, column.type)
+
+
+def _present(texts: Any) -> list[str]:
+    return [x for x in map(bare, texts.to_pylist()) if len(x) > 9 or x.lower() not in _NO_VALUE]
+
+
+def _without_markers(texts: Any) -> Any:
+    markers = pa.array([y for x in _NO_VALUE for y in (x, x.upper(), x.title())], texts.type)
+    return pc.if_else(pc.is_in(texts, markers), None, texts)
+
+
+def _cast(texts: Any, kind: Any) -> Any:
+    """Arrow's own reading, or None unless every value has one or is missing."""
+    for clean in (as_arrow, lambda x: _without_markers(pc.ascii_trim_whitespace(x))):
+        with contextlib.suppress(pa.ArrowInvalid):
+            clean(texts[:_SAMPLE_ROWS]).cast(kind)  # a cast goes on after a fault, and slowly
+            return clean(texts).cast(kind)
+    return None
+
+
+def _judge_spelling(sample: list[str], kind: str) -> Spelling:
+    if not sample:
+        return Spelling(0.0)
+    are_plain = kind == "number" and _PLAIN_NUMBERS.fullmatch(joined := "\n".join(sample) + "\n")
+    if are_plain and ("." not in joined or _SURE_POINT.search(joined)):
+        return Spelling(1.0, False if "." in joined else None)
+    votes, ambiguous, unread = [0, 0], [], 0
+    for text, rows in Counter(sample).items():
+        first, second = READINGS[kind](text)
+        if first is None and second is None:
+            if 2 * (unread := unread + rows) > len(sample):
+                return Spelling(0.0)
+        elif first is None or second is None:
+            votes[first is None] += rows
+        elif first != second:
+            ambiguous += [text] * rows
+    # Three decimals in every value are a format. Beside 950, though, 1.200 is likely 1200.
+    if kind == "number" and len(ambiguous) + unread == len(sample):
+        ambiguous = [text for text in ambiguous if "," in text]
+    is_second = votes[1] > votes[0] if max(votes) > 2 * min(votes) else None
+    return Spelling(1 - unread / len(sample), is_second, next(iter(ambiguous), None))
+
+
+def _number(text: str, is_comma: bool) -> float | None:
+    if not is_comma or "." not in text:
+        with contextlib.suppress(ValueError):
+            return float(text.replace(",", ".") if is_comma else text)
+    return _either(number_readings(bare(text)), is_comma, TRUTHS.get(bare(text).lower()))
+
+
+def _date(text: str, is_day_first: bool, in_utc: bool) -> float | None:
+    seconds = _either(date_readings(bare(text), in_utc), is_day_first, None)
+    if seconds is None and (number := _either(number_readings(bare(text)), False, None)):
+        seconds = float(serial_dates(np.array([number]))[0])
+    return seconds if seconds == seconds else None
+
+
+def _either(readings: Readings, is_second: bool, default: float | None) -> float | None:
+    chosen, other = readings[is_second], readings[not is_second]
+    return chosen if chosen is not None else other if other is not None else default
