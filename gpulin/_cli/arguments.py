@@ -20,7 +20,7 @@ from gpulin._workflow import (
 _FIELDS = {
     x.name: x for kind in (Evaluation, Prediction, Training) for x in dataclasses.fields(kind)
 }
-_DATA = "a table, a file or a folder of documents, an svmlight file, or - for standard input"
+_DATA = "a table, documents in a file or a folder, vectors, svmlight, or - for standard input"
 _POSITIVE = "the class that matters, of two; default: the later one"
 
 
@@ -163,6 +163,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
         help=small,
     )
     add("--test", metavar="DATA", help="then evaluate on this")
+    add("--test-labels", metavar="FILE", help="as --labels, for --test")
     add("--max-classes", type=_count, metavar="N", help="10,000, or 1,000,000 for several a row")
     _add_decisions(parser.add_argument_group("decisions, from held-out scores"))
     large = parser.add_argument_group("files too large for memory").add_argument
@@ -217,6 +218,8 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     flag = argparse.BooleanOptionalAction
     add("--text", **_COLUMNS, help="its name, or its number from 1; may be repeated")
     add("--label", **_COLUMNS, help="likewise; repeat it for a column of 0 and 1 for each label")
+    add("--labels", metavar="FILE", help="the labels of vectors, if they are in a second file")
+    add("--weight", type=_column, metavar="COLUMN", help="each row's weight, which is no feature")
     add("--label-separator", type=_separator, metavar="S", help="between several labels in a row")
     add("--format", choices=FILE_FORMATS)
     add("--encoding")

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from gpulin._cli.reports import describe_columns
+from gpulin._cli.reports import describe_columns, show
 from gpulin._workflow import describe
 
 
 def run(path: str, **options: Any) -> None:
     steps, columns, facts, strongest = describe(path, **options)
-    print(*steps, sep="\n")
+    show(*steps)
     for title, value in (describe_columns(columns) | facts).items():
-        print(f"{title}: {value}")
+        show(f"{title}: {value}")
     if strongest:
-        print("Strongest features:")
+        show("Strongest features:")
     for name, features in strongest.items():
-        print(f"  {name}: {', '.join(map(repr, features))}")
+        show(f"  {name}: {', '.join(map(repr, features))}")

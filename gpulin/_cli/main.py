@@ -70,4 +70,5 @@ def _note(said: set[str], message: object, *_: object, **__: object) -> None:
 
 
 def _say(message: object) -> None:
-    print("gpulin:", " ".join(str(message).split()), file=sys.stderr)
+    letters = (x if x.isprintable() else repr(x)[1:-1] for x in " ".join(str(message).split()))
+    print("gpulin:", "".join(letters), file=sys.stderr)

@@ -2,7 +2,19 @@
 
 from typing import Any
 
-from gpulin._workflow import RANKS
+from gpulin._workflow import RANKS, printable
+
+_FIGURES = {
+    "balanced_accuracy": "mean per-class accuracy",
+    "top_5_accuracy": "top-5 accuracy",
+    "roc_auc": "ROC AUC",
+    "log_loss": "log loss",
+    "calibration_error": "expected calibration error",
+}
+
+
+def show(*lines: str) -> None:
+    print(*map(printable, lines), sep="\n", flush=True)
 
 
 def describe_columns(kinds: dict[str, str], most: int | None = None) -> dict[str, str]:
@@ -30,7 +42,7 @@ def format_held_out(figures: dict[str, Any], multilabel: bool) -> str:
     return "Held out: " + line.format(**figures)
 
 
-def format_evaluation(report: dict[str, Any]) -> str:
+def format_evaluation(report: dict[str, Any]) -> list[str]:
     rows = [
         *report.get("by_rows", report["classes"]).items(),
         *((f"{x} average", report[x]) for x in ("macro", "micro")),
@@ -42,8 +54,11 @@ def format_evaluation(report: dict[str, Any]) -> str:
             "coverage {coverage:.4f}, with precision {answered_precision:.4f} among the answered"
         )
         lines.append(answers.format(**report))
-    if "calibration_error" in report:
-        lines.append(f"expected calibration error {report['calibration_error']:.4f}")
+    if "baseline" in report:
+        lines.append(
+            "always answering {class!r} would score {accuracy:.4f}".format_map(report["baseline"])
+        )
+    lines += [f"{title} {report[name]:.4f}" for name, title in _FIGURES.items() if name in report]
     for title, name in (("P", "precision"), ("nDCG", "ndcg")):
         if f"{name}_at_1" in report:
             lines.append("  ".join(f"{title}@{k} {report[f'{name}_at_{k}']:.4f}" for k in RANKS))
@@ -57,4 +72,4 @@ def format_evaluation(report: dict[str, Any]) -> str:
     if pairs := report.get("confused"):
         lines += ["", "Most confused:"]
         lines += ["{rows:7,}  {label} taken for {prediction}".format(**pair) for pair in pairs]
-    return "\n".join(lines)
+    return lines

@@ -3,27 +3,27 @@
 import sys
 from typing import Any
 
-from gpulin._cli.reports import describe_columns, format_evaluation, format_held_out
+from gpulin._cli.reports import describe_columns, format_evaluation, format_held_out, show
 from gpulin._workflow import train
 
 _MAX_LISTED_COLUMNS = 50
 
 
 def run(data: list[str], class_weight: Any = (), **options: Any) -> None:
-    def show(part: dict[str, Any]) -> None:
-        print(*_lines(part, options), sep="\n", flush=True)
+    def tell(part: dict[str, Any]) -> None:
+        show(*_lines(part, options))
 
     weights: Any = dict(class_weight) or None
     if weights and None in weights.values():
         if len(class_weight) > 1:
             raise ValueError("--class-weight takes either balanced, or weights by label.")
         weights = "balanced"
-    train(data, class_weight=weights, verbose=sys.stderr.isatty(), on_report=show, **options)
+    train(data, class_weight=weights, verbose=sys.stderr.isatty(), on_report=tell, **options)
 
 
 def _lines(part: dict[str, Any], options: dict[str, Any]) -> list[str]:
     if "test" in part:
-        return [format_evaluation(part["test"])]
+        return format_evaluation(part["test"])
     if "columns" in part:
         kinds = describe_columns(part["columns"], _MAX_LISTED_COLUMNS)
         return [f"Label: {', '.join(part['label'])}", *(f"{a}: {b}" for a, b in kinds.items())]

@@ -5,6 +5,7 @@ from gpulin._diagnostics import check_gpu
 from gpulin._jit import available as has_kernels
 from gpulin._workflow.description import describe
 from gpulin._workflow.evaluation import evaluate
+from gpulin._workflow.lists import printable
 from gpulin._workflow.options import (
     CALIBRATIONS,
     MODEL_NAMES,
@@ -14,6 +15,6 @@ from gpulin._workflow.options import (
     Training,
 )
 from gpulin._workflow.prediction import Predictor
-from gpulin._workflow.ranks import RANKS
 from gpulin._workflow.reading import FILE_FORMATS, is_pipe
+from gpulin._workflow.tally import RANKS
 from gpulin._workflow.training import train

@@ -19,6 +19,7 @@ from gpulin._workflow.lists import Listing
 from gpulin._workflow.models import MODELS
 from gpulin._workflow.options import AIMS, FOLDS, ON_HELD_OUT, Training
 from gpulin._workflow.reading import Origins, input_cells, known_spelling, refuse_options
+from gpulin._workflow.table_checks import safe_penalty
 
 # What is predicted for a row that no class is sure enough of.
 _UNSURE = "?"
@@ -35,14 +36,14 @@ def class_weights(given: Any, names: list[str], classes: list[Any]) -> Any:
 
 def fit_decisions(
     classifier: Any,
-    X: Any,
-    y: Any,
+    given: Given,
     label_names: list[str] | None,
-    groups: list[str] | None,
     options: Training,
     verbose: bool,
+    is_table: bool,
 ) -> tuple[ModelRecord, HeldOut | None]:
     """The trained model, and its classifier's held-out scores if the options need them."""
+    X, y, weights, groups = given
     labels = read_labels(y, y.shape[0])
     classes = labels.classes.tolist()
     names = label_names or list(map(name_of, classes))
@@ -58,13 +59,15 @@ def fit_decisions(
             table = [{0: 1.0, 1: table.get(label, 1.0)} for label in classes]
         classifier.set_params(class_weight=table)
     aim, cv = _aim(labels, names, options), _splitter(labels, groups, options)
-    given = Given(X, y, None, groups and np.unique(groups, return_inverse=True)[1])
     if options.cv:
         classifier.set_params(cv=cv, scoring=options.scoring, pos_label=pos_label)
-        _fit(classifier, X, y, verbose, groups=given.groups)
+        _fit(classifier, X, y, verbose, sample_weight=weights, groups=groups)
         cv = FOLDS if cv == options.cv else cv
     else:
-        _fit(classifier, X, y, verbose)
+        is_open = options.C is None and (options.model or "svm") in ("svm", "logistic")
+        if is_table and is_open and not labels.multilabel:
+            classifier.set_params(**safe_penalty(classifier, X, labels, weights, groups))
+        _fit(classifier, X, y, verbose, sample_weight=weights)
 
     plain = classifier
     if options.cv:  # the folds take the chosen C, and don't each search again
@@ -124,13 +127,13 @@ def _aim(labels: Labels, names: list[str], options: Training) -> dict[str, Any]:
     return aim
 
 
-def _splitter(labels: Labels, groups: list[str] | None, options: Training) -> Any:
+def _splitter(labels: Labels, groups: Any, options: Training) -> Any:
     count = options.cv or FOLDS
     if options.time_order:
         return TimeSeriesSplit(count)
     if groups is None:
         return count
-    if (found := len(set(groups))) < 2:
+    if (found := int(groups.max()) + 1) < 2:
         raise ValueError("--group needs two groups or more, and every row has the same.")
     # Balancing the classes takes a step in Python for each group, and many balance themselves.
     kind = GroupKFold if labels.multilabel or found > 1000 else StratifiedGroupKFold

@@ -3,21 +3,19 @@
 import os
 from typing import Any
 
-from gpulin._arrays import to_numpy
+import numpy as np
+
 from gpulin._storage.container import replacing
 from gpulin._storage.record import ModelRecord, name_of
 from gpulin._validation import require, warn
 from gpulin._workflow.labels import positive_name
-from gpulin._workflow.lists import check_report_path
+from gpulin._workflow.lists import check_list_path, check_output_path
 from gpulin._workflow.mistakes import Mistakes
 from gpulin._workflow.options import Evaluation
-from gpulin._workflow.ranks import RANKS
-from gpulin._workflow.reading import PATH, Reading, listing, read_for
+from gpulin._workflow.reading import PATH, Origins, Reading, listing, read_for
 from gpulin._workflow.saved import (
-    best_columns,
-    decision_scores,
+    Answers,
     load_trained,
-    predict_names,
     with_probabilities,
 )
 from gpulin._workflow.tally import Tally
@@ -33,7 +31,7 @@ def evaluate(model: Any, data: Any, **options: Any) -> dict[str, Any]:
     model : estimator or path
         A trained classifier or pipeline, or its file.
     data : path
-        A table, a file or a folder of documents, or an svmlight file.
+        A table, a file or a folder of documents, vectors, or an svmlight file.
     **options
         The command's flags, by their names: `label_separator=","` for `--label-separator ,`.
         Columns are given by name, or by number from 0. `mistakes`, `plot` and `reliability` name
@@ -43,7 +41,9 @@ def evaluate(model: Any, data: Any, **options: Any) -> dict[str, Any]:
     -------
     dict
         What `--json` prints: `rows`, `accuracy`, and the precision, recall and F1 of each of the
-        `classes` with their `macro` and `micro` averages, and more as the model allows.
+        `classes` with their `macro` and `micro` averages, the `baseline` of always giving the
+        commonest class, and `balanced_accuracy`, `top_5_accuracy`, `log_loss`, `roc_auc` and more
+        where they apply.
     """
     asked = Evaluation(**options)
     require("data", data, PATH)
@@ -56,9 +56,11 @@ def evaluate(model: Any, data: Any, **options: Any) -> dict[str, Any]:
     images = {"--plot": asked.plot, "--reliability": asked.reliability}
     figures = {flag: _new_figure(flag, path) for flag, path in images.items() if path}
     inputs = [model if PATH.accepts(model) else None, data, asked.labels]
-    check_report_path(asked.mistakes, [*inputs, *images.values()])
+    check_list_path(asked.mistakes, [*inputs, *images.values()])
     if asked.plot and asked.plot == asked.reliability:
         raise ValueError("--plot and --reliability need a file each.")
+    check_output_path(asked.plot, [*inputs, asked.reliability])
+    check_output_path(asked.reliability, inputs)
     mistakes, has_probabilities = None, with_probabilities(record) is not None
     if asked.mistakes:
         mistakes = Mistakes(
@@ -83,26 +85,21 @@ def count_outcomes(
 ) -> Tally:
     if not record.names:
         raise ValueError("evaluate is for classifiers, and this model predicts numbers.")
-    tally, source = Tally(record), with_probabilities(record)
-    for X, y in read_for(
-        record, [path], options, part="test", origins=mistakes.origins if mistakes else None
-    ):
+    tally, origins = Tally(record, keep_scores), Origins()
+    for X, y in read_for(record, [path], options, part="test", origins=origins):
         if isinstance(y[0], list) != record.multilabel:
             raise ValueError(f"{path} has several labels a row, but the model predicts one.")
-        features, truth = record.transform(X), y if record.multilabel else [[name_of(x)] for x in y]
-        predicted = predict_names(record, features)
-        probabilities = None if source is None else to_numpy(source.predict_proba(features))
-        scores = decision_scores(record, features) if keep_scores or mistakes else None
-        tally.add(truth, predicted, scores if keep_scores else None, probabilities)
-        if record.multilabel:
-            tally.ranks.add(truth, best_columns(record, features, max(RANKS))[0])
-        if mistakes and scores is not None:
-            mistakes.add(X, truth, predicted, scores if probabilities is None else probabilities)
+        y = y.tolist() if isinstance(y, np.ndarray) else y
+        answers, truth = Answers(record, X), y if record.multilabel else [[name_of(x)] for x in y]
+        tally.add(truth, answers, origins.weights)
+        if mistakes:
+            mistakes.add(X, origins, truth, answers)
     if not tally.rows:
         raise ValueError(f"{path}: no row has a label.")
-    if unknown := sorted(set(tally.true) - set(record.names)):
-        message = f"{path} has labels that the model never saw, and so misses: {listing(unknown)}."
-        warn(message)
+    if tally.unknown:
+        warn(
+            f"{path} has labels that the model never saw, and so misses: {listing(tally.unknown)}."
+        )
     return tally
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpulin._workflow.lists import Listing
 from gpulin._workflow.reading import Origins, input_cells
+from gpulin._workflow.saved import Answers
 
 _MOST = 1000
 
@@ -15,7 +16,6 @@ class Mistakes:
     """It keeps only the surest, so that memory does not grow with the rows."""
 
     def __init__(self, names: list[str], *, multilabel: bool, are_probabilities: bool) -> None:
-        self.origins = Origins()
         self._columns = {name: column for column, name in enumerate(names)}
         self._multilabel, self._are_probabilities = multilabel, are_probabilities
         self._kept: list[list[Any]] = []
@@ -23,19 +23,15 @@ class Mistakes:
         self._header.append("probability" if are_probabilities else "lead")
         self._inputs: list[str] = []
 
-    def add(
-        self, X: Any, truth: list[list[str]], predicted: list[list[str]], scores: np.ndarray
-    ) -> None:
-        """`scores` are the probabilities, if there are any."""
+    def add(self, X: Any, origins: Origins, truth: list[list[str]], answers: Answers) -> None:
+        scores = answers.probabilities if self._are_probabilities else answers.scores
         self._inputs = list(input_cells(X, 0))
-        for row, (own, given) in enumerate(zip(truth, predicted, strict=True)):
+        for row, (own, given) in enumerate(zip(truth, answers.names, strict=True)):
             wrong = set(own) ^ set(given) if self._multilabel else set(given) - set(own)
             # Neither abstaining nor missing an unknown label is a sure answer.
             if columns := [self._columns[name] for name in wrong if name in self._columns]:
                 cells = [" ".join(own), " ".join(given), self._sureness(scores[row], columns)]
-                self._kept.append(
-                    [*self.origins.places[row], *cells, *input_cells(X, row).values()]
-                )
+                self._kept.append([*origins.places[row], *cells, *input_cells(X, row).values()])
         self._kept = heapq.nlargest(_MOST, self._kept, key=lambda cells: cells[4])
 
     def _sureness(self, scores: np.ndarray, wrong: list[int]) -> float:

@@ -68,8 +68,9 @@ def new_classifier(options: Training, *, streaming: bool) -> Any:
 
 
 def new_vectorizers(options: Training, source: Source, *, streaming: bool) -> list[Any]:
-    if source.kind == "svmlight":
-        refuse_options(options, FEATURE_OPTIONS, f"to {source.name}, which is read as svmlight")
+    if source.kind not in ("text", "table"):
+        reason = f"to {source.name}, which is read as {source.kind}"
+        refuse_options(options, FEATURE_OPTIONS, reason)
         return []
     if source.kind == "text":
         return _text_vectorizers(options, streaming=streaming)

@@ -12,12 +12,10 @@ from gpulin._workflow.lists import as_text
 from gpulin._workflow.options import Prediction
 from gpulin._workflow.reading import blank_row, input_kind, read_for
 from gpulin._workflow.saved import (
-    best_columns,
+    Answers,
     by_class,
-    decision_scores,
     feature_numbers,
     load_trained,
-    predict_names,
     with_probabilities,
 )
 from gpulin.text._explain import Strengths, explain
@@ -74,17 +72,18 @@ def _header(record: ModelRecord, options: Prediction) -> list[str]:
 
 
 def _rows(record: ModelRecord, X: Any, options: Prediction) -> list[list[str]]:
-    features = record.transform(X)
+    answers = Answers(record, X)
+    features = answers.features
     if not record.names:
         return _numbers(record.final.predict(features))
     if options.top and not options.explain:
-        return _best_rows(record, features, options)
+        return _best_rows(record, answers, options)
     separator = _separator(record)
-    parts = [[[as_text(separator.join(names))] for names in predict_names(record, features)]]
+    parts = [[[as_text(separator.join(names))] for names in answers.names]]
     if options.probabilities:
-        parts.append(_numbers(with_probabilities(record).predict_proba(features)))
+        parts.append(_numbers(answers.probabilities))
     if options.scores:
-        parts.append(_numbers(decision_scores(record, features)))
+        parts.append(_numbers(answers.scores))
     if options.explain:
         names = dict(zip(record.model.classes_.tolist(), record.names, strict=True))
         count, numbers = options.top or _REASONS, feature_numbers(record)
@@ -95,15 +94,14 @@ def _rows(record: ModelRecord, X: Any, options: Prediction) -> list[list[str]]:
     return [[cell for part in row for cell in part] for row in zip(*parts, strict=True)]
 
 
-def _best_rows(record: ModelRecord, features: Any, options: Prediction) -> list[list[str]]:
-    columns, scores = best_columns(record, features, options.top or 1)
+def _best_rows(record: ModelRecord, answers: Answers, options: Prediction) -> list[list[str]]:
+    columns, scores = answers.best(options.top or 1)
     names, separator, parts = record.names, _separator(record), [scores[:, :0]]
     if options.probabilities:
-        probabilities = to_numpy(with_probabilities(record).predict_proba(features))
-        parts.append(np.take_along_axis(probabilities, columns, axis=1))
+        parts.append(np.take_along_axis(answers.probabilities, columns, axis=1))
     if options.scores and not hasattr(record.final, "coef_"):
         # Thresholds and calibration rank by other numbers than those that `--scores` prints.
-        scores = np.take_along_axis(by_class(decision_scores(record, features)), columns, axis=1)
+        scores = np.take_along_axis(by_class(answers.scores), columns, axis=1)
     numbers = np.hstack(parts + [scores] * options.scores).tolist()
     return [
         [as_text(separator.join(names[x] for x in best)), *(f"{x:.7g}" for x in own)]

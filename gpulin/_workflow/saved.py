@@ -1,6 +1,7 @@
 """A trained model: opening it, and its scores and answers by name."""
 
 import os
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,30 +55,43 @@ def with_probabilities(record: ModelRecord, flag: str | None = None) -> Any:
     return found
 
 
-def decision_scores(record: ModelRecord, features: Any) -> np.ndarray:
-    """Those under a calibration, if that is the last step. An ensemble's are averaged."""
-    if hasattr(record.final, "decision_function"):
-        return to_numpy(record.final.decision_function(features))
-    members = record.final.calibrated_classifiers_
-    return np.mean([to_numpy(x.estimator.decision_function(features)) for x in members], axis=0)
+class Answers:
+    """What a model says of a chunk of rows. Each part is computed if it is asked for, and once."""
 
+    def __init__(self, record: ModelRecord, X: Any) -> None:
+        self._record, self._final, self.features = record, record.final, record.transform(X)
 
-def best_columns(record: ModelRecord, features: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's best labels or classes, as places in `names`, and their scores."""
-    model = record.final.estimator_ if hasattr(record.final, "thresholds_") else record.final
-    method = "decision_function" if hasattr(model, "decision_function") else "predict_proba"
-    scores = by_class(to_numpy(getattr(model, method)(features)))
-    return top_k(scores, min(count, scores.shape[1]))
+    @cached_property
+    def names(self) -> list[list[str]]:
+        """Of each row's predicted labels, or of its one class."""
+        predicted, names = to_numpy(self._final.predict(self.features)), self._record.names
+        if self._record.multilabel:
+            return [[names[i] for i in np.flatnonzero(row)] for row in predicted]
+        return [[name_of(label)] for label in predicted.tolist()]
+
+    @cached_property
+    def probabilities(self) -> Any:
+        """None if the model has none."""
+        model = with_probabilities(self._record)
+        return None if model is None else to_numpy(model.predict_proba(self.features))
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """Those under a calibration, if that is the last step. An ensemble's are averaged."""
+        members = [x.estimator for x in getattr(self._final, "calibrated_classifiers_", ())]
+        models = [self._final] if hasattr(self._final, "decision_function") else members
+        if not all(hasattr(x, "decision_function") for x in models or [None]):
+            return self.probabilities[:, -1] if len(self._record.names) == 2 else self.probabilities
+        return np.mean([to_numpy(x.decision_function(self.features)) for x in models], axis=0)
+
+    def best(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's best labels or classes, as places in the model's names, and their scores."""
+        model = self._final.estimator_ if hasattr(self._final, "thresholds_") else self._final
+        method = "decision_function" if hasattr(model, "decision_function") else "predict_proba"
+        scores = by_class(to_numpy(getattr(model, method)(self.features)))
+        return top_k(scores, min(count, scores.shape[1]))
 
 
 def by_class(scores: np.ndarray) -> np.ndarray:
     """With a column for each class, also where two share one score."""
     return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-
-
-def predict_names(record: ModelRecord, features: Any) -> list[list[str]]:
-    """The names of each row's predicted labels, or of its one class."""
-    predicted, names = to_numpy(record.final.predict(features)), record.names
-    if record.multilabel:
-        return [[names[i] for i in np.flatnonzero(row)] for row in predicted]
-    return [[name_of(label)] for label in predicted.tolist()]

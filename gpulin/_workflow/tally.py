@@ -1,58 +1,99 @@
 """What a model got right and wrong, added up over chunks."""
 
-from collections import Counter
+import itertools
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from gpulin._estimators.core.labels import Labels
 from gpulin._storage.record import ModelRecord, name_of
-from gpulin._workflow.labels import MANY_CLASSES, indicator
-from gpulin._workflow.ranks import Ranks
+from gpulin._workflow.labels import MANY_CLASSES
+from gpulin._workflow.saved import Answers
+from gpulin.metrics import ndcg_at_k, precision_at_k, roc_auc_score
 from gpulin.metrics._calibration import calibration_error, reliability_sums, top_class
 from gpulin.plots._figures import draw_precision_recall, draw_reliability, own_positive
 
+RANKS = (1, 3, 5)
 _CONFUSED_PAIRS = 5
+_LEAST_PROBABILITY = 1e-15
 
 
 class Tally:
-    """Counts by label, which take no more memory as rows go by."""
+    """Sums by label, which take no more memory as rows go by. Only curves need each row's score."""
 
-    def __init__(self, record: ModelRecord) -> None:
-        self._names, self.rows, self._right = record.names, 0, 0
-        self.true, self._predicted, self._hits = Counter[str](), Counter[str](), Counter[str]()
-        self._confused = Counter[tuple[str, str]]()
+    def __init__(self, record: ModelRecord, keeps_scores: bool) -> None:
+        self._names, self._multilabel, self.rows = record.names, record.multilabel, 0
+        self._is_binary = len(self._names) == 2 and not record.multilabel
+        self._keeps_scores = keeps_scores or self._is_binary
+        # The model's classes come first, and then other labels and answers as they are met.
+        self._places = defaultdict[str, int](lambda: len(self._places))
+        self._places.update(zip(self._names, itertools.count()))
+        self._counts = np.zeros((4, 0))
+        """By place: the weight of its hits, answers and rows, and the number of its rows."""
+        self._sums, self._confused = defaultdict[str, float](float), Counter[tuple[int, int]]()
         self._kept: list[tuple[np.ndarray, ...]] = []
         self._reliability: Any = None
-        self.ranks = Ranks(self._names)
-        self._multilabel, self._is_binary = record.multilabel, len(self._names) == 2
-        self._is_binary &= not record.multilabel
         fallback, own = getattr(record.final, "fallback", None), own_positive(record.model)
         is_apart = fallback is not None and name_of(fallback) not in self._names
-        self._fallback = name_of(fallback) if is_apart else None
+        self._fallback = self._places[name_of(fallback)] if is_apart else None
         self._chosen = record.positive or (None if own is None else name_of(own))
         self._positive = int(self._chosen != self._names[0])
 
-    def add(
-        self, truth: list[list[str]], predicted: list[list[str]], scores: Any, probabilities: Any
-    ) -> None:
-        sides = [list(map(set, side)) for side in (truth, predicted)]
-        for own, given in zip(*sides, strict=True):
-            self.rows, self._right = self.rows + 1, self._right + (own == given)
-            self.true.update(own)
-            self._predicted.update(given)
-            self._hits.update(own & given)
-        if not self._multilabel:
-            pairs = zip(truth, predicted, strict=True)
-            self._confused.update((a, b) for (a,), (b,) in pairs if b not in (a, self._fallback))
-        if probabilities is not None:
-            self._add_probabilities(probabilities, self._flags(sides[0]))
-        if scores is not None:
-            self._kept.append((scores.reshape(len(truth), -1), *map(self._flags, sides)))
+    @property
+    def unknown(self) -> list[str]:
+        """The labels that the model lacks."""
+        pairs = zip(self._places, self._counts[3], strict=True)
+        return sorted(name for name, rows in list(pairs)[len(self._names) :] if rows)
 
-    def _flags(self, rows: list[set[str]]) -> np.ndarray:
-        known = set(self._names)
-        return indicator([list(row & known) for row in rows], self._names).toarray()
+    def add(self, truth: list[list[str]], answers: Answers, weights: np.ndarray | None) -> None:
+        weights = np.ones(len(truth)) if weights is None else weights
+        true, given = self._indicators(truth, answers.names)
+        hits, known = true.multiply(given), len(self._names)
+        self._counts = np.pad(self._counts, ((0, 0), (0, true.shape[1] - self._counts.shape[1])))
+        self._counts += [*(weights @ x for x in (hits, given, true)), true.sum(axis=0)]
+        self.rows += len(truth)
+        self._sums["weight"] += weights.sum()
+        self._sums["accuracy"] += weights @ (np.diff((true != given).indptr) == 0)
+        if self._multilabel:
+            self._add_ranks(true, answers.best(max(RANKS))[0], weights)
+        else:
+            self._add_classes(true.indices, given.indices, answers, weights)
+        if answers.probabilities is not None:
+            self._add_probabilities(answers.probabilities, true[:, :known].toarray())
+        if self._keeps_scores:
+            flags = (x[:, :known].toarray() for x in (true, given))
+            self._kept.append((answers.scores.reshape(len(truth), -1), *flags, weights))
+
+    def _indicators(self, *sides: list[list[str]]) -> list[Any]:
+        parts = []
+        for rows in sides:
+            places = np.fromiter(map(self._places.__getitem__, itertools.chain(*rows)), np.int32)
+            parts.append((np.ones(len(places), bool), places, np.cumsum([0, *map(len, rows)])))
+        return [scipy.sparse.csr_array(x, (len(sides[0]), len(self._places))) for x in parts]
+
+    def _add_classes(self, true: Any, given: Any, answers: Answers, weights: np.ndarray) -> None:
+        wrong = (true != given) & (given != self._fallback)
+        self._confused.update(zip(true[wrong].tolist(), given[wrong].tolist(), strict=True))
+        if len(self._names) > max(RANKS):
+            is_near = (answers.best(max(RANKS))[0] == true[:, None]).any(axis=1)
+            self._sums["top_5_accuracy"] += weights @ is_near
+        if (table := answers.probabilities) is not None:
+            own = table[np.arange(len(true)), true % table.shape[1]] * (true < table.shape[1])
+            self._sums["log_loss"] -= weights @ np.log(
+                np.maximum(own, _LEAST_PROBABILITY, dtype=float)
+            )
+
+    def _add_ranks(self, true: Any, best: np.ndarray, weights: np.ndarray) -> None:
+        # A model with too few labels fills the last ranks with some that no row has.
+        (rows, width), true = true.shape, true.copy()
+        true.resize(rows, width + max(RANKS))
+        best = np.hstack([best, np.tile(width + np.arange(max(RANKS)), (rows, 1))])
+        for name, metric in (("precision", precision_at_k), ("ndcg", ndcg_at_k)):
+            for k in RANKS if weights.any() else ():
+                mean = metric(true, best, k, sample_weight=weights)
+                self._sums[f"{name}_at_{k}"] += weights.sum() * mean
 
     def _add_probabilities(self, given: np.ndarray, present: np.ndarray) -> None:
         if self._is_binary:
@@ -63,38 +104,45 @@ class Tally:
         self._reliability = before + reliability_sums(given, present)
 
     def report(self) -> dict[str, Any]:
-        names = list(dict.fromkeys([*self._names, *sorted(self.true)]))
-        counts = np.array(
-            [[x[name] for name in names] for x in (self._hits, self._predicted, self.true)]
-        )
-        rates, seen = _rates(counts), counts[1:].any(axis=0)
-        report = {
-            "rows": self.rows,
-            "accuracy": self._right / self.rows,
-            "classes": {name: _entry(rates[:, i], counts[2, i]) for i, name in enumerate(names)},
-            "macro": _entry(rates[:, seen].sum(axis=1) / max(seen.sum(), 1), counts[2].sum()),
-            "micro": _entry(_rates(counts.sum(axis=1)), counts[2].sum()),
+        every, sums = list(self._places), dict(self._sums)
+        if not (total := sums.pop("weight")):
+            raise ValueError("Every row has a weight of zero.")
+        names = self._names + self.unknown
+        counts = self._counts[:, [self._places[name] for name in names]]
+        rates, seen, pooled = _rates(counts), counts[1:3].any(axis=0), counts.sum(axis=1)
+        report = {"rows": self.rows} | {name: float(x / total) for name, x in sums.items()}
+        report |= {
+            "classes": {name: _entry(rates[:, i], counts[3, i]) for i, name in enumerate(names)},
+            "macro": _entry(rates[:, seen].sum(axis=1) / max(seen.sum(), 1), pooled[3]),
+            "micro": _entry(_rates(pooled), pooled[3]),
         }
         if self._fallback is not None:
-            answered = self.rows - self._predicted[self._fallback]
-            right = sum(self._hits[name] for name in self._names)
-            report["coverage"] = answered / self.rows
-            report["answered_precision"] = right / max(answered, 1)
+            answered = total - self._counts[1, self._fallback]
+            report["coverage"] = float(answered / total)
+            report["answered_precision"] = float(
+                counts[0, : len(self._names)].sum() / (answered or 1)
+            )
         if self._reliability is not None:
             report["calibration_error"] = calibration_error(self._reliability)
-        if self._multilabel:
-            report |= self.ranks.report()
+        if self._is_binary and counts[2, :2].all():
+            scores, present, _, weights = map(np.concatenate, zip(*self._kept, strict=True))
+            rows = present.any(axis=1)
+            given = (present[rows, 1], scores[rows, -1])
+            report["roc_auc"] = float(roc_auc_score(*given, sample_weight=weights[rows]))
         if len(names) >= MANY_CLASSES:
             report["by_rows"] = _by_rows(counts)
         if not self._multilabel:
+            report["balanced_accuracy"] = float(rates[1, counts[2] > 0].mean())
+            share = float(counts[2].max() / total)
+            report["baseline"] = {"class": names[counts[2].argmax()], "accuracy": share}
             report["confused"] = [
-                {"label": label, "prediction": prediction, "rows": rows}
+                {"label": every[label], "prediction": every[prediction], "rows": rows}
                 for (label, prediction), rows in self._confused.most_common(_CONFUSED_PAIRS)
             ]
         return report
 
     def draw(self, ax: Any) -> None:
-        scores, present, predicted = map(np.concatenate, zip(*self._kept, strict=True))
+        scores, present, predicted, _ = map(np.concatenate, zip(*self._kept, strict=True))
         columns = slice(None)
         if self._is_binary:
             columns = slice(self._positive, self._positive + 1)
@@ -113,18 +161,21 @@ class Tally:
 
 def _by_rows(counts: np.ndarray) -> dict[str, Any]:
     """Micro averages of the classes that are true of 0 rows, of 1 to 9, of 10 to 99, and so on."""
-    digits, entries = np.array([len(str(x)) if x else 0 for x in counts[2].tolist()]), {}
+    digits, entries = (
+        np.array([len(str(x)) if x else 0 for x in counts[3].astype(int).tolist()]),
+        {},
+    )
     for length in np.unique(digits)[::-1].tolist():
         own = counts[:, digits == length]
         rows = f"{10 ** (length - 1):,} to {10**length - 1:,} rows" if length else "no row"
-        entries[f"{own.shape[1]:,} in {rows}"] = _entry(_rates(own.sum(axis=1)), own[2].sum())
+        entries[f"{own.shape[1]:,} in {rows}"] = _entry(_rates(own.sum(axis=1)), own[3].sum())
     return entries
 
 
 def _rates(counts: np.ndarray) -> np.ndarray:
     """Precision, recall and F1, each 0 where it is undefined."""
-    hits, predicted, true = counts
-    return hits / np.maximum([predicted, true, (predicted + true) / 2], 0.5)
+    hits, predicted, true = counts[:3]
+    return hits / np.maximum([predicted, true, (predicted + true) / 2], 1e-300)
 
 
 def _entry(rates: np.ndarray, support: int) -> dict[str, Any]:

@@ -11,18 +11,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from sklearn.pipeline import make_pipeline
 from tqdm import tqdm
 
 from gpulin._arrays import output_backend
 from gpulin._estimators import LinearSVC, LinearSVCCV, SGDClassifier
+from gpulin._estimators.selection.search import Given
 from gpulin._storage.container import starts_as_model
 from gpulin._storage.record import ModelRecord, label_array, layers, name_of
 from gpulin._validation import Rule, require, warn
 from gpulin._workflow.decisions import class_weights, fit_decisions, held_out_figures, list_suspects
 from gpulin._workflow.evaluation import count_outcomes
 from gpulin._workflow.labels import checked_labels, indicator, positive_name
-from gpulin._workflow.lists import check_report_path
+from gpulin._workflow.lists import check_list_path
 from gpulin._workflow.models import (
     check_table,
     fewer_features,
@@ -47,6 +49,7 @@ from gpulin._workflow.reading import (
 from gpulin._workflow.saved import load_trained
 from gpulin._workflow.streaming import fit_stream
 from gpulin._workflow.streaming.updates import continued_by_sgd
+from gpulin._workflow.table_checks import note_mirrors
 
 Report = dict[str, Any]
 Tell = Callable[[Report], None]
@@ -69,7 +72,7 @@ def train(
     Parameters
     ----------
     data : path or list of paths
-        Tables, files or folders of documents, or svmlight files.
+        Tables, files or folders of documents, vectors, or svmlight files.
     verbose : bool, default=False
         Show progress bars.
     on_report : callable, optional
@@ -107,11 +110,11 @@ def train(
     final, linear = record.final, layers(record.final)[-1]
     summary |= {"model": type(final).__name__, "features": final.n_features_in_}
     summary |= {"classes": record.names, "multilabel": record.multilabel}
-    if hasattr(linear, "C_"):
-        summary["C"] = float(linear.C_)
+    if hasattr(linear, "C_") or getattr(linear, "C", 1) != (asked.C or 1):
+        summary["C"] = float(linear.C_ if asked.cv else linear.C)
     tell(summary | {"seconds": time.perf_counter() - start})
     if asked.test:
-        reading = dataclasses.replace(asked, labels=asked.test_labels)
+        reading = dataclasses.replace(asked, labels=asked.test_labels, weight=None)
         tell({"test": count_outcomes(record, asked.test, reading).report()})
     kept = zip(record._fields[1:], record[1:], strict=True)
     vars(record.model).update({f"{name}_": x for name, x in kept if x is not None})
@@ -131,7 +134,7 @@ def _check_paths(paths: list[str], options: Training) -> None:
             )
     inputs = [*paths, options.test, options.labels, options.test_labels]
     if PATH.accepts(options.suspects):
-        check_report_path(options.suspects, [output, *inputs])
+        check_list_path(options.suspects, [output, *inputs])
     if inputs.count("-") > 1:
         raise ValueError("Of DATA and --test, only one can be standard input.")
     for path in inputs:
@@ -151,27 +154,34 @@ def _train_in_memory(
 ) -> tuple[ModelRecord, Report]:
     refuse_options(options, ("epochs",), "without --stream")
     classifier, origins = new_classifier(options, streaming=False), Origins()
-    is_traced = options.suspects is not None or options.group is not None
-    source = Source(paths, options, group=options.group, origins=origins if is_traced else None)
+    source = Source(paths, options, group=options.group, origins=origins)
     steps = new_vectorizers(options, source, streaming=False)
     ((X, labels),) = checked_labels(source.read(), source.name, options)
     names = sorted(distinct_labels(labels)) if isinstance(labels[0], list) else None
     y = label_array(labels) if names is None else indicator(labels, names)
-    inputs, groups = X if options.suspects and source.kind != "svmlight" else None, None
-    if inputs and source.kind == "table":  # those that are ignored were not read
+    inputs, groups = X if options.suspects and steps else None, None
+    if inputs is not None and source.kind == "table":  # those that are ignored were not read
         inputs = without_columns(
             X, [x for x, own in source.column_kinds.items() if own == "ignore"]
         )
     if options.group is not None:  # a row with no group is one of its own
-        groups = [own.strip() or f"\n{row}" for row, own in enumerate(origins.ids)]
+        keys = [own.strip() or f"\n{row}" for row, own in enumerate(origins.ids)]
+        groups = np.unique(np.array(keys, object), return_inverse=True)[1]
+    table = X
     X = tqdm(X, unit=" rows", disable=not verbose, leave=False) if source.kind == "text" else X
     try:
         for step in steps:
             X = fit_transform(step, X)
         if source.kind == "table":
             tell(_table_report(steps[0], source, options))
+            if names is None:
+                note_mirrors(table, [x for x, own in steps[0].kinds_.items() if own != "ignore"], y)
+        del table
+        given = Given(X, y, origins.weights, groups)
         with _advising(fewer_features(options, source)):
-            record, held = fit_decisions(classifier, X, y, names, groups, options, verbose)
+            record, held = fit_decisions(
+                classifier, given, names, options, verbose, source.kind == "table"
+            )
     except ValueError as error:
         raise ValueError(f"{source.name}: {error}") from None
     record = record._replace(model=_joined(steps, record.model), reader_options=source.settled)

@@ -175,7 +175,7 @@ def draw_precision_recall(
         precision, recall, _ = metrics.precision_recall_curve(truth, own)
         area = metrics.average_precision_score(truth, own)
         PrecisionRecallDisplay(precision, recall, average_precision=area).plot(
-            ax, name=str(name).replace("$", r"\$")
+            ax, name=_literal(name)
         )
         if decided.any():
             point = (metrics.recall_score(truth, decided), metrics.precision_score(truth, decided))
@@ -222,7 +222,7 @@ def reliability(model: Any, X: Any, y: Any, *, pos_label: Any = None, ax: Any = 
 
 def draw_reliability(ax: Any, name: Any, sums: np.ndarray) -> Any:
     cases, expected, true = sums[:, sums[0] > 0]
-    label = f"{name} (calibration error {calibration_error(sums):.3f})".replace("$", r"\$")
+    label = _literal(f"{name} (calibration error {calibration_error(sums):.3f})")
     (line,) = ax.plot(expected / cases, true / cases)
     sizes = 10 + 190 * np.sqrt(cases / cases.sum())
     ax.scatter(*line.get_data(), sizes, color=line.get_color(), label=label)
@@ -269,7 +269,7 @@ def top_features(
     ax, first = _axes(ax, height=1 + 0.22 * len(names)), 0
     for label, features in top.items():
         strengths = [strength for _, strength in features]
-        ax.barh(range(first, first + len(features)), strengths, label=str(label))
+        ax.barh(range(first, first + len(features)), strengths, label=_literal(label))
         first += len(features)
     # Words may hold dollar signs, which Matplotlib would read as mathematics.
     ax.set_yticks(range(len(names)), names, parse_math=False)
@@ -282,7 +282,12 @@ def top_features(
 def _score_name(model: Any, scoring: Any) -> str:
     if scoring is None:
         return "Accuracy" if is_classifier(model) else "R²"
-    return score_name(model, scoring).replace("$", r"\$") if isinstance(scoring, str) else "Score"
+    return _literal(score_name(model, scoring)) if isinstance(scoring, str) else "Score"
+
+
+def _literal(name: Any) -> str:
+    """Matplotlib reads dollar signs as mathematics, and a legend skips what starts with `_`."""
+    return "\N{ZERO WIDTH SPACE}" * str(name).startswith("_") + str(name).replace("$", r"\$")
 
 
 def _axes(ax: Any, height: float = 4.0) -> Any:
