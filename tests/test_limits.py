@@ -27,7 +27,8 @@ def system(tmp_path, monkeypatch):
     """Describe a machine with 64 GiB free, by its files."""
 
     def describe(files):
-        for name, content in {"meminfo": f"MemAvailable: {64 * 2**20} kB\n", **files}.items():
+        monkeypatch.setattr(memory, "_system_room", lambda: 64 * GIB)
+        for name, content in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(str(content).replace("HERE", str(tmp_path)) + "\n")
 
