@@ -1,7 +1,6 @@
 """The class that matters, abstaining, calibration and suspects, against plain NumPy."""
 
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -22,9 +21,8 @@ from sklearn.pipeline import make_pipeline
 import gpulin
 from gpulin import LinearSVC, LogisticRegression, ThresholdClassifier
 from gpulin._estimators.selection.calibration import calibrate
-from gpulin._estimators.selection.cut_points import Aim, answer_cutoff
+from gpulin._estimators.selection.folds import Given
 from gpulin._estimators.selection.held_out import held_out_scores, suspects
-from gpulin._estimators.selection.search import Given
 from gpulin.text import TfidfVectorizer, top_features
 from tests.support import blobs, host
 
@@ -55,11 +53,11 @@ def exported(model):
 
 @strict
 @pytest.mark.parametrize("method", ["decision_function", "predict_proba"])
-@pytest.mark.parametrize("aim", [{}, {"min_precision": 0.8}, {"min_recall": 0.9}])
+@pytest.mark.parametrize("aim", [{}, {"min_precision": 0.5}, {"min_recall": 0.9}])
 def test_the_names_of_the_classes_make_no_difference(aim, method, tmp_path):
     X, y = fraud()
     options = {"response_method": method, "cv": 3, **aim}
-    model = ThresholdClassifier(LogisticRegression(), pos_label="fraud", **options).fit(X, y)
+    model = ThresholdClassifier(LogisticRegression(), **options).fit(X, y)
     usual = ThresholdClassifier(LogisticRegression(), **options).fit(X, y == "fraud")
     for name in ("thresholds_", "precision_", "recall_"):
         assert getattr(model, name) == pytest.approx(getattr(usual, name), abs=1e-6)
@@ -68,12 +66,21 @@ def test_the_names_of_the_classes_make_no_difference(aim, method, tmp_path):
     np.testing.assert_array_equal(model.decision_function(X) < 0, usual.predict(X))
 
 
-def test_a_default_that_is_the_common_class_warns():
-    for model in (ThresholdClassifier(LinearSVC()), gpulin.LinearSVCCV([1], scoring="f1")):
-        with pytest.warns(UserWarning, match="'legit', which has 75% .* If 'fraud' .*pos_label"):
-            model.fit(*fraud())
-        with warnings.catch_warnings(action="error"):
-            model.set_params(pos_label="legit").fit(*fraud())
+@strict
+def test_the_default_positive_class_is_the_rarer(backend):
+    X, y = fraud()
+    pairs = [(1, 0, 1), (0, 1, 1), (-1.0, 1.0, 1), (False, True, True), ("no", "yes", "no")]
+    for model in (
+        ThresholdClassifier(LinearSVC(), cv=2),
+        gpulin.LinearSVCCV([1], cv=2, scoring="f1"),
+    ):
+        for rare, common, positive in [*pairs, (2, 1, 2), ("0", "1", "1")]:
+            assert (
+                model.fit(backend.put(X), np.where(y == "fraud", rare, common)).pos_label_
+                == positive
+            )
+        assert model.fit(X, y).pos_label_ == "fraud"
+        assert model.set_params(pos_label="legit").fit(X, y).pos_label_ == "legit"
         with pytest.raises(ValueError, match=r"one of the classes \['fraud', 'legit'\], not 'x'"):
             model.set_params(pos_label="x").fit(*fraud())
         with pytest.raises(ValueError, match="for two classes"):
@@ -131,7 +138,7 @@ def test_folds_at_once_give_each_folds_own_scores(model, monkeypatch):
 @pytest.mark.parametrize("method", ["decision_function", "predict_proba"])
 def test_the_best_class_or_nothing(classes, method, tmp_path):
     X, y = named(classes, 600)
-    aim = {"min_precision": 0.9, "confidence": 0.9, "fallback": "?"}
+    aim = {"min_precision": 0.85, "fallback": "?"}
     model = ThresholdClassifier(LogisticRegression(), response_method=method, cv=3, **aim)
     predicted = round_trip(model.fit(X, y), tmp_path).predict(X)
 
@@ -150,43 +157,33 @@ def test_the_best_class_or_nothing(classes, method, tmp_path):
     assert list(top_features(model, document=X[row])) == [model.estimator_.predict(X)[row]]
 
 
-def test_the_confidence_is_what_it_says():
-    """A row of sureness s is right with that chance, so a cutoff c has precision (1 + c) / 2."""
-    generator, met = np.random.default_rng(0), []
-    for _ in range(200):
-        sureness = generator.random(1000)
-        given = (generator.random(1000) < sureness, sureness, np.ones(1000))
-        met.append([answer_cutoff(*given, Aim(0.85, None, x)) >= 0.7 for x in (None, 0.9)])
-    plain, confident = np.mean(met, axis=0)
-    assert plain < 0.6
-    assert 0.88 <= confident < 0.99
-
-
 def test_large_weights_and_repeated_folds_are_no_more_evidence():
     X, y = named(4, 40)
     cv = RepeatedKFold(n_splits=2, n_repeats=10, random_state=0)
     model = ThresholdClassifier(
         LinearSVC(), min_precision=0.95, confidence=0.9, fallback="?", cv=cv
     )
-    with pytest.warns(UserWarning, match="assure only 0.* confidence of 0.9"):
+    with pytest.warns(UserWarning, match="cannot be assured"):
         model.fit(X + 9 * (y[:, None] == list("abcde")), y, sample_weight=np.full(40, 100))
+    assert model.coverage_ == 0
+    model.set_params(min_precision=0.9).fit(X + 9 * (y[:, None] == list("abcde")), y)
     assert model.coverage_ == model.answered_precision_ == 1
 
 
 @pytest.mark.parametrize("name", ["precision", "recall"])
 def test_confidence_for_the_positive_class(name):
     X, y = blobs(600)
-    model = ThresholdClassifier(LinearSVC(), **{f"min_{name}": 0.8}, cv=2)
-    plain = getattr(model.fit(X, y), f"{name}_")
+    model = ThresholdClassifier(LinearSVC(), **{f"min_{name}": 0.75}, cv=2)
+    plain = getattr(model.set_params(confidence=None).fit(X, y), f"{name}_")
     assert plain + 0.02 < getattr(model.set_params(confidence=0.95).fit(X, y), f"{name}_") < 0.95
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"confidence": 0.9}, "needs min_precision or min_recall"),
         ({"confidence": 95, "min_recall": 0.9}, "confidence of"),
-        ({"confidence": 0.9, "min_precision": 0.9}, "both min_precision and fallback"),
+        ({"min_precision": 0.9}, "cannot be assured .* With a fallback"),
+        ({"min_recall": 0.9}, "cannot be assured"),
         ({"response_method": "predict_proba"}, "CalibratedClassifierCV would add it"),
         ({"estimator": CalibratedClassifierCV(LinearSVC()), "threshold": -1}, "a probability"),
     ],

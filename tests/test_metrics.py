@@ -41,6 +41,7 @@ def cases(generator, names):
     for name in RATES:
         yield name, binary, flips, positive
         yield name, classes, guesses, {"labels": names[[3, 1]], "average": "micro"}
+    yield "balanced_accuracy_score", classes, guesses, {}
     yield "confusion_matrix", classes, guesses, {}
     options = {"labels": names[[2, 0]], "normalize": str(generator.choice(["true", "pred", "all"]))}
     yield "confusion_matrix", classes, guesses, options

@@ -23,7 +23,7 @@ def rare(classes=2):
 @pytest.mark.parametrize("aim", [{}, {"min_precision": 0.8}, {"min_recall": 0.9}])
 def test_the_best_threshold_on_held_out_scores(aim):
     X, y = rare()
-    model = ThresholdClassifier(LinearSVC(), **aim).fit(X, y)
+    model = ThresholdClassifier(LinearSVC(), confidence=None, **aim).fit(X, y)
     scores = cross_val_predict(LinearSVC(), X, y, method="decision_function")
     metrics = (precision_score, recall_score, f1_score)
     every = np.array([[metric(y, scores >= level) for metric in metrics] for level in scores])
@@ -55,7 +55,7 @@ def test_given_thresholds_and_the_top_label(backend):
 def test_a_fallback_keeps_the_precision_of_several_classes(fallback):
     X, y = rare(4)
     model = ThresholdClassifier(gpulin.LogisticRegression(), min_precision=0.75, fallback=fallback)
-    predicted = model.set_params(cv=(X, y)).fit(X, y).predict(X).tolist()
+    predicted = model.set_params(cv=(X, y), confidence=None).fit(X, y).predict(X).tolist()
     assert fallback in predicted
     for label, precision in enumerate(model.precision_):
         assert precision == pytest.approx(np.mean(y[[x == label for x in predicted]] == label))
@@ -67,7 +67,7 @@ def test_a_fallback_keeps_the_precision_of_several_classes(fallback):
 def test_tuning_several_classes_is_never_worse_than_none(name):
     X, y = load_digits(return_X_y=True)
     shortfalls = []
-    for options in ({f"min_{name}": 0.95}, {"threshold": 0}):
+    for options in ({f"min_{name}": 0.95, "confidence": None}, {"threshold": 0}):
         model = ThresholdClassifier(gpulin.RidgeClassifier(), **options).fit(X[:600] / 16, y[:600])
         shortfalls.append(np.maximum(0.95 - getattr(model, f"{name}_"), 0).sum())
     assert shortfalls[0] <= shortfalls[1]
@@ -94,7 +94,7 @@ def test_groups_reach_a_search_and_a_lone_row_is_no_obstacle():
 def test_an_aim_out_of_reach_warns():
     X, y = rare()
     with pytest.warns(UserWarning, match=r"min_precision=1 was not reached.*\[1\]"):
-        ThresholdClassifier(LinearSVC(), min_precision=1, cv=(X, 1 - y)).fit(X, y)
+        ThresholdClassifier(LinearSVC(), min_precision=1, confidence=None, cv=(X, 1 - y)).fit(X, y)
 
 
 def test_a_pipeline_and_a_rare_class():

@@ -8,6 +8,7 @@ from gpulin.metrics._information import information_criteria
 from gpulin.metrics._losses import hinge_loss, log_loss
 from gpulin.metrics._predictions import (
     accuracy_score,
+    balanced_accuracy_score,
     confusion_matrix,
     f1_score,
     precision_score,
@@ -25,6 +26,7 @@ from gpulin.metrics._top_k import label_propensities, ndcg_at_k, precision_at_k,
 __all__ = [
     "accuracy_score",
     "average_precision_score",
+    "balanced_accuracy_score",
     "confusion_matrix",
     "f1_score",
     "hinge_loss",

@@ -41,6 +41,24 @@ def accuracy_score(
         return sample.total(right, normalize)
 
 
+def balanced_accuracy_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
+    """The mean per-class accuracy: the recall of each class that `y_true` has, averaged.
+
+    Parameters
+    ----------
+    y_true : array of shape (n_samples,)
+        The true classes.
+    y_pred : array, shaped like y_true
+        The predictions.
+    sample_weight : array of shape (n_samples,), or None, default=None
+        Each row's weight, from 0 up. None weighs them all as 1.
+    """
+    with read_sample(y_true, y_pred, sample_weight, "y_pred") as sample:
+        if _is_multilabel(sample):
+            raise ValueError("Balanced accuracy needs one label for each row.")
+        return _hit_rate("Recall", sample, None, None, "macro", np.nan)
+
+
 def confusion_matrix(
     y_true: Any,
     y_pred: Any,

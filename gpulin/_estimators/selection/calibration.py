@@ -10,7 +10,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 
-from gpulin._estimators.selection.held_out import HeldOut
+from gpulin._estimators.core.weights import class_factors, row_weights
+from gpulin._estimators.selection.folds import HeldOut
+from gpulin._estimators.selection.wrappers import innermost
 from gpulin._validation import warn
 
 
@@ -60,15 +62,34 @@ def _finite(scores: np.ndarray) -> np.ndarray:
     return np.where(is_known, scores, np.where(is_known, scores, np.inf).min(axis=1, keepdims=True))
 
 
-def calibrate(model: Any, held: HeldOut, method: str, cv: Any) -> CalibratedClassifierCV:
-    """Around a fitted `model`, as a fit with `ensemble=False` would give."""
-    codes, classes = held.labels.codes, model.classes_
-    member = _fit_to_scores(_finite(held.scores), codes, held.weights, len(classes), method)
+def fitted_member(model: Any, held: HeldOut, method: str) -> Any:
+    """One of `calibrated_classifiers_`, from the held-out scores of a fitted `model`."""
+    scores, classes = _finite(held.scores), model.classes_
+    if method == "temperature" and len(classes) == 2 and not hasattr(model, "decision_function"):
+        scores = np.log((scores + 1e-12) / (1 - scores + 1e-12)) / 2  # as the logits -s and s
+    member = _fit_to_scores(scores, held.labels.codes, held.weights, len(classes), method)
     member.estimator, member.classes = model, classes
+    return member
+
+
+def with_members(model: CalibratedClassifierCV, members: list[Any]) -> CalibratedClassifierCV:
+    model.calibrated_classifiers_, model.classes_ = members, members[0].classes
+    for name in ("n_features_in_", "feature_names_in_"):
+        if hasattr(members[0].estimator, name):
+            setattr(model, name, getattr(members[0].estimator, name))
+    return model
+
+
+def calibrate(model: Any, held: HeldOut, method: str, cv: Any) -> CalibratedClassifierCV:
+    """Around a fitted `model`, as a fit with `ensemble=False` would give.
+
+    The model's class weights count here too, or a sigmoid's offset would undo them.
+    """
+    labels, class_weight = held.labels, getattr(innermost(model), "class_weight", None)
+    factors = class_factors(labels, labels.class_totals(held.weights), class_weight)
+    held = held._replace(weights=row_weights(labels, held.weights, factors)[:, 0])
     result = CalibratedClassifierCV(clone(model), method=method, cv=cv, ensemble=False)
-    result.calibrated_classifiers_, result.classes_ = [member], classes
-    result.n_features_in_ = model.n_features_in_
-    return result
+    return with_members(result, [fitted_member(model, held, method)])
 
 
 def calibrated_scores(model: CalibratedClassifierCV, held: HeldOut) -> HeldOut:

@@ -1,36 +1,56 @@
 """The best thresholds for held-out scores."""
 
-from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
-
-from gpulin.metrics import precision_recall_curve
+from scipy.special import betainc
 
 _MAX_ROUNDS = 8
 
 
 class Aim(NamedTuple):
-    """With neither, the aim is the best F1."""
+    """With neither minimum, the aim is the best F1."""
 
     min_precision: float | None
     min_recall: float | None
     confidence: float | None = None
-    repeats: float = 1.0
-    """How often a row is held out. Its later scores are no new evidence."""
+    with_copies: np.ndarray | None = None
+    """Each row's weight and its copies' together. A row that is held out again is a copy too."""
 
-    def assured(self, share: Any, total: Any, squares: Any) -> Any:
-        """The least that a share may truly be, given the sums of its rows' weights and squares.
+    @property
+    def minimum(self) -> float | None:
+        return self.min_recall if self.min_precision is None else self.min_precision
 
-        That is Wilson's one-sided bound with a continuity correction, on Kish's effective rows.
+    @property
+    def is_promised(self) -> bool:
+        return self.confidence is not None and bool(self.minimum)
+
+    def squares(self, weights: np.ndarray) -> np.ndarray:
+        return weights * (weights if self.with_copies is None else self.with_copies)
+
+    def is_met(self, hits: Any, total: Any, squares: Any) -> np.ndarray:
+        """Whether shares reach the minimum, from sums of rows' weights and of their `squares`.
+
+        The test of a promise is the binomial tail, on Kish's effective number of rows.
         """
-        if self.confidence is None:
-            return share
-        z = NormalDist().inv_cdf(self.confidence)
-        rows = np.maximum(total**2 / (self.repeats * squares + 1e-300), 1e-9)
-        share = np.maximum(share - 0.5 / rows, 0)
-        spread = z * np.sqrt(share * (1 - share) * rows + z * z / 4)
-        return (share * rows + z * z / 2 - spread) / (rows + z * z)
+        is_met = hits >= ((self.minimum or 0) - 1e-9) * np.maximum(total, 1e-200)
+        if self.confidence is not None and self.minimum:
+            rows_per_weight = total / (squares + 1e-300)
+            right, wrong = ((x * rows_per_weight)[is_met] for x in (hits, abs(total - hits)))
+            is_met[is_met] = betainc(right, wrong + 1, self.minimum) <= 1 - self.confidence
+        return is_met
+
+    def of_many_tries(self, rows: float) -> "Aim":
+        """For each of the thresholds that take up to so many rows, so that all hold together.
+
+        If the true precision is just short at all of them, some would pass a plain test by luck.
+        That chance grows with the logarithm of the range of rows in which a test can pass. The
+        constants bound the exact chance, which the tests work out.
+        """
+        assert self.confidence is not None
+        risk = 1 - self.confidence
+        span = np.log(max(rows * np.log(self.minimum or 1) / np.log(risk), 1))
+        return self._replace(confidence=1 - risk / (1 - 0.6 * np.log(risk) * span**1.25))
 
 
 def label_thresholds(
@@ -75,7 +95,12 @@ def class_thresholds(
             own, margins[:, output] = winners == output, -np.inf
             winners[own], best[own] = margins[own].argmax(axis=1), margins[own].max(axis=1)
             leads = scores[:, output] - np.maximum(best, floor)
-            thresholds[output] = _best_threshold(present[:, output], leads, weights, aim)
+            cut = _best_threshold(present[:, output], leads, weights, aim)
+            if np.isinf(cut):  # every row needs a class, so it comes as near as it can
+                cut = _best_threshold(
+                    present[:, output], leads, weights, aim._replace(confidence=None)
+                )
+            thresholds[output] = cut
             margins[:, output] = scores[:, output] - thresholds[output]
             won = margins[:, output] > best
             winners[won], best[won] = output, margins[won, output]
@@ -87,18 +112,23 @@ def class_thresholds(
 
 def _merit(
     present: np.ndarray, margins: np.ndarray, floor: float, weights: np.ndarray, aim: Aim
-) -> tuple[float, float]:
-    """Minus the total shortfall from the aim, and then the sum of what should be high."""
+) -> tuple[float, ...]:
+    """Whether all classes meet the aim, minus the total shortfall, and what should be high."""
     winners, count = margins.argmax(axis=1), margins.shape[1]
-    answered = weights * (margins.max(axis=1) > floor)
-    hits = np.bincount(winners, answered * present[np.arange(len(winners)), winners], count)
-    predicted, true = np.bincount(winners, answered, count) + 1e-300, weights @ present + 1e-300
-    precision, recall = hits / predicted, hits / true
+    is_answered, squares = margins.max(axis=1) > floor, aim.squares(weights)
+    right = is_answered & present[np.arange(len(winners)), winners]
+    hits, predicted, predicted_squares = (
+        np.bincount(winners, x, count)
+        for x in (weights * right, weights * is_answered, squares * is_answered)
+    )
+    predicted, true = predicted + 1e-300, weights @ present + 1e-300
+    if aim.minimum is None:
+        return (np.sum(hits / (predicted + true)),)
+    judged, other = (true, squares @ present), predicted
     if aim.min_precision is not None:
-        return -np.maximum(aim.min_precision - precision, 0).sum().round(9), recall.sum()
-    if aim.min_recall is not None:
-        return -np.maximum(aim.min_recall - recall, 0).sum().round(9), precision.sum()
-    return 0.0, np.sum(hits / (predicted + true))
+        judged, other = (predicted, predicted_squares), true
+    shortfall = np.maximum(aim.minimum - hits / judged[0], 0).sum().round(9)
+    return aim.is_met(hits, *judged).all(), -shortfall, np.sum(hits / other)
 
 
 def _best_threshold(
@@ -109,32 +139,34 @@ def _best_threshold(
     neutral: float = 0.0,
     least_score: float | None = None,
 ) -> float:
-    """Halfway between two scores, or `neutral` without rows on both sides of the label."""
-    known = np.isfinite(scores) & (weights > 0)
-    present, scores, weights = present[known], scores[known], weights[known]
-    if present.all() or not present.any():
-        return neutral
-    precision, recall, levels = precision_recall_curve(present, scores, sample_weight=weights)
-    precision, recall = precision[:-1], recall[:-1]
-    min_precision, min_recall = aim[:2]
-    if min_precision is not None:
-        keys = [precision, recall, np.minimum(precision, min_precision)]
-    elif min_recall is not None:
-        keys = [recall, precision, np.minimum(recall, min_recall)]
-    else:
+    """Halfway between two scores, or `neutral` without rows on both sides of the label.
+
+    Where no score keeps a promise, infinity does: the label is never predicted, or always.
+    """
+    known, squares = np.isfinite(scores) & (weights > 0), aim.squares(weights)
+    present, scores, weights, squares = (x[known] for x in (present, scores, weights, squares))
+    safest = -np.inf if aim.min_precision is None else np.inf
+    if not present.any() or (present.all() and not aim.is_promised):
+        return safest if aim.is_promised else neutral
+    levels, places = np.unique(-scores, return_inverse=True)
+    hits, total = (np.bincount(places, x).cumsum() for x in (weights * present, weights))
+    precision, recall = hits / total, hits / hits[-1]
+    if aim.minimum is None:
         keys = [precision, precision * recall / np.maximum(precision + recall, 1e-300)]
-    if aim.confidence is not None:
-        if min_precision is not None:
-            places = np.searchsorted(levels, scores)
-            sums = (np.bincount(places, x)[::-1].cumsum()[::-1] for x in (weights, weights**2))
-            bound = np.minimum(aim.assured(precision, *sums), min_precision)
+    else:
+        keys = [recall, precision] if aim.min_precision is None else [precision, recall]
+        keys.append(np.minimum(keys[0], aim.minimum))
+    if aim.is_promised:
+        if aim.min_precision is None:  # it only grows, so there is no luck of many tries
+            keys[-1] = aim.is_met(hits, hits[-1], squares @ present)
         else:
-            bound = aim.assured(recall, weights @ present, weights**2 @ present)
-            bound = np.minimum(bound, min_recall or 0)
-        # Where no threshold is sure enough, the surest of those that reach the aim at all.
-        reaches = keys[-1] >= (min_precision or min_recall or 0) - 1e-12
-        keys = [*keys[:2], bound, reaches]
-    best = np.lexsort(np.round(keys, 12))[-1]  # the last key counts most
-    lowest = levels[0] - 1 if least_score is None else least_score
-    below = levels[best - 1] if best else lowest
-    return float(min(0.5 * (below + levels[best]), np.nextafter(levels[best], -np.inf)))
+            squares = np.bincount(places, squares).cumsum()
+            most = min(hits[-1] / aim.min_precision, total[-1]) * total[-1] / squares[-1]
+            keys[-1] = aim.of_many_tries(most).is_met(hits, total, squares)
+        if not keys[-1].any():
+            return safest
+    # The last key counts most, and the highest threshold wins a tie.
+    best = np.lexsort([-levels, *np.round(keys, 12)])[-1]
+    lowest = -levels[-1] - 1 if least_score is None else least_score
+    above, below = -levels[best], -levels[best + 1] if best + 1 < len(levels) else lowest
+    return float(min(0.5 * (below + above), np.nextafter(above, -np.inf)))

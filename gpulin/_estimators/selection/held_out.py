@@ -1,8 +1,10 @@
 """Each row's scores from a model that did not train on it."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
@@ -13,66 +15,114 @@ from gpulin._estimators.core.certified import CertifiedModel
 from gpulin._estimators.core.labels import Labels, read_labels, row_count
 from gpulin._estimators.core.training_set import MIN_GROUP, Part
 from gpulin._estimators.core.weights import read_sample_weight
+from gpulin._estimators.selection.calibration import fitted_member, with_members
+from gpulin._estimators.selection.copies import first_copies
 from gpulin._estimators.selection.fold_scores import matrix_scores
 from gpulin._estimators.selection.folds import (
     Fold,
+    Given,
+    HeldOut,
     cut_folds,
     development_set,
     in_runs,
     take_rows,
     warn_of_missing_classes,
 )
-from gpulin._estimators.selection.search import Given, Search, fold_paths
+from gpulin._estimators.selection.search import Search, fold_paths
+from gpulin._estimators.selection.wrappers import deepest, transformed, unknown_rows
 from gpulin._scoring import top_k
 from gpulin._state import is_public
 
-
-class HeldOut(NamedTuple):
-    rows: np.ndarray
-    """Their numbers. A splitter may hold a row out never, or several times."""
-    scores: np.ndarray
-    """(n, outputs). A class that the fold's model never saw scores minus infinity."""
-    labels: Labels
-    weights: np.ndarray
-    columns: np.ndarray | None = None
-    """If only each row's best `scores` were kept: their labels, best first."""
+Scored = tuple[np.ndarray, np.ndarray]
+"""Some rows' scores, and flags for those with no known feature."""
 
 
 def fitted_copy(estimator: Any, given: Given) -> Any:
     model, (X, y, sample_weight, groups) = clone(estimator), given
+    if isinstance(model, FrozenEstimator):
+        return model
     name, final = model.steps[-1] if hasattr(model, "steps") else ("", model)
     # A search may want the groups, unless its folds are only a number.
-    splitter = getattr(final, "cv", None)
-    if isinstance(model, FrozenEstimator) or not hasattr(splitter, "split"):
+    if not hasattr(getattr(final, "cv", None), "split"):
         groups = None
-    if groups is not None and isinstance(final, CalibratedClassifierCV):
-        # It would hand them to its estimator, and not to its splitter.
-        y = to_numpy(y)
-        final.cv = cut_folds(splitter, np.empty((len(y), 1)), y, groups, stratify=True)
-        model = fitted_copy(model, given._replace(groups=None))
-        (model[-1] if name else model).cv = splitter
-        return model
-    more, prefix = {"sample_weight": sample_weight, "groups": groups}, name and f"{name}__"
-    return model.fit(X, y, **{prefix + key: x for key, x in more.items() if x is not None})
+    with config_context(enable_metadata_routing=False):  # the caller's request was for this
+        if type(final) is CalibratedClassifierCV and final.estimator is not None:
+            if name:
+                model.steps[-1] = (name, _Calibrating(final, sample_weight, groups))
+                model.fit(X, y).steps[-1] = (name, final)
+                return model
+            return _calibrated(final, given._replace(groups=groups))
+        more, prefix = {"sample_weight": sample_weight, "groups": groups}, name and f"{name}__"
+        return model.fit(X, y, **{prefix + key: x for key, x in more.items() if x is not None})
 
 
-def output_scores(model: Any, X: Any, classes: np.ndarray, method: str) -> np.ndarray:
-    """(n, outputs) on the host, from a model that may know only some of the `classes`."""
-    scores = to_numpy(getattr(model, method)(X)).astype(float)
+@dataclass
+class _Calibrating:
+    """The last step of a pipeline, while that is fitted."""
+
+    model: CalibratedClassifierCV
+    sample_weight: Any
+    groups: Any
+
+    def fit(self, X: Any, y: Any) -> None:
+        _calibrated(self.model, Given(X, y, self.sample_weight, self.groups))
+
+
+def _calibrated(model: CalibratedClassifierCV, given: Given) -> CalibratedClassifierCV:
+    """Its own fit would part copies, give `groups` to the estimator, and misread some classes."""
+    model._validate_params()
+    inner, cv = model.estimator, 5 if model.cv is None else model.cv
+    method = "decision_function" if hasattr(inner, "decision_function") else "predict_proba"
+    given = _on_host(given)
+    if given.y.ndim > 1:
+        raise ValueError("CalibratedClassifierCV is for one class a row.")
+    if isinstance(inner, FrozenEstimator) or model.ensemble is False:
+        own = fitted_copy(inner, given)
+        held = held_out_scores(own, given, cv, method)
+        return with_members(model, [fitted_member(own, held, model.method)])
+    members = []
+    for train, held_out in cut_folds(cv, given.X, given.y, given.groups, stratify=True):
+        if len(np.unique(given.y[train])) < len(np.unique(given.y)):
+            raise ValueError("A fold lacks a rare class. Calibrate with ensemble=False.")
+        own, rest = fitted_copy(inner, _of_rows(given, train)), _of_rows(given, held_out)
+        held = held_out_scores(FrozenEstimator(own), rest._replace(groups=None), 1, method)
+        members.append(fitted_member(own, held, model.method))
+    return with_members(model, members)
+
+
+def _on_host(given: Given) -> Given:
+    """All but `X`, for the splitters."""
+    X, y, sample_weight, groups = given
+    if sample_weight is not None:
+        sample_weight = to_numpy(read_sample_weight(sample_weight, np.empty((row_count(y), 0))))
+    labels = read_labels(to_host_matrix(y), row_count(y))
+    y = labels.stored.tocsr() if labels.is_sparse else labels.values
+    return Given(X, y, sample_weight, None if groups is None else to_numpy(groups))
+
+
+def _of_rows(given: Given, rows: np.ndarray) -> Given:
+    return Given(take_rows(given.X, rows), *(None if x is None else x[rows] for x in given[1:]))
+
+
+def _scored(model: Any, X: Any, classes: np.ndarray, method: str, best: int = 0) -> Scored:
+    """On the host, from a model that may know only some of the `classes`.
+
+    With `best`, a row has that many labels, and then their scores.
+    """
+    if best:
+        runs = (_scored(model, run, classes, method)[0] for run in in_runs(X, len(classes)))
+        kept = np.concatenate([np.hstack(top_k(scores, best)) for scores in runs])
+        return kept, np.zeros(len(kept), bool)
+    model, X = transformed(model, X)
+    scores = getattr(model, method)(X)
+    is_unknown = to_numpy(unknown_rows(model, X, scores, method))
+    scores = to_numpy(scores).astype(float)
     if len(model.classes_) == len(classes):
-        return scores.reshape(len(scores), -1)
+        return scores.reshape(len(scores), -1), is_unknown
     aligned = np.full((len(scores), len(classes)), -np.inf)
     columns = np.searchsorted(classes, model.classes_)
     aligned[:, columns] = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-    return aligned
-
-
-def _best_scores(model: Any, X: Any, classes: np.ndarray, method: str, best: int) -> np.ndarray:
-    """All of them, if `best` is 0. Otherwise that many labels, and then their scores."""
-    if not best:
-        return output_scores(model, X, classes, method)
-    blocks = (output_scores(model, run, classes, method) for run in in_runs(X, len(classes)))
-    return np.concatenate([np.hstack(top_k(scores, best)) for scores in blocks])
+    return aligned, is_unknown
 
 
 def held_out_scores(
@@ -82,51 +132,58 @@ def held_out_scores(
 
     `best` keeps only that many of each row's scores, for several labels a row.
     """
-    X, y, sample_weight, groups = given
-    is_new = isinstance(model, FrozenEstimator) and rules.COUNT.accepts(cv) and groups is None
-    if development := development_set(cv, groups):
-        (X, y), sample_weight, is_new = development, None, True
-    y = to_host_matrix(y)  # for the splitters
+    is_new = isinstance(model, FrozenEstimator) and rules.COUNT.accepts(cv) and given.groups is None
+    if development := development_set(cv, given.groups):
+        given, is_new = Given(*development, None, None), True
     if is_new:
-        scores = _best_scores(model, X, model.classes_, method, best)
-        labels, rows = read_labels(y, len(scores), model.classes_), np.arange(len(scores))
-    else:
-        labels = read_labels(y, row_count(y), model.classes_)
-    weights = to_numpy(read_sample_weight(sample_weight, np.empty((row_count(y), 0))))
+        model, X = transformed(model, given.X)
+        given = given._replace(X=X)
+    # Rows are copies if the model sees them so, whatever their letter case or ignored columns.
+    features, count = deepest(model, given.X)[1], row_count(given.y)
+    if is_new:
+        rows, (scores, is_unknown) = (
+            np.arange(count),
+            _scored(model, X, model.classes_, method, best),
+        )
+    labels = read_labels(to_host_matrix(given.y), len(scores) if is_new else count, model.classes_)
     if not is_new:
-        own_weights = None if sample_weight is None else weights
-        y = labels.stored.tocsr() if labels.is_sparse else labels.values
-        on_host = Given(X, y, own_weights, None if groups is None else to_numpy(groups))
-        rows, scores = _by_folds(model, on_host, labels, cv, method, best)
-    own = labels.with_rows(labels.by_row[rows])
-    if best:
-        return HeldOut(rows, scores[:, best:], own, weights[rows], scores[:, :best].astype(int))
-    # Two classes have a probability each, and one output.
-    return HeldOut(rows, scores[:, -labels.outputs :], own, weights[rows])
+        given = _on_host(given)
+        folds = cut_folds(cv, features, given.y, given.groups, stratify=True)
+        rows, scores, is_unknown = _by_folds(model, given, labels, folds, method, best)
+    weights = to_numpy(read_sample_weight(given.sample_weight, np.empty((count, 0))))
+    firsts = first_copies(features)
+    held = HeldOut(
+        rows,
+        scores[:, best or -labels.outputs :],  # two classes have a probability each, and one output
+        labels.with_rows(labels.by_row[rows]),
+        weights[rows],
+        rows if firsts is None else firsts[rows],
+        is_unknown,
+    )
+    return held._replace(columns=scores[:, :best].astype(int)) if best else held
 
 
 def _by_folds(
-    model: Any, given: Given, labels: Labels, cv: Any, method: str, best: int
-) -> tuple[np.ndarray, np.ndarray]:
-    (X, y, weights, groups), ones = given, np.ones(given.y.shape[0])
-    folds = cut_folds(cv, np.empty((len(ones), 1)), y, groups, stratify=True)
+    model: Any, given: Given, labels: Labels, folds: list[Fold], method: str, best: int
+) -> tuple[np.ndarray, ...]:
+    ones = np.ones(given.y.shape[0])
     if not best:  # for a shared threshold, a rare label makes no difference
         warn_of_missing_classes(labels, [labels.class_totals(x.weights(ones)) for x in folds])
-    folds = [fold for fold in folds if y.ndim == 2 or np.ptp(labels.codes[fold.train])]
+    folds = [fold for fold in folds if labels.multilabel or np.ptp(labels.codes[fold.train])]
     if not folds:
         raise ValueError("Every fold has only one class to train on. Shuffle the rows.")
-    samples = ones if weights is None else weights
+    samples = ones if given.sample_weight is None else given.sample_weight
     is_whole = all(labels.class_totals(fold.weights(samples)).all() for fold in folds)
-    blocks = []
+    blocks: list[Scored] = []
     # Many labels are mostly rare ones, for which a plain fit has a quicker way.
     is_few = not labels.multilabel or (labels.outputs < MIN_GROUP and not best)
     if is_whole and is_few and method == "decision_function" and _trains_folds_at_once(model):
         blocks = _folds_at_once(clone(model), given, folds)
     for train, held_out in folds[len(blocks) :]:
-        more = (None if x is None else x[train] for x in (weights, groups))
-        own = fitted_copy(model, Given(take_rows(X, train), y[train], *more))
-        blocks.append(_best_scores(own, take_rows(X, held_out), labels.classes, method, best))
-    return np.concatenate([fold.held_out for fold in folds]), np.concatenate(blocks)
+        own = fitted_copy(model, _of_rows(given, train))
+        blocks.append(_scored(own, take_rows(given.X, held_out), labels.classes, method, best))
+    by_kind = ([fold.held_out for fold in folds], *zip(*blocks, strict=True))
+    return tuple(map(np.concatenate, by_kind))
 
 
 def _trains_folds_at_once(model: Any) -> bool:
@@ -135,10 +192,10 @@ def _trains_folds_at_once(model: Any) -> bool:
         return False
     if type(model)._train is not CertifiedModel._train or not is_public(type(model)):
         return False
-    return np.ndim(model._strength()) == 0 and 0 < model._strength() < np.inf
+    return not model.prune and np.ndim(model._strength()) == 0 and 0 < model._strength() < np.inf
 
 
-def _folds_at_once(model: CertifiedModel, given: Given, folds: list[Fold]) -> list[np.ndarray]:
+def _folds_at_once(model: CertifiedModel, given: Given, folds: list[Fold]) -> list[Scored]:
     """As in a search, over one copy of `X`, in which held-out rows have no weight."""
     data = model._read_training_set(given.X, given.y, given.sample_weight)
     of_loss, of_penalty = model._balance(data)
@@ -153,8 +210,13 @@ def _folds_at_once(model: CertifiedModel, given: Given, folds: list[Fold]) -> li
         for group, _, solution in fold_paths(model, part, folds, [of_loss / of_penalty], stopping):
             model._report(solution, " on a fold")
             scores = matrix_scores(part.matrix, solution.weights, model._bias())
-            by_fold = zip(folds[group], np.split(scores, len(folds[group]), axis=1), strict=True)
-            blocks[group] = [own[fold.held_out].astype(float) for fold, own in by_fold]
+            count = len(folds[group])
+            intercepts = np.split(solution.weights[-1] * model._bias(), count)
+            by_fold = zip(folds[group], np.split(scores, count, axis=1), intercepts, strict=True)
+            blocks[group] = [
+                (own[x.held_out].astype(float), (own[x.held_out] == b).all(axis=1))
+                for x, own, b in by_fold
+            ]
         # Leaving the block widens the weights, so there have to be some.
         model._store(solution.weights[:, : data.targets.outputs], model._bias(), data.targets)
     return blocks

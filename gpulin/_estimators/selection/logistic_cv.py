@@ -36,7 +36,7 @@ class LogisticRegressionCV(Search, LogisticRegression):
         One of scikit-learn's names, or `scorer(model, X, y)`. Higher is better. None is accuracy.
     pos_label : label or None, default=None
         Of two classes, the one that "precision", "recall", "f1" and "average_precision" judge. None
-        is the class named 1, or else `classes_[1]`, with a warning if that is the common one.
+        is the rarer one, or 1 of 0 and 1, of -1 and 1, or of booleans.
     l1_ratio : float, default=0.0
         From 0 to 1. The penalty is `l1_ratio * sum(|w|) + (1 - l1_ratio) * |w|**2 / 2`, whose first
         term sets weights to exactly zero.
@@ -106,6 +106,8 @@ class LogisticRegressionCV(Search, LogisticRegression):
         has its own.
     intercept_ : ndarray of shape (n_outputs,)
         What is added to each output's score.
+    pos_label_ : label or None
+        The positive class of two, and otherwise None.
     classes_ : ndarray of shape (n_classes,)
         The sorted classes or, for multilabel data, the labels' numbers from 0.
     n_features_in_ : int

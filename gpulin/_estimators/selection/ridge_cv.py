@@ -202,7 +202,7 @@ class RidgeClassifierCV(_RidgeSearch, RidgeClassifier):
         One of scikit-learn's names, or `scorer(model, X, y)`. Higher is better. None is accuracy.
     pos_label : label or None, default=None
         Of two classes, the one that "precision", "recall", "f1" and "average_precision" judge. None
-        is the class named 1, or else `classes_[1]`, with a warning if that is the common one.
+        is the rarer one, or 1 of 0 and 1, of -1 and 1, or of booleans.
     tol : float, default=1e-4
         The relative duality gap at which to stop. 0 means 1e-12.
     max_iter : int or None, default=None
@@ -243,6 +243,8 @@ class RidgeClassifierCV(_RidgeSearch, RidgeClassifier):
         has its own.
     intercept_ : ndarray of shape (n_outputs,)
         What is added to each output's score.
+    pos_label_ : label or None
+        The positive class of two, and otherwise None.
     classes_ : ndarray of shape (n_classes,)
         The sorted classes or, for multilabel data, the labels' numbers from 0.
     n_features_in_ : int

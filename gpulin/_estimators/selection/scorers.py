@@ -36,19 +36,27 @@ def regression_metric(name: str | None) -> Metric | None:
     return r2_score if name in (None, "r2") else None
 
 
-def default_positive(classes: np.ndarray) -> int:
-    """As in scikit-learn, a class named 1 is the positive one."""
-    names = classes.tolist()
-    return names.index(1) if len(names) == 2 and 1 in names else 1
+def positive_class(labels: Labels, pos_label: Any) -> int:
+    """The position of the class that matters, of two: by default the rarer, or the one for yes."""
+    if pos_label is not None or labels.outputs > 1:
+        return labels.positive(pos_label)
+    names = [str(name).lower().removesuffix(".0").lstrip("+") for name in labels.classes.tolist()]
+    for no, yes in (("0", "1"), ("-1", "1"), ("false", "true")):
+        if {no, yes} == set(names):
+            return names.index(yes)
+    return int(2 * int(labels.codes.sum()) <= len(labels.codes))
+
+
+def positive_label(labels: Labels, pos_label: Any) -> Any:
+    """That class itself, or None unless there are two."""
+    position = positive_class(labels, pos_label)
+    return labels.classes.tolist()[position] if labels.outputs == 1 else None
 
 
 def score_name(search: Any, scoring: str) -> str:
     """With the class that it judges, if it is of one."""
-    classes = getattr(search, "classes_", np.empty(0))
-    if scoring not in OF_ONE_CLASS or len(classes) != 2 or getattr(search, "_multilabel", False):
-        return scoring
-    given = getattr(search, "pos_label", None)
-    return f"{scoring} of {classes[default_positive(classes)] if given is None else given}"
+    judged = getattr(search, "pos_label_", None)
+    return f"{scoring} of {judged}" if scoring in OF_ONE_CLASS and judged is not None else scoring
 
 
 def refuse_unheeded_class(scoring: Any, pos_label: Any) -> None:
@@ -65,9 +73,7 @@ def classification_metric(
 ) -> Metric | None:
     """None for a name that only scikit-learn knows."""
     every = np.arange(len(labels.classes))
-    positive = labels.positive(pos_label, default_positive(labels.classes))
-    if pos_label is None and name in OF_ONE_CLASS:
-        labels.warn_if_common(positive, f'The score "{name}"')
+    positive = positive_class(labels, pos_label)
 
     def predict(scores: np.ndarray) -> np.ndarray:
         if labels.multilabel:

@@ -1,15 +1,13 @@
 """Cross-validation over a path of C or alpha, in which folds are outputs over one copy of `X`."""
 
-import copy
 import dataclasses
 import functools
 from collections.abc import Iterator
 from numbers import Integral
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils.metadata_routing import get_routing_for_object
 
 from gpulin import _validation as rules
 from gpulin._arrays import to_host_matrix, to_numpy
@@ -22,10 +20,13 @@ from gpulin._estimators.core.weights import class_factors, row_weights
 from gpulin._estimators.selection.fold_scores import FoldScorer
 from gpulin._estimators.selection.folds import (
     Fold,
+    Given,
     cut_folds,
     development_set,
     warn_of_missing_classes,
+    with_requests,
 )
+from gpulin._estimators.selection.scorers import positive_label
 from gpulin._solvers import LocalRows, Problem, Shard, Solution, Stopping, solve, solve_unpenalised
 
 DEFAULT_GRID = (0.01, 0.1, 1.0, 10.0, 100.0)
@@ -33,15 +34,6 @@ DEFAULT_GRID = (0.01, 0.1, 1.0, 10.0, 100.0)
 MAX_HOST_GROUP_BYTES = 1 << 30
 _DASK_SCORINGS = {True: (None, "accuracy"), False: (None, "r2", "neg_mean_squared_error")}
 _SCORING = rules.Rule("a name or a callable", lambda x: isinstance(x, str) or callable(x))
-
-
-class Given(NamedTuple):
-    """The arguments of `fit`, as they came."""
-
-    X: Any
-    y: Any
-    sample_weight: Any
-    groups: Any
 
 
 class Trials:
@@ -98,11 +90,7 @@ class Search(CertifiedModel):
 
     def get_metadata_routing(self) -> Any:
         """Return scikit-learn's metadata request. It includes `groups` if `cv` needs them."""
-        request = copy.deepcopy(super().get_metadata_routing())
-        is_open = request.fit.requests.get("groups") is None
-        if is_open and get_routing_for_object(self.cv).consumes("split", ["groups"]):
-            request.fit.add_request(param="groups", alias=True)
-        return request
+        return with_requests(super().get_metadata_routing(), self.cv)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Score every value on every fold, and train on all of `X` with the best.
@@ -120,7 +108,7 @@ class Search(CertifiedModel):
             data = draft._read_training_set(X, y, sample_weight, on_dask=groups is None)
             data.require_classes(self.class_weight, 2)
             if isinstance(data.targets, Labels):
-                data.targets.positive(self.pos_label)
+                draft.pos_label_ = positive_label(data.targets, self.pos_label)
             draft._search(data, grid, Given(X, y, sample_weight, groups))
         return self
 
@@ -220,11 +208,10 @@ class Search(CertifiedModel):
         return sorted(range(len(grid)), key=lambda index: self._cost(grid[index]))
 
     def _folds(self, X: Any, part: Part, groups: Any) -> list[Fold]:
-        rows = X if part.features.gpu is None else np.empty((len(part.samples), 1))
         targets = part.targets
         groups = groups if groups is None else to_numpy(groups)
         is_classifier = isinstance(targets, Labels)
-        folds = cut_folds(self.cv, rows, targets.values, groups, stratify=is_classifier)
+        folds = cut_folds(self.cv, X, targets.values, groups, stratify=is_classifier)
         totals = [targets.class_totals(fold.weights(part.samples)) for fold in folds]
         for index, own in enumerate(totals):
             if not own.any():

@@ -7,8 +7,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -29,13 +27,22 @@ from gpulin._estimators.selection.cut_points import (
     label_thresholds,
     shared_threshold,
 )
-from gpulin._estimators.selection.folds import development_set, in_runs
-from gpulin._estimators.selection.held_out import HeldOut, fitted_copy, held_out_scores
-from gpulin._estimators.selection.search import Given
+from gpulin._estimators.selection.folds import (
+    Given,
+    HeldOut,
+    development_set,
+    in_runs,
+    with_requests,
+)
+from gpulin._estimators.selection.held_out import fitted_copy, held_out_scores
+from gpulin._estimators.selection.scorers import positive_label
+from gpulin._estimators.selection.wrappers import innermost, transformed, unknown_rows
 from gpulin._state import Stateful
 
 # Of each row's labels, those that a shared threshold is chosen on.
 BEST_LABELS = 64
+# `decision_function` takes an infinite threshold for this one, so that it still ranks the rows.
+_FAR = 1e9
 CONFIDENCE = rules.Rule(
     "a number from 0.5 up to but not 1", lambda x: rules.FRACTION.accepts(x) and x >= 0.5
 )
@@ -46,9 +53,8 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
 
     Thresholds are given, or chosen on held-out scores: by default for the best F1. Of several
     classes, the one furthest above its own threshold wins. Pass at most one of `threshold`,
-    `min_precision` and `min_recall`. Held-out scores flatter the thresholds that were chosen on
-    them, so new data usually falls a little short of `precision_`, `recall_` and `f1_`.
-    `confidence` allows for that. With `fallback` too, it answers a row's best class or nothing.
+    `min_precision` and `min_recall`. A minimum holds on new rows, with the given `confidence`.
+    With `min_precision` and a `fallback`, it answers a row's best class or nothing.
 
     Parameters
     ----------
@@ -58,27 +64,31 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
     threshold : float, array of shape (n_outputs,), or None, default=None
         Fixed thresholds, in the units of `response_method`.
     min_precision : float or None, default=None
-        Choose the best recall that has this precision, and warn if none has.
+        Choose the best recall that has this precision. If the held-out rows assure it at no
+        threshold, the label is never predicted, with a warning.
     min_recall : float or None, default=None
-        Choose the best precision that has this recall, and warn if none has.
-    confidence : float or None, default=None
-        Reach `min_precision` or `min_recall` with this confidence, such as 0.99, given how many
-        rows were held out. With a `fallback`, one cutoff then decides whether the best class is
-        answered, and `min_precision` is that of all the answers together. The cutoff is on the best
-        class's lead over the next or, with probabilities, on its own.
+        Choose the best precision that has this recall. If too few held-out rows have the label to
+        assure it, the label is always predicted, with a warning.
+    confidence : float or None, default=0.95
+        The chance that a minimum holds for new rows like the held-out ones, for each label. Where
+        three classes or more compete for every row, a minimum that it cannot assure is refused.
+        With `min_precision` and a `fallback`, one cutoff decides whether the best class is
+        answered, and the precision is that of all the answers together. The cutoff is on the best
+        class's lead over the next or, with probabilities, on its own. None promises nothing: each
+        class's threshold comes as near to the minimum as it can on the held-out rows.
     average : "macro" or "micro", default="macro"
         For multilabel data, "micro" chooses one threshold for all labels, for the best micro-F1.
         That suits many rare labels. It goes by each row's 64 best, and takes no other aim.
     pos_label : label or None, default=None
-        Of two classes, the one that the threshold and the aim are for. None is `classes_[1]`, with
-        a warning if a threshold is chosen for it and it is the common one.
+        Of two classes, the one that the threshold and the aim are for. None is the rarer one,
+        or 1 of 0 and 1, of -1 and 1, or of booleans.
     response_method : "auto", "decision_function" or "predict_proba", default="auto"
         The scores that thresholds apply to. "auto" is the first of the two that `estimator` has.
     keep_top_label : bool, default=False
         For multilabel data: always predict the label with the highest score too.
     fallback : label or None, default=None
         The prediction for a row that is above no threshold. Two classes take it only with
-        `confidence`.
+        `min_precision`. With that, a row that has no known feature gets it too.
     cv : int, float, splitter, list of folds, tuple (X, y) or None, default=5
         Where held-out scores come from: a number of folds, a share of the rows, a scikit-learn
         splitter, a list of `(train, held_out)` row numbers, or a development set. None goes with
@@ -90,7 +100,11 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
         The copy of `estimator` that was trained on all the rows.
     thresholds_ : ndarray of shape (n_outputs,)
         One for two classes, which is the positive one's; otherwise one for each class or label.
-        With `confidence` and `fallback`, each is the one cutoff.
+        With `min_precision` and `fallback`, each is the one cutoff. Infinity stands for never.
+    pos_label_ : label or None
+        The positive class of two, and otherwise None.
+    abstains_on_unknown_ : bool
+        Whether a row that has no feature with a weight gets the fallback.
     coverage_ : float
         The share of the held-out rows that don't fall back. NaN if `cv` is None.
     answered_precision_ : float
@@ -113,8 +127,8 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
     >>> from sklearn.datasets import load_breast_cancer
     >>> from gpulin import LogisticRegression, ThresholdClassifier
     >>> X, y = load_breast_cancer(return_X_y=True)
-    >>> model = ThresholdClassifier(LogisticRegression(), min_recall=0.99, pos_label=0).fit(X, y)
-    >>> bool(model.recall_[0] >= 0.99), bool(model.thresholds_[0] < 0)
+    >>> model = ThresholdClassifier(LogisticRegression(), min_recall=0.98, pos_label=0).fit(X, y)
+    >>> bool(model.recall_[0] >= 0.98), bool(model.thresholds_[0] < 0)
     (True, True)
     """
 
@@ -146,7 +160,7 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
         threshold: Any = None,
         min_precision: float | None = None,
         min_recall: float | None = None,
-        confidence: float | None = None,
+        confidence: float | None = 0.95,
         average: str = "macro",
         pos_label: Any = None,
         response_method: str = "auto",
@@ -182,11 +196,15 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
 
     @property
     def _has_one_cutoff(self) -> bool:
-        return self.confidence is not None and self.fallback is not None
+        return all(x is not None for x in (self.min_precision, self.confidence, self.fallback))
 
     @property
     def _is_for_first_class(self) -> bool:
-        return self.pos_label is not None and self.pos_label == self.classes_.tolist()[0]
+        return bool(self.pos_label_ == self.classes_.tolist()[0])
+
+    def get_metadata_routing(self) -> Any:
+        """Return scikit-learn's metadata request, with what `cv` and `estimator` ask for."""
+        return with_requests(super().get_metadata_routing(), self.cv, self.estimator)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train on all the rows, and on each fold for held-out scores."""
@@ -223,42 +241,30 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
             raise ValueError('average="micro" takes no threshold, min_precision or min_recall.')
         if self.cv is None and self.threshold is None:
             raise ValueError("Choosing thresholds needs held-out scores. Pass cv, or a threshold.")
-        if self.confidence is not None and not aims:
-            raise ValueError("confidence needs min_precision or min_recall.")
 
     def _adopt(self, model: Any, labels: Labels) -> None:
         """Take on a fitted estimator, with nothing measured yet."""
         self.estimator_, self.classes_, self._multilabel = model, labels.classes, labels.multilabel
         self._check_task(labels)
-        inner = model
-        while isinstance(inner, FrozenEstimator | Pipeline):
-            inner = inner[-1] if isinstance(inner, Pipeline) else inner.estimator
-        for member in getattr(inner, "calibrated_classifiers_", [])[:1]:
+        self.pos_label_ = positive_label(labels, self.pos_label)
+        self.abstains_on_unknown_ = self._has_one_cutoff
+        for member in getattr(innermost(model), "calibrated_classifiers_", [])[:1]:
             warn_if_misread(member)
         if self.threshold is not None:
             self.thresholds_ = self._given_thresholds(labels.outputs)
-        elif self.pos_label is None and not self._has_one_cutoff:
-            labels.warn_if_common(1, "The threshold")
         self.precision_, self.recall_, self.f1_ = np.full((3, labels.outputs), np.nan)
         self.coverage_ = self.answered_precision_ = np.nan
 
     def _check_task(self, labels: Labels) -> None:
-        labels.positive(self.pos_label)
         if self.keep_top_label and not labels.multilabel:
             raise ValueError("keep_top_label is for several labels a row, but y has one.")
         if self.average == "micro" and not labels.multilabel:
             raise ValueError('average="micro" is for several labels a row, but y has one.')
-        is_lone = labels.outputs == 1 and self.confidence is None
+        is_lone = labels.outputs == 1 and not self._has_one_cutoff
         if self.fallback is not None and (labels.multilabel or is_lone):
             raise ValueError(
-                "fallback is for one class a row: of three classes or more, or with confidence."
-            )
-        competes = self.fallback is not None or (labels.outputs > 1 and not labels.multilabel)
-        answers = self.fallback is not None and self.min_precision is not None
-        if self.confidence is not None and competes and not answers:
-            raise ValueError(
-                "With three classes or more, or a fallback, confidence answers the best class or "
-                "nothing, and so needs both min_precision and fallback."
+                "fallback is for one class a row: of three classes or more, or with min_precision "
+                "and a confidence."
             )
 
     def _given_thresholds(self, outputs: int) -> np.ndarray:
@@ -289,9 +295,7 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
             # A number or two for each class learn too little to need folds of their own.
             is_plain = model.ensemble is False and model.method != "isotonic" and not others
             if is_plain and isinstance(inner, LinearClassifier):
-                codes = read_labels(to_numpy(given.y), len(given.y), self.classes_).codes
-                own = given._replace(y=inner.classes_[codes])  # it may have been given numbers
-                return calibrated_scores(model, held_out_scores(inner, own, self.cv))
+                return calibrated_scores(model, held_out_scores(inner, given, self.cv))
         best = min(BEST_LABELS, len(self.classes_)) if self.average == "micro" else 0
         return held_out_scores(model, given, self.cv, self._method, best)
 
@@ -327,10 +331,11 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
             return self._choose_shared_threshold(held)
         present, weights = held.labels.encoded() > 0, held.weights
         present = ~present if self._is_for_first_class else present
-        repeats = len(held.rows) / len(np.unique(held.rows))
-        aim = Aim(self.min_precision, self.min_recall, self.confidence, repeats)
+        with_copies = np.bincount(held.originals, weights)[held.originals]
+        aim = Aim(self.min_precision, self.min_recall, self.confidence, with_copies)
         if self._has_one_cutoff:
             best, sureness = self._best(np, held.scores)
+            sureness[held.is_unknown] = -np.inf
             cutoff = answer_cutoff(best == held.labels.codes, sureness, weights, aim)
             self.thresholds_ = np.full(held.labels.outputs, cutoff)
         elif self.threshold is None:
@@ -342,43 +347,51 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
         self._measure(held, present, aim)
 
     def _measure(self, held: HeldOut, present: np.ndarray, aim: Aim) -> None:
-        decided, weights = self._decide(np, held.scores, len(self.classes_)), held.weights
+        scored, weights = (np, held.scores, held.is_unknown), held.weights
+        decided = self._decide(*scored, len(self.classes_))
         right = (decided == held.labels.codes).reshape(len(weights), -1).all(axis=1)
         answered = weights if self._multilabel else weights * (decided < len(self.classes_))
         self.coverage_ = float(answered.sum() / (weights.sum() or 1))
         self.answered_precision_ = float(answered @ right / (answered.sum() or 1))
         judged = np.arange(len(self.classes_))[-held.labels.outputs :] - self._is_for_first_class
         if not self._multilabel:
-            decided = self._decide(np, held.scores)[:, None] == judged
+            decided = self._decide(*scored)[:, None] == judged
         options: dict[str, Any] = {"average": None, "sample_weight": weights, "zero_division": 0}
         options |= {"labels": [True]} if held.labels.outputs == 1 else {}
         self.precision_, self.recall_, self.f1_ = (
             metric(present, decided, **options)
             for metric in (metrics.precision_score, metrics.recall_score, metrics.f1_score)
         )
-        if self._has_one_cutoff:
-            reached = aim.assured(self.answered_precision_, answered.sum(), answered @ answered)
-            self._warn_if_short("precision", np.array([reached]), None)
-        elif self.min_precision is not None:
-            reached = aim.assured(self.precision_, weights @ decided, weights**2 @ decided)
-            self._warn_if_short("precision", reached, self.classes_[judged])
-        elif self.min_recall is not None:
-            reached = aim.assured(self.recall_, weights @ present, weights**2 @ present)
-            self._warn_if_short("recall", reached, self.classes_[judged])
-
-    def _warn_if_short(self, name: str, reached: np.ndarray, classes: np.ndarray | None) -> None:
-        wanted = getattr(self, f"min_{name}")
-        if not (missed := reached < wanted - 1e-9).any():
+        if aim.minimum is None:
             return
-        which = "" if classes is None else f" for {classes[missed].tolist()[:10]}"
-        must_answer = len(missed) > 1 and not self._multilabel and self.fallback is None
-        advice = f"See {name}_" + ", and fallback" * (must_answer and name == "precision")
-        if self.confidence is not None:
-            advice = (
-                f"They assure only {reached.min():.3f} with a confidence of {self.confidence}. Add "
-                f"rows, or lower the aim or {rules.option('confidence')}"
-            )
-        rules.warn(f"min_{name}={wanted} was not reached on held-out rows{which}. {advice}.")
+        counted = present if self.min_precision is None else decided
+        hits, total = weights @ (present & (decided > 0)), weights @ counted
+        if self._has_one_cutoff:
+            hits, total = np.array([[answered @ right], [answered.sum()]])
+        if self._has_one_cutoff or self._multilabel or held.labels.outputs == 1:
+            missed = np.isinf(self.thresholds_[: len(hits)])
+            missed |= ~aim._replace(confidence=None).is_met(hits, total, None)
+        else:
+            missed = ~aim.is_met(hits, total, aim.squares(weights) @ counted)
+        if missed.any():
+            self._fall_short(aim, self.classes_[judged][: len(hits)][missed], len(weights))
+
+    def _fall_short(self, aim: Aim, classes: np.ndarray, rows: int) -> None:
+        name = "recall" if self.min_precision is None else "precision"
+        subject = f"min_{name}={aim.minimum}"
+        which = "" if self._has_one_cutoff else f" for {classes.tolist()[:10]}"
+        competes = len(self.thresholds_) > 1 and not (self._multilabel or self._has_one_cutoff)
+        if not aim.is_promised:
+            rules.warn(f"{subject} was not reached on held-out rows{which}. See {name}_.")
+            return
+        cause = f"{subject} cannot be assured{which} on {rows:,} held-out rows"
+        advice = "Add rows, or lower the aim or the confidence."
+        if competes:
+            way_out = " With a fallback, only the sure rows are answered." * (name == "precision")
+            raise ValueError(f"{cause}. {advice}{way_out}")
+        result = "every row gets the label" if name == "recall" else "no row gets the label"
+        result = "no row is answered" if self._has_one_cutoff else result
+        rules.warn(f"{cause}, so {result}. {advice}")
 
     def _for_positive(self, scores: Array) -> Array:
         """From the scores of `classes_[1]`."""
@@ -394,13 +407,15 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
         top = xp.sort(scores, axis=1)[:, -2:]
         return scores.argmax(axis=1), top[:, 1] - top[:, 0]
 
-    def _decide(self, xp: Any, scores: Array, fallback: int | None = None) -> Array:
+    def _decide(
+        self, xp: Any, scores: Array, is_unknown: Array, fallback: int | None = None
+    ) -> Array:
         """An indicator matrix, or positions in `classes_`, where one past the end is `fallback`."""
         if fallback is None:  # which may be one of the classes
             fallback = [*self.classes_.tolist(), self.fallback].index(self.fallback)
         if self._has_one_cutoff:
             best, sureness = self._best(xp, scores)
-            return xp.where(sureness > self.thresholds_[0], best, fallback)
+            return xp.where((sureness > self.thresholds_[0]) & ~is_unknown, best, fallback)
         margins = self._for_positive(scores) - xp.asarray(self.thresholds_)
         if self._multilabel:
             top = scores.argmax(axis=1)[:, None] == xp.arange(scores.shape[1])
@@ -410,14 +425,17 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
         undecided = (margins.max(axis=1) <= 0) & (self.fallback is not None)
         return xp.where(undecided, fallback, margins.argmax(axis=1))
 
-    def _scores(self, X: Any) -> tuple[Place, Array]:
-        """(n, outputs), in float64."""
+    def _scores(self, X: Any) -> tuple[Place, Array, Array]:
+        """(n, outputs) in float64, and flags for the rows to abstain on whatever they score."""
         check_is_fitted(self)
-        scores = getattr(self.estimator_, self._method)(X)
+        model, X = transformed(self.estimator_, X)
+        scores, is_unknown = getattr(model, self._method)(X), np.False_
         place = Place(scores)
         with place.active():
+            if self.abstains_on_unknown_:
+                is_unknown = place.put(unknown_rows(model, X, scores, self._method))
             table = place.put(scores).reshape(len(scores), -1)
-            return place, table[:, -len(self.thresholds_) :].astype(np.float64)
+            return place, table[:, -len(self.thresholds_) :].astype(np.float64), is_unknown
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> Any:
@@ -425,11 +443,11 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
 
         Of two classes, above 0 speaks for `classes_[1]`, whichever is the positive one.
         """
-        place, scores = self._scores(X)
+        place, scores, _ = self._scores(X)
         is_binary = scores.shape[1] == 1
         with place.active():
             if not self._has_one_cutoff:
-                scores = self._for_positive(scores) - place.put(self.thresholds_)
+                scores = self._for_positive(scores) - place.put(self.thresholds_.clip(-_FAR, _FAR))
                 scores = -scores if self._is_for_first_class else scores
             elif is_binary and self._on_probabilities():
                 scores = scores - 0.5
@@ -453,9 +471,9 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
     @lazy_on_dask
     def predict(self, X: Any) -> Any:
         """Return each row's class or, with several labels a row, an indicator matrix."""
-        place, scores = self._scores(X)
+        place, *scored = self._scores(X)
         with place.active():
-            decided = self._decide(place.xp, scores)
+            decided = self._decide(place.xp, *scored)
             if self._multilabel:
                 return place.hand_back(decided)
             names = place.put(self._names())
