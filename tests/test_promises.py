@@ -163,8 +163,10 @@ def test_which_rows_are_copies():
     X[[7, 2999]] = X[1]
     for same in (X, np.asfortranarray(X), list(map(bytes, X))):
         assert np.flatnonzero(first_copies(same) == 1).tolist() == [1, 7, 2999]
-    wide = scipy.sparse.csr_array((np.ones(99), (np.arange(99), np.arange(99) % 50 << 24)))
-    np.testing.assert_array_equal(first_copies(wide), np.arange(99) % 50)
+    assert first_copies(scipy.sparse.csr_array(np.eye(99)[np.arange(990) % 99])) is None
+    texts = [f"w{row % 50} v{row % 50}" for row in range(99)]
+    for vectorizer in (TfidfVectorizer(), HashingVectorizer(n_features=2**30)):
+        assert first_copies(vectorizer.fit_transform(texts)).tolist() == [*range(50), *range(49)]
 
 
 @pytest.mark.parametrize("seed", range(5))

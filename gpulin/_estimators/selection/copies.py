@@ -55,7 +55,10 @@ def _matrix_halves(features: Features) -> list[np.ndarray]:
     with backend.active():
         keys = backend.xp.empty((rows, 2))
         backend.matrix(features.values, reused=False).product(backend.from_host(directions), keys)
-        return [_numbered_to_rounding(np.nan_to_num(x)) for x in backend.to_host(keys).T]
+        keys = np.nan_to_num(backend.to_host(keys))
+    if features.entries > rows:  # a short document's words may all lie in one half
+        keys = np.where(keys == 0, keys[:, ::-1], keys)
+    return [_numbered_to_rounding(half) for half in keys.T]
 
 
 def _numbered_to_rounding(keys: np.ndarray) -> np.ndarray:
