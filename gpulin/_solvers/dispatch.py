@@ -281,6 +281,4 @@ def _solve_in_turn(
         if np.isfinite(best.gap):
             start, duals = best.weights, best.duals
     assert best is not None
-    if problem.loss.coupled and problem.free_intercept and not problem.penalty.smooth:
-        best.weights[-1] -= best.weights[-1].mean()  # any shift of them all is as good
     return replace(best, iterations=spent, status=attempt.status)

@@ -45,6 +45,7 @@ class HostCsr(HostMatrix):
         self._indptr = np.require(indptr, index_type, ["C", "A", "E"])
         self._cuts: dict[tuple[int, int], list[tuple[int, int]]] = {}
         self._views: dict[tuple[int, int, bool], Any] = {}
+        self._row_norms: np.ndarray | None = None
         # Kernels read integers as they are, but know neither half precision nor other byte orders.
         readable = data.dtype.isnative and (data.dtype == self.dtype or data.dtype.kind in "iu")
         # Unsigned indices spare every access Numba's test for a negative one.
@@ -93,11 +94,9 @@ class HostCsr(HostMatrix):
     def prepare(self) -> None:
         """Unsorted rows are left alone. Repeats would falsify norms, so they are summed."""
         if self.kernel_arrays:
-            totals = np.empty(self.shape[1] + 1)
-            add = functools.partial(_kernels.add_feature_squares, self.kernel_arrays)
-            self.sum_over_blocks(
-                lambda block, total: add(*block, total), self.row_blocks(1), totals
-            )
+            totals, self._row_norms = np.empty(self.shape[1] + 1), np.empty((self.shape[0], 1))
+            add = functools.partial(_kernels.add_squares, self.kernel_arrays, self._row_norms)
+            self.sum_over_blocks(lambda x, total: add(*x, total), self.row_blocks(1), totals)
             self.feature_squares, repeats = totals[:-1], totals[-1]
             if not repeats:
                 return
@@ -146,6 +145,8 @@ class HostCsr(HostMatrix):
         self.sum_over_blocks(add, self.row_blocks(out.shape[1]), out)
 
     def row_squares(self, feature_weights: Array) -> Array:
+        if self._row_norms is not None and (feature_weights == 1).all():
+            return self._row_norms.astype(feature_weights.dtype)
         out = np.empty((self.shape[0], 1), feature_weights.dtype)
 
         def work(_thread: int, block: tuple[int, int]) -> None:

@@ -85,19 +85,21 @@ def add_gram_product(
 
 
 @kernel
-def add_feature_squares(csr: Csr, first: int, last: int, total: ndarray) -> None:
-    """Add up squares by column. The extra last element counts suspected repeats within a row."""
+def add_squares(csr: Csr, by_row: ndarray, first: int, last: int, total: ndarray) -> None:
+    """By row and by column. The extra last element counts suspected repeats within a row."""
     data, indices, indptr = csr
     # Row numbers wrap in 32 bits, which can only raise a false alarm.
     latest_row = np.zeros(len(total), np.uint32)
     repeats = 0
     for row in range(first, last):
-        stamp, previous, ascending = np.uint32(row + 1), -1, True
+        stamp, previous, ascending, norm = np.uint32(row + 1), -1, True, 0.0
         for entry in range(indptr[row], indptr[row + 1]):
             column, value = indices[entry], np.float64(data[entry])
             total[column] += value * value
+            norm += value * value
             ascending &= bool(np.int64(column) > previous)
             previous = int(np.int64(column))
+        by_row[row, 0] = norm
         if not ascending:
             for entry in range(indptr[row], indptr[row + 1]):
                 repeats += latest_row[indices[entry]] == stamp
@@ -108,15 +110,11 @@ def add_feature_squares(csr: Csr, first: int, last: int, total: ndarray) -> None
 @kernel
 def row_squares(csr: Csr, first: int, last: int, feature_weights: ndarray, out: ndarray) -> None:
     data, indices, indptr = csr
-    unweighted = True
-    for column in range(len(feature_weights)):
-        unweighted &= feature_weights[column, 0] == 1
     for row in range(first, last):
         total = out.dtype.type(0)
         for entry in range(indptr[row], indptr[row + 1]):
             value = out.dtype.type(data[entry])
-            square = value * value
-            total += square if unweighted else square * feature_weights[indices[entry], 0]
+            total += value * value * feature_weights[indices[entry], 0]
         out[row, 0] = total
 
 

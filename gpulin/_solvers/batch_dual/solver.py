@@ -19,8 +19,9 @@ from gpulin._arrays import Array, Ops
 from gpulin._losses import MarginLoss
 from gpulin._solvers.batch_dual.metric import Metric
 from gpulin._solvers.batch_dual.passes import ActiveRows, Iterate, unsettled
-from gpulin._solvers.certificate import DualPoint, certify
+from gpulin._solvers.certificate import DualPoint
 from gpulin._solvers.problem import Problem, Solution, Stopping
+from gpulin._solvers.retry import Aim, Candidate, until_certified
 from gpulin._solvers.warm_start import warm_start
 
 # With fewer a fit needs more passes, and with more it gains little for its launches.
@@ -37,9 +38,6 @@ _MAX_LAGGING_PASSES = 4
 _PATIENCE, _LEAST_PASS = 25, 0.2
 # Relaxations after which the gap gets a fresh start. They raise the metric's limit 60,000 times.
 _FRESH_STARTS = 10
-# A failure means that float32 has drifted. Starting again from the duals mends that, or nothing
-# will.
-_MAX_FAILED_CERTIFICATES = 3
 
 
 def batch_count(problem: Problem) -> int:
@@ -49,19 +47,21 @@ def batch_count(problem: Problem) -> int:
 def solve_batch_dual(
     problem: Problem, start: np.ndarray, duals: Array | None, stopping: Stopping
 ) -> Solution:
-    ascent, aim, failures = _Ascent(problem, stopping), 0.95 * stopping.tol, 0
-    while True:
-        reached = ascent.run(start, duals, aim)
+    ascent = _Ascent(problem, stopping)
+
+    def descend(aim: Aim) -> Candidate:
+        """A failure means that float32 has drifted. Starting again from the duals mends that."""
+        nonlocal start, duals
+        if aim.failed:
+            start = problem.backend.to_host(ascent.iterate.weights)
+        gaps = ascent.run(start, duals, aim.gaps)
         alpha, _, weights = ascent.iterate
-        start, duals = problem.backend.to_host(weights), -problem.shard.device_targets * alpha
-        objectives, gaps, _ = certify(
-            problem, weights, problem.rows.map(DualPoint, problem.loss, duals)
-        )
-        aim, failures = aim / 2, failures + 1
-        if not reached or (gaps <= stopping.tol).all() or failures == _MAX_FAILED_CERTIFICATES:
-            return Solution(
-                start, objectives, gaps, ascent.passes, stopping.status(gaps, ascent.passes), duals
-            )
+        duals = -problem.shard.device_targets * alpha
+        is_last = not (gaps <= aim.gaps).all() or aim.dtype != weights.dtype
+        points = problem.rows.map(DualPoint, problem.loss, duals)
+        return Candidate(weights, points, gaps, ascent.passes, is_last, duals)
+
+    return until_certified(problem, stopping, descend)
 
 
 class _Ascent:
@@ -70,8 +70,8 @@ class _Ascent:
         self._generator, self._overlap = np.random.default_rng(problem.seed), np.ones(problem.count)
         self._sums, self.passes = problem.backend.xp.empty((2, problem.count)), 0
 
-    def run(self, start: np.ndarray, duals: Array | None, aim: float) -> bool:
-        """Returns whether the estimated gap reached `aim`."""
+    def run(self, start: np.ndarray, duals: Array | None, aim: np.ndarray) -> np.ndarray:
+        """Until the estimated gaps, which it returns, are within `aim`."""
         problem, shard, backend = self._problem, self._problem.shard, self._problem.backend
         xp, dtype = backend.xp, problem.summary.dtype
         weights = backend.from_host(start.astype(dtype))
@@ -88,9 +88,9 @@ class _Ascent:
             terms = (scores, self.iterate.alpha, shard.device_targets, shard.device_costs)
             backend.apply(_row_terms, *terms, problem.loss, sums=self._sums)
             row_gap, dual_value = backend.to_host(self._sums)
-            reached = bool(self._gaps(row_gap, dual_value)[0].max() <= aim)
-            if reached or self._is_spent:
-                return reached
+            gaps = self._gaps(row_gap, dual_value)[0]
+            if (gaps <= aim).all() or self._is_spent:
+                return gaps
             if self._watch.is_lagging:
                 self._metric.relax()
                 self._watch.note_relaxation()
@@ -104,7 +104,7 @@ class _Ascent:
         return self._watch.has_stalled or self._stopping.is_spent(self.passes)
 
     def _run_passes(
-        self, rows: np.ndarray, scores: Array, dual_value: np.ndarray, aim: float
+        self, rows: np.ndarray, scores: Array, dual_value: np.ndarray, aim: np.ndarray
     ) -> np.ndarray:
         """Until it is time to look at all the rows again. Returns a threshold for shrinking."""
         problem, gap = self._problem, 0.0
@@ -121,9 +121,9 @@ class _Ascent:
             self.passes += 1
             self._stopping.progress(1, min(gap, 1.0))
             # The rows were seen half a pass ago, on average, and the gap has fallen since.
-            expected = gap * (gap / previous) ** 0.5 if gap < previous else gap
+            expected = gaps * (gap / previous) ** 0.5 if gap < previous else gaps
             threshold = _DRIFTS * sums.drift
-            if expected <= aim or self._is_spent or self._watch.is_lagging:
+            if (expected <= aim).all() or self._is_spent or self._watch.is_lagging:
                 break
             dropped = len(rows) - active.count_unsettled(threshold)
             if dropped >= _MIN_DROPPED_SHARE * max(len(rows), _LEAST_PASS * len(scores)):

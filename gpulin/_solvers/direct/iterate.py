@@ -228,8 +228,6 @@ class Iterate:
             covered = found[:, self._covered]
             sizes = self._penalty.pull(NumpyOps, -covered)
             covered[sizes * curvature <= self._on_weights.least_slack] = 0
-        if self._loss.coupled and self._problem.free_intercept:  # any shift of them all is as good
-            found[:, -1] -= found[:, -1].mean()
         weights = np.zeros((summary.features + 1, summary.outputs), dtype)
         weights[self._used] = found.T
         return weights, self._problem.backend.from_host(self._duals.T)

@@ -11,15 +11,17 @@ Source: Mehrotra (SIAM Journal on Optimization, 1992); Ferris and Munson (the sa
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from gpulin._arrays import Array
-from gpulin._solvers.certificate import DualPoint, certify
+from gpulin._solvers.certificate import DualPoint
 from gpulin._solvers.direct.active_set import ActiveSetIterate
 from gpulin._solvers.direct.iterate import Iterate
 from gpulin._solvers.direct.plan import BARRIER_STEPS
 from gpulin._solvers.problem import Problem, Solution, Status, Stopping
+from gpulin._solvers.retry import Aim, Candidate, until_certified
 
 # Most hard problems take about thirty steps, and the worst under a hundred.
 _MAX_STEPS = 200
@@ -32,15 +34,14 @@ _MAX_POLISHING_STEPS, _POLISHED = 4, 1e-8
 # Where Newton's method takes more steps than this on the squared hinge, a barrier ends sooner.
 # So it does once a step is blocked, but for the first few, which mend a warm start.
 _MAX_STEPS_WITHOUT_BARRIER, _MIN_STEPS_WITHOUT_BARRIER = 12, 3
-# Each failure cuts the tolerance tenfold, so by this many it is rounding that holds the gap up.
-_MAX_FAILED_CERTIFICATES = 7
 
 
 def solve_direct(
     problem: Problem, start: np.ndarray, duals: Array | None, stopping: Stopping
 ) -> Solution:
     if duals is not None and not problem.smooth:  # a barrier has no use for a warm start
-        given = _certified(problem, start, duals, stopping, 0)
+        as_given = _candidate(problem, start.copy(), duals, np.zeros(problem.count), 0, True)
+        given = until_certified(problem, stopping, lambda _: as_given)
         if given.status is Status.CONVERGED:
             return given
     state = Iterate(problem, start)
@@ -72,38 +73,34 @@ def solve_active_set(
     )
 
 
-def _certified(
-    problem: Problem, weights: np.ndarray, duals: Array, stopping: Stopping, iterations: int
-) -> Solution:
-    point = problem.rows.map(DualPoint, problem.loss, duals)
-    objectives, gaps, _ = certify(problem, problem.backend.from_host(weights), point)
-    return Solution(weights, objectives, gaps, iterations, stopping.status(gaps, iterations), duals)
+def _candidate(problem: Problem, weights: np.ndarray, duals: Array, *progress: Any) -> Candidate:
+    points = problem.rows.map(DualPoint, problem.loss, duals)
+    return Candidate(problem.backend.from_host(weights), points, *progress)._replace(duals=duals)
 
 
 def _descend(problem: Problem, state: Iterate, stopping: Stopping, max_steps: int) -> Solution:
-    tol, dtype = stopping.tol, problem.summary.dtype
-    tolerances, iterations, failures = np.full((problem.count, 1), 0.9 * tol), 0, 0
-    best: Solution | None = None
-    while True:
-        gaps = state.estimate_gaps()
-        running = ~(gaps <= tolerances)
-        ended = iterations >= max_steps or stopping.is_spent(iterations)
-        ended |= state.has_given_up or not np.isfinite(gaps).all()
-        if ended or not running.any():
-            found = _certified(problem, *state.solution(dtype), stopping, iterations)
-            best = found if best is None or found.gap <= best.gap else best
-            running, failures = found.gaps[:, None] > tol, failures + 1
-            # Polishing only picks the zeros, so it need not outdo the weights' rounding.
-            ended |= max_steps == _MAX_POLISHING_STEPS
-            if ended or not running.any() or failures == _MAX_FAILED_CERTIFICATES:
-                return replace(best, iterations=iterations, status=found.status)
-            tolerances[running] = 0.1 * np.minimum(tolerances, gaps)[running]
-            dtype = np.dtype(float) if failures > 1 else dtype
-        is_due = iterations == _MAX_STEPS_WITHOUT_BARRIER
-        is_due |= state.is_blocked and iterations >= _MIN_STEPS_WITHOUT_BARRIER
-        if is_due and problem.smooth and not stopping.is_spent(BARRIER_STEPS):
-            state.add_row_barrier()
-            state.estimate_gaps()
-        state.step(running, tolerances)
-        iterations += 1
-        stopping.progress(1, float(min(gaps.max(), 1)))
+    iterations = 0
+
+    def descend(aim: Aim) -> Candidate:
+        nonlocal iterations
+        tolerances = aim.gaps[:, None]
+        while True:
+            gaps = state.estimate_gaps()
+            running = ~(gaps <= tolerances)
+            ended = iterations >= max_steps or stopping.is_spent(iterations)
+            ended |= state.has_given_up or not np.isfinite(gaps).all()
+            if ended or not running.any():
+                # Polishing only picks the zeros, so it need not outdo the weights' rounding.
+                ended |= max_steps == _MAX_POLISHING_STEPS
+                found = state.solution(aim.dtype)
+                return _candidate(problem, *found, gaps[:, 0], iterations, ended)
+            is_due = iterations == _MAX_STEPS_WITHOUT_BARRIER
+            is_due |= state.is_blocked and iterations >= _MIN_STEPS_WITHOUT_BARRIER
+            if is_due and problem.smooth and not stopping.is_spent(BARRIER_STEPS):
+                state.add_row_barrier()
+                state.estimate_gaps()
+            state.step(running, tolerances)
+            iterations += 1
+            stopping.progress(1, float(min(gaps.max(), 1)))
+
+    return until_certified(problem, stopping, descend)

@@ -9,8 +9,10 @@ import numpy as np
 from gpulin._arrays import NumpyOps
 from gpulin._jit import LazyModule
 from gpulin._losses import ResidualLoss
+from gpulin._solvers.certificate import DualPoint
 from gpulin._solvers.dual_cd.metric import Metric
 from gpulin._solvers.problem import Problem, Stopping
+from gpulin._solvers.retry import Aim
 
 # Their float32 weights for one feature fill a cache line, and `active_for` has a bit for each.
 MAX_SEPARATE_OUTPUTS = 16
@@ -73,11 +75,12 @@ class Panel:
         outputs: slice,
         stopping: Stopping,
         budget: int,
+        dtype: np.dtype,
     ) -> None:
         self._problem, self._metrics, self._stopping = problem, metrics, stopping
         self.outputs, shard, loss, tol = outputs, problem.shard, problem.loss, stopping.tol
         self._csr = shard.matrix.compressed_arrays
-        tol *= _SHARE_WITH_FREE_INTERCEPT if problem.free_intercept else 1
+        self._share = _SHARE_WITH_FREE_INTERCEPT if problem.free_intercept else 1.0
         self._sweeps = self._entries_read = 0
         self._size = problem.summary.entries + 8 * problem.summary.rows
         self._level, self._entries_left, self._sharing_pays = 0, budget, True
@@ -94,12 +97,15 @@ class Panel:
             offsets,
             np.ascontiguousarray(costs),
             np.zeros((rows, width)),
-            _padded_zeros(len(metric.diagonal), width, metric.dtype),
+            _padded_zeros(len(metric.diagonal), width, dtype),
             np.zeros((len(metric.damped), width)),
             np.empty(rows, np.int64),
             np.empty(rows, np.uint16),
             np.array([(problem.seed << 32) + outputs.start], np.uint64),
-            *(np.full(problems, value, float) for value in (np.inf, tol, 1, np.inf, 0)),
+            *(
+                np.full(problems, value, float)
+                for value in (np.inf, self._share * tol, 1, np.inf, 0)
+            ),
         )
         self._split_outputs = np.zeros(problems, bool)
         self._momentum: Any = None
@@ -141,13 +147,17 @@ class Panel:
             state.scaling[...] = 1 + np.minimum(state.tolerances, 1e-3) / 6
 
     @property
-    def is_spent(self) -> bool:
-        return self._entries_allowed <= 0
+    def _is_unfinished(self) -> bool:
+        return bool((self._state.gaps > self._state.tolerances).any())
+
+    @property
+    def has_failed(self) -> bool:
+        return self._is_unfinished and self._entries_allowed <= 0
 
     @property
     def is_running(self) -> bool:
-        unfinished = bool((self._state.gaps > self._state.tolerances).any())
-        return unfinished and self._idle_calls < _MAX_IDLE_CALLS and not self.is_spent
+        is_able = self._idle_calls < _MAX_IDLE_CALLS and self._entries_allowed > 0
+        return is_able and self._is_unfinished
 
     def run(self) -> None:
         """For about a tenth of a second, or until it needs adapting."""
@@ -242,35 +252,38 @@ class Panel:
         self.start_from(state.alpha, dual_weights, centre)
         self._activate(state.costs.any(axis=1), ~self._split_outputs)
 
-    def write(self, weights: np.ndarray, duals: np.ndarray) -> None:
-        """Fill this panel's outputs. Panels that were split off it must write after it."""
+    def write(self, weights: np.ndarray, duals: np.ndarray, estimates: np.ndarray) -> None:
+        """Fill this panel's outputs, and their gaps as shares of their aims.
+
+        Panels that were split off it must write after it.
+        """
         state, own = self._state, weights[:, self.outputs]
         if (state.scaling == 1).all():  # on such short rows, a copy is much the faster
             own[...] = self._weights
         else:
             np.multiply(self._weights, state.scaling.astype(weights.dtype), own)
         np.multiply(state.alpha, -state.targets, duals[:, self.outputs])
+        estimates[self.outputs] = np.nan_to_num(state.gaps / state.tolerances, nan=1)
 
-    def short_problems(self, gaps: np.ndarray) -> np.ndarray:
-        """Flags for this panel's own problems, from every problem's certified gap."""
-        return (gaps[self.outputs] > self._stopping.tol) & ~self._split_outputs
-
-    def use_float64(self) -> None:
-        weights = _padded_zeros(len(self._weights), self._weights.shape[1], np.dtype(float))
-        weights[...] = self._state.weights
-        self._state = self._state._replace(weights=weights)
-
-    def resume(self, scores: np.ndarray, gradient: np.ndarray, gaps: np.ndarray) -> None:
+    def aim_at(self, aim: Aim, point: DualPoint | None) -> None:
         """After a failed certificate, undo rounding drift and take back wrongly dropped rows."""
-        state, short, tol = self._state, self.short_problems(gaps), self._stopping.tol
+        if aim.dtype.itemsize > self._weights.itemsize:
+            weights = _padded_zeros(*self._weights.shape, aim.dtype)
+            weights[...] = self._state.weights
+            self._state = self._state._replace(weights=weights)
+        state = self._state
+        state.tolerances[...] = self._share * aim.gaps[self.outputs]
+        if not (aim.failed and point):
+            return
+        (_, gaps, gradient), scores = aim.failed, point.scores
+        short = (gaps[self.outputs] > self._stopping.tol) & ~self._split_outputs
+        if not short.any():
+            return
         # A row rests if its alpha would still be the best after a small move either way.
         resting, duals = np.ones(state.alpha.shape, bool), -state.targets * state.alpha
         for move in (0.1, -0.1):
             moved = scores[:, self.outputs] + move * state.targets
             resting &= duals == self._problem.loss.derivative(NumpyOps, moved, self._targets)
-        tolerances = np.clip(state.gaps, 0.2 * state.tolerances, state.tolerances)
-        tolerances *= np.maximum(0.8 * tol / gaps[self.outputs], 0.5)
-        state.tolerances[short] = tolerances[short]
         self._activate(((state.costs > 0) & ~resting & short).any(axis=1), short)
         # The certificate's duals were rescaled if the intercept is free, so they aren't these.
         if not self._problem.free_intercept:

@@ -10,23 +10,20 @@ Source: Hsieh, Chang, Lin, Keerthi and Sundararajan (ICML 2008).
 """
 
 import functools
-import itertools
 
 import numpy as np
 
 from gpulin._arrays import Array
-from gpulin._solvers.certificate import DualPoint, certify
+from gpulin._solvers.certificate import DualPoint
 from gpulin._solvers.dual_cd.duplicates import duals_of_duplicates
 from gpulin._solvers.dual_cd.metric import Metric
 from gpulin._solvers.dual_cd.panel import MAX_SEPARATE_OUTPUTS, Panel
 from gpulin._solvers.newton.preconditioner import MAX_GRAM_WIDTH
 from gpulin._solvers.problem import COST_OF_AN_ENTRY, Problem, Solution, Stopping
+from gpulin._solvers.retry import Aim, Candidate, until_certified
 from gpulin._solvers.rows import LocalRows
 from gpulin._solvers.warm_start import warm_start
 
-# The first few failures only take back dropped rows. Later ones point to rounding, and float64 is
-# tried. If as many again fail twice over, the problem goes to the next solver.
-_FAILURES_IN_FLOAT32, _MAX_FAILED_CERTIFICATES = 4, 12
 # Float32 weights drift from their duals by about this much, so a finer one starts in float64.
 _FINEST_FLOAT32_TOL = 1e-6
 
@@ -34,44 +31,38 @@ _FINEST_FLOAT32_TOL = 1e-6
 def solve_dual_cd(
     problem: Problem, start: np.ndarray, duals: Array | None, stopping: Stopping
 ) -> Solution:
-    backend, tol = problem.backend, stopping.tol
     budget = int(min(_budget(problem), 1 + stopping.max_work / (problem.count * COST_OF_AN_ENTRY)))
     metrics = functools.cache(functools.partial(Metric, problem))
-    panels = [Panel(problem, metrics, outputs, stopping, budget) for outputs in _cut(problem)]
-    weights = np.empty(start.shape, metrics(0).dtype)
-    if tol < _FINEST_FLOAT32_TOL:
-        weights = _use_float64(panels, start.shape)
+    dtype = np.dtype(float) if stopping.tol < _FINEST_FLOAT32_TOL else metrics(0).dtype
+    panels = [Panel(problem, metrics, x, stopping, budget, dtype) for x in _cut(problem)]
     if start.any() or (duals := duals_of_duplicates(problem)) is not None:
         warm = (*warm_start(problem, start, duals), start)
         for panel in panels:
             panel.start_from(*(x[:, panel.outputs] for x in warm))
+    passes, point = 0, None
 
-    passes, duals = 0, np.empty(problem.shard.targets.shape)
-    for failures in itertools.count(1):
+    def descend(aim: Aim) -> Candidate:
+        nonlocal passes, point
+        for panel in panels:
+            panel.aim_at(aim, point)
         while running := [panel for panel in panels if panel.is_running]:
-            backend.map(Panel.run, running)
+            problem.backend.map(Panel.run, running)
             for panel in running:
-                panels += panel.adapt()
+                panels.extend(panel.adapt())
             done, passes = passes, max(panel.passes for panel in panels)
             stopping.progress(passes - done, min(max(panel.estimate for panel in panels), 1.0))
+        weights = np.empty(start.shape, np.promote_types(dtype, aim.dtype))
+        duals, estimates = np.empty(problem.shard.targets.shape), np.empty(problem.count)
         for panel in panels:
-            panel.write(weights, duals)
-        point = DualPoint(problem.shard, problem.loss, duals)
-        objectives, gaps, gradient = certify(problem, weights, LocalRows(point))
-        short = [panel for panel in panels if panel.short_problems(gaps).any()]
-        if not short or any(x.is_spent for x in short) or failures == _MAX_FAILED_CERTIFICATES:
-            break
-        if failures == _FAILURES_IN_FLOAT32:
-            weights = _use_float64(panels, start.shape)
-        for panel in short:
-            panel.resume(point.scores, gradient, gaps)
-    return Solution(weights, objectives, gaps, passes, stopping.status(gaps, passes), duals)
+            panel.write(weights, duals, estimates)
+        point, is_last = (
+            DualPoint(problem.shard, problem.loss, duals),
+            any(x.has_failed for x in panels),
+        )
+        estimates = np.clip(estimates, 0.2, 1) * aim.gaps
+        return Candidate(weights, LocalRows(point), estimates, passes, is_last, duals)
 
-
-def _use_float64(panels: list[Panel], shape: tuple[int, ...]) -> np.ndarray:
-    for panel in panels:
-        panel.use_float64()
-    return np.empty(shape)
+    return until_certified(problem, stopping, descend)
 
 
 def _cut(problem: Problem) -> list[slice]:

@@ -16,10 +16,11 @@ import numpy as np
 
 from gpulin._arrays import Array, NumpyOps, Ops
 from gpulin._losses import CertifiedLoss
-from gpulin._solvers.certificate import DualPoint, certify
+from gpulin._solvers.certificate import DualPoint
 from gpulin._solvers.problem import COST_OF_AN_ENTRY, Problem, Solution, Stopping
 from gpulin._solvers.proximal.model import Model, kernels
 from gpulin._solvers.proximal.momentum import Momentum
+from gpulin._solvers.retry import Aim, Candidate, until_certified
 
 # A problem that takes more steps has correlated features, and does better under Newton's method.
 # Steps for coupled outputs are shorter and cheaper. An easy problem ends before they get momentum.
@@ -28,8 +29,6 @@ _MAX_STEPS, _MAX_COUPLED_STEPS, _STEPS_BEFORE_MOMENTUM = 400, 1200, 25
 _MIN_WORKING_SET = 300
 # A step shorter than 2**-30 is lost in rounding.
 _MAX_HALVINGS = 30
-# Each failure at least halves the tolerance, so by this many it is rounding that holds the gap up.
-_MAX_FAILED_CERTIFICATES = 8
 # Every row with a cost gets this much curvature, so that the kernel can tell how its score moves.
 _MIN_CURVATURE = 1e-10
 # Where a loss is linear, its model would send a score to infinity. It goes no further than this.
@@ -43,41 +42,32 @@ _NEAR_BOUND = 0.9
 def solve_proximal(
     problem: Problem, start: np.ndarray, _duals: Array | None, stopping: Stopping
 ) -> Solution:
-    state, tol, dtype = _Iterate(problem, start), stopping.tol, problem.summary.dtype
-    tolerances, stalled = np.full(problem.count, 0.9 * tol), False
-    iterations = failures = next_projection = projections = 0
+    state, iterations, next_projection, projections = _Iterate(problem, start), 0, 0, 0
     max_steps = _MAX_COUPLED_STEPS if problem.loss.coupled else _MAX_STEPS
-    while True:
-        gaps = state.estimate_gaps()
-        running = ~(gaps <= tolerances)
-        stalled |= (
-            iterations >= max_steps or stopping.is_spent(iterations) or not np.isfinite(gaps).all()
-        )
-        stalled |= state.work > stopping.max_work
-        if stalled or not running.any():
-            weights = state.weights.astype(dtype)
-            duals = problem.rows.map(DualPoint, problem.loss, state.duals)
-            objectives, certified, _ = certify(problem, weights, duals)
-            short, failures = certified > tol, failures + 1
-            if stalled or failures >= _MAX_FAILED_CERTIFICATES or not short.any():
+
+    def descend(aim: Aim) -> Candidate:
+        nonlocal iterations, next_projection, projections
+        stalled = False
+        while True:
+            gaps, duals = state.estimate_gaps(), state.duals
+            running = ~(gaps <= aim.gaps)
+            stalled |= iterations >= max_steps or stopping.is_spent(iterations)
+            stalled |= state.work > stopping.max_work or not np.isfinite(gaps).all()
+            if stalled or not running.any():
                 break
-            tolerances[short] = 0.5 * (gaps * tol / certified)[short]
-            running, dtype = short, np.dtype(float) if failures > 2 else dtype
-        elif iterations >= next_projection and state.gaps_lag(gaps, running, tol):
-            weights = state.weights.astype(dtype)
-            duals = problem.rows.map(DualPoint, problem.loss, state.projected_duals(running))
-            objectives, certified, _ = certify(problem, weights, duals)
-            if (certified <= tol).all():
+            if iterations >= next_projection and state.gaps_lag(gaps, running, stopping.tol):
+                next_projection, projections = iterations + 2**projections, projections + 1
+                duals = state.projected_duals(running)
                 break
-            next_projection, projections = iterations + 2**projections, projections + 1
-        if problem.loss.coupled and iterations == _STEPS_BEFORE_MOMENTUM:
-            state.momentum = Momentum(state.weights)
-        stalled = not state.step(running)
-        iterations += 1
-        stopping.progress(1, float(min(gaps.max(), 1)))
-    return Solution(
-        weights, objectives, certified, iterations, stopping.status(certified, iterations)
-    )
+            if problem.loss.coupled and iterations == _STEPS_BEFORE_MOMENTUM:
+                state.momentum = Momentum(state.weights)
+            stalled = not state.step(running)
+            iterations += 1
+            stopping.progress(1, float(min(gaps.max(), 1)))
+        points = problem.rows.map(DualPoint, problem.loss, duals)
+        return Candidate(state.weights.astype(aim.dtype), points, gaps, iterations, stalled)
+
+    return until_certified(problem, stopping, descend)
 
 
 class _Iterate:
