@@ -6,9 +6,11 @@ Dense operands of products are row-major and contiguous.
 """
 
 import copy
+import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -76,7 +78,15 @@ class Backend(ABC):
     allowance: int = 2**62
     """Bytes that the job may take, where others share the device."""
     steps_per_sync: int
-    """How many steps a loop should queue before it reads a result to decide whether to stop."""
+    """How many small steps a loop should queue before it reads a result to decide on stopping."""
+    block_cells: int
+    """The size of an array that repays a call's overhead, and is still small beside memory."""
+    has_cheap_calls: bool
+    """Whether a loop over the outputs costs little more than one call for them all."""
+    has_lapack: bool
+    """Whether its arrays can go to LAPACK as they are."""
+    fuses_formulas: bool
+    """Whether a formula has no temporary arrays, so that it is quicker redone than read back."""
 
     @abstractmethod
     def active(self) -> AbstractContextManager[Any]:
@@ -122,6 +132,10 @@ class Backend(ABC):
     @abstractmethod
     def free_bytes(self, wanted: float) -> int | None:
         """Memory that could still be allocated, if known. It may not look further than `wanted`."""
+
+    def rounding(self, allowed: bool) -> AbstractContextManager[Any]:
+        """If allowed, dense float32 products in it may round their operands to 11 bits."""
+        return nullcontext()
 
     def finish(self) -> None:  # noqa: B027
         """Wait for all queued work."""
@@ -175,6 +189,11 @@ class Matrix(ABC):
     @abstractmethod
     def values(self) -> Any:
         """What is stored, on this device: an array, or `CsrParts` with no repeats once prepared."""
+
+    @functools.cached_property
+    def memo(self) -> dict[Any, Any]:
+        """For what solvers work out from these values alone, so that several fits can share it."""
+        return {}
 
     def prepare(self) -> None:  # noqa: B027
         """Set `feature_squares`, and make the matrix ready for every operation."""
@@ -243,6 +262,20 @@ class Matrix(ABC):
         self.product(direction[:-1], scratch)
         self.backend.apply(_weighted, scratch, direction[-1:], bias, *weighting, out=[scratch])
         self.biased_transposed_product(scratch, bias, out)
+
+    def cell_cost(self, outputs: int) -> float:
+        """How many outputs of `gram_product` cost as much as a cell a row in `cell_product`."""
+        return math.inf
+
+    def cell_product(
+        self, cells: CsrParts, coupled: bool, direction: Array | None, bias: float, out: Array
+    ) -> None:
+        """`gram_product` for (n, k) weights that are sparse, where `cell_cost` is finite.
+
+        A row's scores are multiplied by `diag(h)` for its cells `h`, less `outer(h, h) / sum(h)` if
+        they are coupled. With no direction, that matrix's diagonal takes the product's place.
+        """
+        raise NotImplementedError
 
     def biased_product(self, weights: Array, bias: float, out: Array) -> None:
         """`out = A @ weights`."""

@@ -35,6 +35,8 @@ class CudaBackend(Backend):
     xp = array_api_compat.cupy
     is_host = False
     steps_per_sync = 8
+    block_cells = 1 << 24
+    has_cheap_calls, has_lapack, fuses_formulas = False, False, True
 
     def __init__(self, index: int) -> None:
         self.name = f"cuda:{index}"

@@ -13,12 +13,21 @@ from gpulin._arrays.host.csr import HostCsr
 from gpulin._arrays.host.dense import HostDense
 from gpulin._arrays.host.formulas import apply_formula
 from gpulin._arrays.host.memory import free_host_bytes
-from gpulin._arrays.intake import grouping_parts, is_mapped, stored_values, to_numpy, working_dtype
+from gpulin._arrays.intake import (
+    grouping_parts,
+    is_half,
+    is_mapped,
+    stored_values,
+    to_numpy,
+    working_dtype,
+)
 from gpulin._arrays.interface import Array, Backend, CsrParts, Formula, Matrix
-from gpulin._jit.threads import map_in_threads, serial_blas, thread_count
+from gpulin._jit.threads import map_in_threads, run_in_threads, serial_blas, spans, thread_count
 
 # SciPy takes longer to set up a product of this size than BLAS takes to finish it.
 MAX_DENSIFIED_CELLS = 100_000
+# Multiply-adds that take about twice as long as waking a thread.
+_MIN_SHARED_WORK = 1 << 23
 
 
 def _is_small_and_full(matrix: HostCsr) -> bool:
@@ -31,6 +40,8 @@ class HostBackend(Backend):
     xp = array_api_compat.numpy
     is_host = True
     steps_per_sync = 1
+    block_cells = 1 << 17
+    has_cheap_calls, has_lapack, fuses_formulas = True, True, False
 
     def __init__(self, n_jobs: int | None) -> None:
         self.threads = thread_count(n_jobs)
@@ -66,7 +77,7 @@ class HostBackend(Backend):
         """Whether to convert the values once, or else chunk by chunk in every product."""
         # BLAS cannot take an unaligned array, such as one that came over a socket.
         is_ready = stored.dtype == working_dtype(stored.dtype) and stored.flags.aligned
-        if is_ready or is_mapped(stored):
+        if is_ready or is_mapped(stored) or (is_half(stored.dtype) and stored.ndim == 2):
             return False
         return stored.size < 2**24 or 8 * stored.size < (free_host_bytes() or np.inf)
 
@@ -92,7 +103,9 @@ class HostBackend(Backend):
         return map_in_threads(function, items, self.threads)
 
     def multiply(self, matrix: Array, operand: Array, out: Array) -> None:
-        np.matmul(matrix, operand, out=out)
+        threads = min(self.threads, 1 + matrix.size * (8 + out.shape[1]) // _MIN_SHARED_WORK)
+        runs = spans(len(out), -(-len(out) // threads))
+        run_in_threads(lambda _, x: np.matmul(matrix[x], operand, out=out[x]), runs, threads)
 
     def invert(self, matrix: Array) -> Array:
         factorise, invert = lapack.get_lapack_funcs(("potrf", "potri"), (matrix,))
