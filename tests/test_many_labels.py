@@ -14,7 +14,7 @@ from sklearn.metrics import f1_score, precision_recall_curve
 
 import gpulin
 from bench.generated import tagged_text
-from gpulin._estimators.core import groups, training_set
+from gpulin._estimators.core import groups
 from gpulin.text import top_features
 from tests.support import blobs, each_storage, host, objective, run_python
 
@@ -25,7 +25,7 @@ DENSE_Y, WEIGHTS = Y.toarray(), np.arange(700) % 3
 
 @pytest.fixture
 def small_groups(monkeypatch):
-    monkeypatch.setattr(training_set, "_group_size", lambda x, *_: 2 if x.in_groups else 2**62)
+    monkeypatch.setattr("gpulin._arrays.room.outputs_at_once", lambda *_: 2)
 
 
 @pytest.fixture
@@ -180,11 +180,13 @@ def tagger():
 
 @each_storage
 def test_sparse_weights_score_and_rank_in_runs_of_rows(monkeypatch, backend, tagger, store):
-    for name in ("_SMALL_SCORES", "_HOST_RUN_BYTES", "_MAX_DEVICE_RUN_BYTES"):
-        monkeypatch.setattr(f"gpulin._scoring.scores.{name}", 8 * 40 * 9)
-    monkeypatch.setattr("gpulin._scoring.scores._MIN_HOST_RUN", 1)
+    for name in ("_SMALL_BYTES", "_HOST_RUN_BYTES", "_MAX_DEVICE_RUN_BYTES"):
+        monkeypatch.setattr(f"gpulin._arrays.room.{name}", 8 * 40 * 9)
+    monkeypatch.setattr("gpulin._arrays.room._MIN_HOST_RUN", 1)
     monkeypatch.setattr("gpulin._scoring.scores._MAX_GROUP_BYTES", 8 * 1500 * 16)
     monkeypatch.setattr("gpulin._scoring.sparse_weights._MIN_COMPILED_WORK", 0)
+    monkeypatch.setattr("gpulin._scoring.sparse_weights.MIN_COMPILED_ROWS", 0)
+    monkeypatch.setattr("gpulin._scoring.scores._MAX_DIRECT_WORK", 0)
     rows = X[:20].toarray()
     rows[3] = 0
     expected = rows @ tagger.coef_.toarray().T + tagger.intercept_
@@ -203,6 +205,7 @@ def test_sparse_weights_score_and_rank_in_runs_of_rows(monkeypatch, backend, tag
 @pytest.mark.parametrize("work", [0, np.inf], ids=["kernel", "scipy"])
 def test_a_pruned_model_takes_no_room_for_unused_features(monkeypatch, tagger, work):
     monkeypatch.setattr("gpulin._scoring.sparse_weights._MIN_COMPILED_WORK", work)
+    monkeypatch.setattr("gpulin._scoring.sparse_weights.MIN_COMPILED_ROWS", 0)
     spread = X.indices.astype(np.int64) << 24
     wide = scipy.sparse.csr_array((X.data, spread, X.indptr.astype(np.int64)), (700, 2**35))
     scores = clone(tagger).fit(wide, Y).decision_function(wide)
@@ -289,7 +292,7 @@ def test_a_sparse_y_of_20000_by_1000_stays_sparse():
 
 @pytest.mark.parametrize("unused", [0, 10**6])
 def test_a_dense_coef_that_cannot_fit_is_refused_at_once(monkeypatch, panels, unused):
-    monkeypatch.setattr("gpulin._arrays.host.memory._system_room", lambda: [2**27])
+    monkeypatch.setattr("gpulin._arrays.host.memory._system_room", lambda: 2**27)
     rows = scipy.sparse.eye_array(20_000, 20_000 + unused, format="csr")
     with pytest.raises(MemoryError, match=r"prune=0\.01"):
         gpulin.LinearSVC(device="cpu").fit(rows, scipy.sparse.eye_array(20_000, 5000))
@@ -325,3 +328,56 @@ def test_dask_rows_that_fit_no_worker_take_one_group_after_another(monkeypatch, 
     y, model = scipy.sparse.csr_matrix(np.eye(3)[y]), gpulin.RidgeClassifier(prune=0.05, tol=1e-9)
     found = clone(model).fit(dask_array.from_array(rows, (40, -1)), y)
     assert found.objective_ == pytest.approx(model.fit(rows, y).objective_, rel=1e-5)
+
+
+def pruned_at_random(labels, width, share, seed=0):
+    model, r = gpulin.LinearSVC(device="cpu"), np.random.default_rng(seed)
+    table = r.integers(1, 4, (labels, width)) * (r.random((labels, width)) < share)
+    model.coef_, model.intercept_ = scipy.sparse.csr_matrix(table, dtype="f4"), np.zeros(labels)
+    model.classes_, model.n_features_in_ = np.arange(labels), width
+    return model, table
+
+
+@pytest.mark.parametrize("rows", [1, 3, 200])
+@pytest.mark.parametrize("share", [0, 0.002, 0.3])
+def test_a_pruned_model_ranks_alike_in_pieces_of_any_size(monkeypatch, rows, share):
+    for name in ("_GROUP_WEIGHTS", "_INDEXED_WEIGHTS", "_LOOKED_UP_WEIGHTS"):
+        monkeypatch.setattr(f"gpulin._scoring.sparse_weights.{name}", 100)
+    monkeypatch.setattr("gpulin._scoring.scores._MAX_DIRECT_WORK", 500)
+    model, table = pruned_at_random(60, 400, share)
+    given = 1.0 * (np.random.default_rng(1).random((rows, 400)) < 0.02)
+    expected = given @ table.T  # whole numbers, with many ties
+    labels, scores = model.predict_top_k(scipy.sparse.csr_array(given), 7)
+    np.testing.assert_array_equal(labels, np.argsort(-expected, kind="stable")[:, :7])
+    np.testing.assert_array_equal(scores, -np.sort(-expected)[:, :7])
+
+
+@pytest.mark.parametrize("rows", [1, 20, 600])
+def test_ranking_adds_under_five_bytes_a_weight(monkeypatch, rows):
+    for name in ("_GROUP_WEIGHTS", "_INDEXED_WEIGHTS", "_LOOKED_UP_WEIGHTS"):
+        monkeypatch.setattr(f"gpulin._scoring.sparse_weights.{name}", 10_000)
+    model, _ = pruned_at_random(2000, 2000, 0.3)
+    given = scipy.sparse.random(rows, 2000, 0.003, "csr", np.float32, 0)
+    model.predict_top_k(given.toarray(), 5)  # imports
+    tracemalloc.start()
+    model.predict_top_k(given, 5)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5 * model.coef_.nnz
+
+
+def test_a_small_batch_loads_no_compiler():
+    run_python(
+        """
+        import sys, numpy as np, scipy.sparse, gpulin
+        model, r = gpulin.LinearSVC(device="cpu"), np.random.default_rng(0)
+        model.classes_, model.n_features_in_ = np.arange(20), 2000
+        model.coef_, model.intercept_ = r.normal(size=(2000, 20)).T, np.zeros(20)
+        for form in (model.densify, model.sparsify):
+            for rows in (1, 128, 2000):
+                X = scipy.sparse.csr_array(1.0 * (r.random((rows, 2000)) < 0.05))
+                expected = X.toarray() @ model.densify().coef_.T
+                assert np.allclose(form().decision_function(X), expected)
+        assert "numba" not in sys.modules
+        """
+    )

@@ -39,8 +39,8 @@ from gpulin._arrays.moments import (
     evenly_spaced,
     sample_rows,
 )
-from gpulin._arrays.place import Place
-from gpulin._arrays.residence import (
+from gpulin._arrays.place import (
+    Place,
     backend_of,
     dense_array,
     device_name,

@@ -1,73 +1,75 @@
 """Score rows with fitted weights, on the device that suits them."""
 
-import weakref
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from gpulin._arrays import Array, Backend, CsrParts, Features, choose_backend, room, to_csr
 from gpulin._arrays.checks import unscorable
-from gpulin._arrays.devices import choose_backend, output_backend
-from gpulin._arrays.intake import Features
-from gpulin._arrays.interface import Array, Backend, CsrParts
 from gpulin._arrays.unused import narrowed, used_features
-from gpulin._jit.threads import spans
-from gpulin._scoring.sparse_weights import Product, product_by_feature, product_by_groups
+from gpulin._scoring.sparse_weights import (
+    MIN_COMPILED_ROWS,
+    Product,
+    looked_up,
+    product_by_feature,
+    product_by_groups,
+)
 
 # Multiply-adds, below which setting up threads takes longer than the product.
 _MAX_DIRECT_WORK = 1 << 17
+# Entries, for one output, that SciPy multiplies in a few milliseconds. No kernel loads for fewer.
+_MIN_COMPILED_ENTRIES = 1 << 21
+# Products that cancel a larger one would leave scores with few of float32's digits.
+_LARGE_INTERCEPT = 256
 # With fewer, a CPU has multiplied an entry in the time that it would take to cross to a GPU.
 _MIN_OUTPUTS_FOR_AN_UPLOAD = 32
-# A run of host rows leaves room for this many times its scores: for itself, and for work space.
-_SCORE_ARRAYS = 4
-# Bytes of scores: too few to ask a device about; a thread's run, which stays in cache; a GPU's.
-_SMALL_SCORES, _HOST_RUN_BYTES, _MAX_DEVICE_RUN_BYTES = 1 << 18, 1 << 22, 1 << 30
-# Fewer rows would be too few for BLAS, and for a kernel.
-_MIN_HOST_RUN = 512
 # Weights that are taken in groups: the most bytes of one, and how many a GPU must have room for.
 _MAX_GROUP_BYTES, _GROUPS_IN_MEMORY = 1 << 26, 8
-
-# For each model: the device, a host snapshot of the weights, and their copy on that device.
-_device_weights: "weakref.WeakKeyDictionary[Any, tuple[str, np.ndarray, Array]]"
-_device_weights = weakref.WeakKeyDictionary()
 
 
 def score_rows(
     features: Features,
-    owner: Any,
-    device: str,
-    n_jobs: int | None,
-    weights: Any,
+    model: Any,
+    coef: Any,
     intercept: np.ndarray,
     decide: Callable[[Array], Array] | None = None,
+    dtype: Any = None,
 ) -> Array:
-    """`decide(X @ weights + intercept)`, where `X` lives. `weights` may be a sparse matrix.
+    """`decide(X @ coef.T + intercept)`, where `X` lives. `coef` is (k, d), and may be sparse.
 
     `decide` runs where the product does, on a run of rows at a time, and may overwrite its scores.
-    A GPU keeps dense weights while `owner` lives. NaN or infinity anywhere in a row reaches its
-    scores, so only they need testing.
+    The `model` gives `device` and `n_jobs`, and copies of its weights are kept while it lives.
+    NaN or infinity anywhere in a row reaches its scores, so only they need testing.
     """
-    if weights.dtype == np.float64:
+    if dtype is None and coef.dtype == np.float64 and features.dtype != np.float64:
         features = features.without_rounding()
-    dtype, rows, outputs = features.dtype, features.shape[0], weights.shape[1]
-    work, is_dense = features.entries * outputs, isinstance(weights, np.ndarray)
+        dtype = coef.dtype if np.abs(intercept).max() > _LARGE_INTERCEPT else None
+    values, is_dense = features.values, isinstance(coef, np.ndarray)
+    dtype, rows, outputs = dtype or features.dtype, values.shape[0], coef.shape[0]
+    work = features.entries * outputs
     is_small = max(work, rows * outputs // 64) <= _MAX_DIRECT_WORK
-    if is_dense and is_small and features.gpu is None and device in ("auto", "cpu"):
+    is_direct = is_small and features.gpu is None and model.device in ("auto", "cpu")
+    if is_direct and (is_dense or isinstance(values, CsrParts)):
         with np.errstate(all="ignore"):
-            scores = _small_product(features.values, weights, dtype)
+            if is_dense:
+                scores = _small_product(values, coef.T, dtype)
+            else:
+                scores = looked_up(coef, values, model).astype(dtype, copy=False)
             scores += intercept
-        if not np.isfinite(scores).all():
+        if np.count_nonzero(np.isfinite(scores)) < scores.size:  # `all` takes twice as long
             raise unscorable()
         return decide(scores) if decide else scores
 
     work *= outputs >= _MIN_OUTPUTS_FOR_AN_UPLOAD
-    backend = choose_backend(device, features, work, n_jobs, scoring=True)
+    backend = choose_backend(model.device, features, work, model.n_jobs, scoring=True)
 
     # A product would convert or copy every weight.
-    if backend.is_host and is_dense and (weights.dtype != dtype or not weights.flags.c_contiguous):
+    is_ready = not is_dense or (coef.dtype == dtype and coef.flags.f_contiguous)
+    if room.csr_on_host(backend, features) and not is_ready:
         used = used_features(features, outputs)
         if used is not None:
-            features, weights = narrowed(features, used), weights[used]
+            features, coef = narrowed(features, used), coef.T[used].T
 
     def answer(backend: Backend, run: Features) -> Array:
         xp, size = backend.xp, run.shape[0] * outputs * dtype.itemsize
@@ -80,72 +82,44 @@ def score_rows(
         return decide(scores) if decide else scores
 
     with backend.active():
-        product, row_bytes = _product(backend, features, weights, owner), outputs * dtype.itemsize
-        stays = backend.is_host or features.gpu is not None
-        if stays and (not decide or rows * row_bytes <= _SMALL_SCORES):
-            return answer(backend, features)
-        if backend.is_host:
-            height = max(_HOST_RUN_BYTES // row_bytes, _MIN_HOST_RUN)
-            if rows <= backend.threads * height:
-                return answer(backend, features)
-            alone, runs = output_backend("cpu", 1), spans(rows, height)
-            return np.concatenate(backend.map(lambda x: answer(alone, features.take_run(x)), runs))
-        room = (backend.free_bytes(_SCORE_ARRAYS * rows * row_bytes) or 0) // _SCORE_ARRAYS
-        runs = spans(rows, max(min(room, _MAX_DEVICE_RUN_BYTES) // row_bytes, 1))
-        taken = map(features.take_run, runs) if runs[1:] else [features]
-        answers = (answer(backend, run) for run in taken)
-        parts = list(answers if stays else map(backend.to_host, answers))
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-
-def _product(backend: Backend, features: Features, weights: Any, owner: Any) -> Product:
-    dtype, is_dense = features.dtype, isinstance(weights, np.ndarray)
-    if is_dense and (placed := _place_weights(backend, weights, dtype, owner)) is not None:
-        return lambda backend, values, out: backend.matrix(values, reused=False).product(
-            placed, out
+        product, row_bytes = (
+            _product(backend, features, coef, model, dtype),
+            outputs * dtype.itemsize,
         )
-    by_output = weights.T if is_dense else weights.T.tocsr()
-    if backend.is_host and isinstance(features.values, CsrParts):
-        return product_by_feature(by_output, features, owner)
-    room = _MAX_GROUP_BYTES
-    if not backend.is_host:
-        room = min(room, (backend.free_bytes(_GROUPS_IN_MEMORY * room) or 0) // _GROUPS_IN_MEMORY)
-    return product_by_groups(by_output, dtype, max(room // (weights.shape[0] * dtype.itemsize), 1))
+        return room.map_runs(backend, features, answer, row_bytes, is_kept=not decide)
+
+
+def _product(backend: Backend, features: Features, coef: Any, model: Any, dtype: Any) -> Product:
+    csr, is_dense = room.csr_on_host(backend, features), isinstance(coef, np.ndarray)
+    if csr and not is_dense:
+        return product_by_feature(coef, csr, model, dtype)
+    if not is_dense or (placed := room.kept_copy(backend, coef.T, dtype, model)) is None:
+        size = room.work_space(backend, _MAX_GROUP_BYTES, _GROUPS_IN_MEMORY)
+        count = max(size // (coef.shape[1] * dtype.itemsize), 1)
+        return product_by_groups(coef if is_dense else coef.tocsr(), dtype, count)
+
+    def by_scipy(_backend: Backend, values: CsrParts, out: Array) -> None:
+        parts = (values.data.astype(dtype, copy=False), *values[1:3])
+        out[...] = to_csr(parts, values.shape) @ placed
+
+    def by_backend(backend: Backend, values: Any, out: Array) -> None:
+        backend.matrix(values, reused=False).product(placed, out)
+
+    # Outputs share a read of each entry, so each adds about a quarter.
+    is_long = features.entries * (3 + len(coef)) >= 4 * _MIN_COMPILED_ENTRIES
+    return by_scipy if csr and not (is_long and csr.shape[0] >= MIN_COMPILED_ROWS) else by_backend
 
 
 def _small_product(values: Any, weights: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if not isinstance(values, CsrParts):
         return np.asarray(values, dtype) @ weights.astype(dtype, copy=False)
-    # Only the weights that are needed get read, or converted.
-    data, picked = values.data.astype(dtype, copy=False), weights[values.indices]
-    picked = picked.astype(dtype, copy=False)
+    # Only the weights that are needed get read, or converted. `take` would copy a strided array.
+    is_quick = weights.flags.c_contiguous
+    picked = weights.take(values.indices, axis=0) if is_quick else weights[values.indices]
+    data, picked = values.data.astype(dtype, copy=False), picked.astype(dtype, copy=False)
     if values.shape[0] == 1:
-        return data[None] @ picked
+        return data[None].dot(picked)
     scores = np.zeros((values.shape[0], weights.shape[1]), dtype)
     filled = np.flatnonzero(np.diff(values.indptr))
     scores[filled] = np.add.reduceat(data[:, None] * picked, values.indptr[filled])
     return scores
-
-
-def _place_weights(backend: Backend, weights: np.ndarray, dtype: np.dtype, owner: Any) -> Array:
-    """None if they would take over half of a GPU's room."""
-    if backend.is_host:
-        return backend.from_host(weights, dtype)
-    kept = _device_weights.get(owner)
-    placed = kept and (kept[0], kept[2].dtype) == (backend.name, dtype)
-    # Values are compared, because a caller may edit `coef_` in place.
-    if kept and placed and np.array_equal(kept[1], weights):
-        return kept[2]
-    del kept
-    _device_weights.pop(owner, None)
-    size = weights.size * dtype.itemsize
-    if (
-        weights.shape[1] > 1
-        and size > _SMALL_SCORES
-        and 2 * size > (backend.free_bytes(2 * size) or 0)
-    ):
-        return None
-    copy = backend.from_host(weights, dtype)
-    backend.finish()  # a later call may come on another stream
-    _device_weights[owner] = (backend.name, weights.copy(), copy)
-    return copy

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from gpulin._arrays.interface import Array
-from gpulin._arrays.residence import namespace
+from gpulin._arrays import Array, namespace
 
 # A sort takes about as long as this many searches for the highest.
 _MAX_SEARCHES = 64

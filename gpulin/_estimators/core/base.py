@@ -32,10 +32,10 @@ from gpulin._arrays.host.memory import require_address_space, require_host_memor
 from gpulin._arrays.unused import naming_columns, narrowed, nonzero_rows, used_features, widened
 from gpulin._estimators.core.labels import Labels, extended_classes, label_array, read_labels
 from gpulin._estimators.core.on_dask import lazy_on_dask, read_chunks, score_chunks
-from gpulin._estimators.core.ranking import Ranks, exact_matches
+from gpulin._estimators.core.ranking import Rank, Ranks, exact_matches
 from gpulin._estimators.core.training_set import Part, Placement, TrainingSet, fitting
 from gpulin._estimators.core.weights import read_sample_weight, require_weight
-from gpulin._scoring import score_rows
+from gpulin._scoring import output_groups, score_rows
 from gpulin._solvers import LocalRows
 from gpulin._state import Stateful
 
@@ -93,13 +93,18 @@ class LinearModel(Stateful, BaseEstimator):
         return self
 
     @property
+    def _by_output(self) -> Any:
+        """`coef_` as (k, d), dense or sparse."""
+        return self.coef_[None] if self.coef_.ndim == 1 else self.coef_
+
+    @property
     def _weights(self) -> Any:
-        """`coef_` as (d, k), dense or sparse."""
-        return (self.coef_ if hasattr(self.coef_, "nnz") else np.atleast_2d(self.coef_)).T
+        """The same as (d, k)."""
+        return self._by_output.T
 
     def _coef_table(self, outputs: slice = slice(None)) -> np.ndarray:
         """Rows of `coef_` as an array (k, d), in whatever form it is kept."""
-        coef = self._weights.T
+        coef = self._by_output
         if not hasattr(coef, "nnz"):
             return coef[outputs]
         coef = coef.tocsr()[outputs, :]
@@ -249,10 +254,10 @@ class LinearModel(Stateful, BaseEstimator):
     def _scores(self, X: Any, *decide: Callable[[Array], Array]) -> tuple[Array, Features]:
         """(n, k) scores, or what `decide` makes of them, on the device where `X` lives."""
         features = self._read_new(X)
-        return self._product(features, self._weights, self.intercept_, *decide), features
+        return self._product(features, self._by_output, self.intercept_, *decide), features
 
-    def _product(self, features: Features, weights: np.ndarray, *scoring: Any) -> Array:
-        return score_rows(features, self, self.device, self.n_jobs, weights, *scoring)
+    def _product(self, features: Features, coef: Any, *scoring: Any) -> Array:
+        return score_rows(features, self, coef, *scoring)
 
 
 def _in_one_part(features: Features, targets: Any, sample_weight: Any) -> TrainingSet:
@@ -337,8 +342,15 @@ class LinearClassifier(Ranks, ClassifierMixin, LinearModel):
             )
             return features.in_callers_library(result)
 
-    def _ranked(self, X: Any, rank: Callable[[Array], Array]) -> tuple[Array, Features]:
-        return self._scores(X, rank)
+    def _ranked(self, X: Any, rank: Rank) -> tuple[Array, Features]:
+        features, coef, best = self._read_new(X), self._by_output, None
+        groups = output_groups(coef, features.values)
+        if len(groups) == 1 or len(self.classes_) == 2:
+            return self._product(features, coef, self.intercept_, rank), features
+        for group in groups:
+            found = self._product(features, coef[group], self.intercept_[group], rank)
+            best = found if best is None else rank.merged(best, found, group.start)
+        return best, features
 
     def _decide(self, scores: Array) -> Array:
         """An indicator matrix, or positions in `classes_`."""

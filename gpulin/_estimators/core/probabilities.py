@@ -37,12 +37,13 @@ class Probabilistic(LinearClassifier):
         return log_loss_for(outputs, self._multilabel)
 
     def _probabilities(self, X: Any, *, log: bool) -> Any:
-        scores, features = self._scores(X)
-        with features.device():
-            logs = log_probabilities(
-                scores, self._probability_loss(scores.shape[1]), self._multilabel
-            )
-            return features.in_callers_library(logs if log else array_namespace(logs).exp(logs))
+        def from_scores(scores: Array) -> Array:
+            loss = self._probability_loss(scores.shape[1])
+            logs = log_probabilities(scores, loss, self._multilabel)
+            return logs if log else array_namespace(logs).exp(logs)
+
+        result, features = self._scores(X, from_scores)
+        return features.in_callers_library(result)
 
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Any:

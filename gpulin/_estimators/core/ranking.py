@@ -1,8 +1,6 @@
 """Each row's best classes or labels, without the scores of all the rows at once."""
 
-import functools
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -15,12 +13,34 @@ from gpulin._estimators.core.weights import read_sample_weight, require_weight
 from gpulin._scoring import top_k
 
 
+class Rank(NamedTuple):
+    """Gives the best columns and then their scores, side by side in a type that holds both."""
+
+    k: int
+    classes: int
+
+    def __call__(self, scores: Array) -> Array:
+        xp = namespace(scores)
+        if scores.shape[1] == 1 and self.classes == 2:
+            scores = xp.concatenate([-scores, scores], axis=1)
+        dtype = scores.dtype if self.classes <= 2**24 else np.float64
+        best = top_k(scores, min(self.k, scores.shape[1]))
+        return xp.concatenate([x.astype(dtype) for x in best], axis=1)
+
+    def merged(self, earlier: np.ndarray, later: np.ndarray, start: int) -> np.ndarray:
+        """Of two results on the host. The later one's columns count from `start`."""
+        (columns, scores), (others, their) = np.hsplit(earlier, 2), np.hsplit(later, 2)
+        columns = np.hstack([columns, others + start])
+        places, scores = top_k(np.hstack([scores, their]), min(self.k, columns.shape[1]))
+        return np.hstack([np.take_along_axis(columns, places, axis=1), scores])
+
+
 class Ranks:
     """A mixin for a classifier."""
 
     classes_: np.ndarray
 
-    def _ranked(self, X: Any, rank: Callable[[Array], Array]) -> tuple[Array, Features]:
+    def _ranked(self, X: Any, rank: Rank) -> tuple[Array, Features]:
         """`rank` of the scores of each run of rows, and where they live."""
         raise NotImplementedError
 
@@ -36,19 +56,11 @@ class Ranks:
             raise ValueError(f"k={k} is more than the {len(self.classes_)} classes or labels.")
         if is_dask(X):
             return lazy_top_k(self, X, k)
-        ranked, home = self._ranked(X, functools.partial(_rank, k=int(k)))
+        ranked, home = self._ranked(X, Rank(int(k), len(self.classes_)))
         with home.device():
             labels = home.look_up(self.classes_, ranked[:, :k].astype(np.int64))
             scores = ranked[:, k:].copy()
             return home.in_callers_library(labels), home.in_callers_library(scores)
-
-
-def _rank(scores: Array, k: int) -> Array:
-    """The best columns and then their scores, side by side in a float type that holds both."""
-    xp = namespace(scores)
-    scores = xp.concatenate([-scores, scores], axis=1) if scores.shape[1] == 1 else scores
-    dtype = scores.dtype if scores.shape[1] <= 2**24 else np.float64
-    return xp.concatenate([x.astype(dtype) for x in top_k(scores, k)], axis=1)
 
 
 def exact_matches(model: Ranks, X: Any, labels: Labels, sample_weight: Any) -> float:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from gpulin._arrays import Array, Features, Place, is_dask
+from gpulin._arrays import Array, Features, is_dask, namespace
 from gpulin._estimators.core.base import LinearModel
 from gpulin._estimators.core.on_dask import lazy_on_dask, score_chunks
 from gpulin._estimators.core.targets import Targets, target_array
@@ -50,7 +50,7 @@ class LinearRegressor(RegressorMixin, LinearModel):
         shape = (data.shape[1] + 1, data.targets.outputs)
         if not (self.warm_start and hasattr(self, "coef_")):
             return np.zeros(shape, data.dtype)
-        if self._weights.shape != (shape[0] - 1, shape[1]):
+        if self._by_output.shape != (shape[1], shape[0] - 1):
             raise ValueError(
                 "warm_start needs the features and targets of the fitted model, whose coef_ has "
                 f"shape {self.coef_.shape}. Set warm_start=False to start again."
@@ -79,10 +79,11 @@ class LinearRegressor(RegressorMixin, LinearModel):
 
     def _scores(self, X: Any, *_decide: Any) -> tuple[Array, Features]:
         # In float32, a large intercept would round away all that the features say.
-        features, weights = self._read_new(X), self._weights
-        scores = self._product(features, weights, np.zeros(weights.shape[1]))
+        features, coef = self._read_new(X), self._by_output
+        dtype = np.promote_types(features.dtype, coef.dtype)
+        scores = self._product(features, coef, np.zeros(coef.shape[0]), None, dtype)
         with features.device():
-            intercept = Place(scores).put(np.atleast_1d(self.intercept_))
+            intercept = namespace(scores).asarray(np.atleast_1d(self.intercept_))
             return scores.astype(np.float64, copy=False) + intercept, features
 
     @lazy_on_dask

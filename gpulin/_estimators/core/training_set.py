@@ -1,10 +1,8 @@
 """A training set as parts that stay where they are: one in this process, or Dask's chunks."""
 
-import copy
 import math
 import os
 import platform
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -13,17 +11,16 @@ import numpy as np
 from gpulin._arrays import (
     Array,
     Backend,
-    CsrParts,
     Features,
     Matrix,
     choose_backend,
     device_name,
     namespace,
     output_backend,
+    room,
     to_numpy,
     together,
 )
-from gpulin._arrays.host.memory import MIN_CHECKED_BYTES
 from gpulin._estimators.core.labels import Labels
 from gpulin._estimators.core.weights import (
     class_factors,
@@ -35,14 +32,8 @@ from gpulin._solvers import PANEL_WIDTH, OneHot, Rows, Shard
 
 # Multiply-adds in a step, below which launching its kernels takes longer than a CPU's arithmetic.
 _MIN_GPU_STEP_WORK = 1_000_000
-# What a resident float64 sparse matrix asks for, and a little more.
-_MAX_ENTRY_BYTES = 50
 # Outputs in a group: fewer would waste reads of `X`.
 MIN_GROUP = 32
-# On a CPU, a group's state may take this many bytes or, if that is more, this many for each entry.
-_GROUP_BYTES, _GROUP_BYTES_OF_AN_ENTRY = 1 << 27, 16
-# On a GPU, the host's arrays for a group may take this many.
-_GROUP_BYTES_FOR_A_GPU = 1 << 29
 
 Home = tuple[str, int, str]
 """A machine, a process and a device."""
@@ -119,16 +110,14 @@ class Part:
         backend = choose_backend(
             placement.device, features, work, placement.n_jobs, state_bytes=least
         )
-        # Nothing here calls BLAS, and holding its threads takes a twentieth of a tiny fit's time.
-        with nullcontext() if backend.is_host else backend.active():
-            size = _group_size(placement, backend, features, outputs)
-            if placement.in_groups:
-                state = least = placement.state_bytes(features.shape, min(outputs, size), sizes[1])
-            purpose = fitting(rows, width, outputs)
-            backend.require_memory(state if backend.is_host else least, purpose)
-            if least < state and not backend.is_host:
-                scores = 3 * rows * math.prod(sizes)
-                backend.reserved += min(scores, (backend.free_bytes(3 * scores) or 0) // 3)
+        size = Part.group_size
+        if placement.in_groups:
+            each = placement.state_bytes(features.shape, 1, sizes[1]) - 40 * width
+            panels = max(MIN_GROUP, PANEL_WIDTH * backend.threads)
+            size = room.outputs_at_once(backend, features, outputs, each, panels)
+            state = least = placement.state_bytes(features.shape, min(outputs, size), sizes[1])
+        blocks = 3 * rows * math.prod(sizes)
+        room.reserve(backend, state, least, blocks, fitting(rows, width, outputs))
         part = self if device_name(self.samples) == backend.name else self.with_host_targets()
         return replace(part, backend=backend, group_size=size)
 
@@ -143,14 +132,10 @@ class Part:
         return platform.node(), os.getpid(), self.backend.name
 
     def share_device(self, entries: dict[Home, int]) -> "Part":
-        """Parts on one GPU divide its memory by their entries, or the first would take it all."""
-        backend, own = copy.copy(self.backend), self.features.entries + 1
-        if not backend.is_host:
-            total = entries.get(self._home, own)
-            with backend.active():
-                free = backend.free_bytes((_MAX_ENTRY_BYTES * own + backend.reserved) * total / own)
-            backend.allowance = (free or 0) * own // total
-        return replace(self, backend=backend)
+        own = self.features.entries + 1
+        return replace(
+            self, backend=room.with_share(self.backend, own, entries.get(self._home, own))
+        )
 
     def uploaded(self) -> "Part":
         return (
@@ -172,28 +157,6 @@ class Part:
             targets = targets if costs.shape[1] == 1 else targets.encoded()
         assert matrix
         return Shard(matrix, targets, costs, bias)
-
-
-def _group_size(placement: Placement, backend: Backend, features: Features, outputs: int) -> int:
-    if not placement.in_groups:
-        return Part.group_size
-    (rows, width), itemsize = features.shape, features.dtype.itemsize
-    each = placement.state_bytes(features.shape, 1, itemsize) - 40 * width
-    if backend.is_host:
-        budget = max(_GROUP_BYTES, _GROUP_BYTES_OF_AN_ENTRY * features.entries)
-        size = max(budget // each, MIN_GROUP, PANEL_WIDTH * backend.threads)
-        if min(size, outputs) * each < MIN_CHECKED_BYTES:
-            return size
-        return max(min(size, (backend.free_bytes(0) or 2**62) // (2 * each)), 1)
-    # The matrix may take up to half the room, and a group half of the rest.
-    matrix = (
-        _MAX_ENTRY_BYTES * features.entries
-        if isinstance(features.values, CsrParts)
-        else 2 * itemsize * features.entries
-    )
-    free = backend.free_bytes(matrix + 2 * outputs * each) or 0
-    size = max(_GROUP_BYTES_FOR_A_GPU // (4 * width * itemsize + 9 * rows), MIN_GROUP)
-    return max(min(size, (free - min(matrix, free // 2)) // (2 * each)), 1)
 
 
 class TrainingSet(NamedTuple):

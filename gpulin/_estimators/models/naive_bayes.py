@@ -1,5 +1,6 @@
 """Naive Bayes, as a linear classifier."""
 
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,13 +25,17 @@ from gpulin._estimators.core.probabilities import Probabilistic
 from gpulin._estimators.core.training_set import MIN_GROUP, Part, TrainingSet
 from gpulin._estimators.core.weights import require_weight
 from gpulin._jit.threads import spans
+from gpulin._scoring import score_rows
 from gpulin._solvers import LocalRows, add_up
 
 _MIN_ALPHA, _MIN_FORCED_ALPHA = 1e-10, 1e-280
 # Stands for the logarithm of a prior of zero, since scores must be finite.
 _IMPOSSIBLE = -1e30
-# Rows times labels that are counted in one product.
-_MAX_MEMBERS = 1 << 20
+# A product counts a block of rows with at most this many entries, and this many rows x classes.
+_MAX_ENTRIES, _MAX_MEMBERS = 1 << 21, 1 << 19
+
+_Block = tuple[np.ndarray, Iterator[tuple[slice, Array]]]
+"""Some rows; and for each few classes, the rows' weights in them."""
 
 
 def count_by_class(matrix: Matrix, labels: Labels, weights: Array) -> tuple[Any, Any]:
@@ -38,35 +43,58 @@ def count_by_class(matrix: Matrix, labels: Labels, weights: Array) -> tuple[Any,
 
     Several labels a row give (k, 2, d) and (k, 2): for the rows without a label, and with it.
     """
+    totals, backend, (rows, width) = labels.class_totals(weights), matrix.backend, matrix.shape
+    sums = np.zeros((*totals.shape, width))
     if matrix.is_sparse and matrix.kernel_arrays and not labels.multilabel:
-        return _count_in_turn(matrix, labels, weights)
-    xp, size = namespace(weights), max(_MAX_MEMBERS // len(weights), MIN_GROUP)
-    if labels.multilabel and labels.outputs > size:
-        groups = (labels.of_labels(group) for group in spans(labels.outputs, size))
-        by_feature, totals = zip(*(count_by_class(matrix, x, weights) for x in groups), strict=True)
-        return np.concatenate(by_feature), np.concatenate(totals)
-    if labels.multilabel:
-        members = xp.stack([~labels.codes, labels.codes], axis=2) * weights.reshape(-1, 1, 1)
-    else:
-        members = xp.zeros((len(weights), len(labels.classes)))
-        members[xp.arange(len(weights)), labels.codes] = weights.ravel()
-    backend, shape = matrix.backend, members.shape[1:]
-    sums = backend.xp.empty((matrix.shape[1], members[0].size), dtype=np.float64)
-    matrix.transposed_product(backend.from_host(members.reshape(len(members), -1)), sums)
-    by_class = np.ascontiguousarray(backend.to_host(sums).T)
-    return by_class.reshape(*shape, -1), to_numpy(xp.einsum("i...->...", members))
+        _count_in_turn(matrix, labels, weights, sums)
+        return sums, totals
+    height = _MAX_MEMBERS // (min(len(sums), MIN_GROUP) * totals.ndim)
+    height = min(height, rows * max(_MAX_ENTRIES, width) // max(matrix.entries, 1) or 1)
+    cut = _by_label if labels.multilabel else _by_class
+    for chosen, groups in cut(labels, weights, height):
+        block = matrix.take_rows(chosen) if len(chosen) < rows else matrix
+        for classes, members in groups:
+            found = backend.xp.empty((width, members.shape[1]), dtype=np.float64)
+            block.transposed_product(backend.from_host(members), found)
+            sums[classes] += backend.to_host(found).T.reshape(sums[classes].shape)
+    return sums, totals
 
 
-def _count_in_turn(matrix: Matrix, labels: Labels, weights: np.ndarray) -> tuple[Any, Any]:
+def _by_class(labels: Labels, weights: Array, height: int) -> Iterator[_Block]:
+    """A group of classes at a time, so that a row is not multiplied by all the others."""
+    xp, count = namespace(weights), len(labels.classes)
+    for classes in spans(count, MIN_GROUP):
+        is_own = (labels.codes >= classes.start) & (labels.codes < classes.stop)
+        own = np.arange(len(weights))
+        own = own if count <= MIN_GROUP else own[to_numpy(is_own)]
+        for run in spans(len(own), height):
+            rows = xp.asarray(own[run]) if len(own) < len(weights) else run
+            flags = labels.codes[rows][:, None] == xp.arange(classes.start, classes.stop)
+            yield own[run], iter([(classes, flags * weights[rows][:, None])])
+
+
+def _by_label(labels: Labels, weights: Array, height: int) -> Iterator[_Block]:
+    xp = namespace(weights)
+
+    def members(run: slice) -> Iterator[tuple[slice, Array]]:
+        own = labels.with_rows(labels.by_row[run])
+        for group in spans(labels.outputs, MIN_GROUP):
+            has = own.of_labels(group).codes
+            both = xp.stack([~has, has], axis=2).reshape(len(has), -1)
+            yield group, both * weights[run][:, None]
+
+    for run in spans(len(weights), height):
+        yield np.r_[run], members(run)
+
+
+def _count_in_turn(matrix: Matrix, labels: Labels, weights: np.ndarray, sums: np.ndarray) -> None:
     """Kernels read a class's rows where they are, so an entry is added once and not k times."""
-    sums = np.zeros((len(labels.classes), matrix.shape[1]))
     order = np.argsort(labels.codes.astype(np.min_scalar_type(len(sums))), kind="stable")
     ends = np.bincount(labels.codes, minlength=len(sums)).cumsum()
     for total, rows in zip(sums, np.split(order, ends[:-1]), strict=True):
         if len(rows):
             batch = matrix.batches(rows, len(rows))
             batch.transposed_product(0, weights[rows].reshape(-1, 1), total.reshape(-1, 1))
-    return sums, labels.class_totals(weights.ravel())
 
 
 def _log_shares(counts: np.ndarray) -> np.ndarray:
@@ -85,7 +113,7 @@ class _NaiveBayes(Probabilistic):
         "class_prior": rules.NONE | rules.non_negative_list("one for each class"),
         "binarize": rules.NONE | rules.NUMBER | rules.FLAG,  # True is 1, as in scikit-learn
     }
-    _arrays_in_fit = (12, 2)
+    _arrays_in_fit = (12, 0)
 
     alpha: Any
     force_alpha: bool
@@ -100,9 +128,10 @@ class _NaiveBayes(Probabilistic):
         tags.input_tags.positive_only = not hasattr(self, "binarize")
         return tags
 
-    def _product(self, features: Features, weights: np.ndarray, *scoring: Any) -> Array:
-        product = super()._product
-        parts = [product(self._counted(x), weights, *scoring) for _, x in row_runs(features)]
+    def _product(self, features: Features, coef: Any, *scoring: Any) -> Array:
+        # Sums of large counts differ only in digits that float32 lacks.
+        runs = (self._counted(x) for _, x in row_runs(features))
+        parts = [score_rows(x, self, coef, *scoring, dtype=np.dtype(float)) for x in runs]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _counted(self, features: Features) -> Features:
@@ -210,7 +239,7 @@ class _NaiveBayes(Probabilistic):
         features, (coef, intercept) = self._read(X, reset=False), self._evidence()
         if self._multilabel:
             coef, intercept = coef[:, 1], intercept[:, 1]
-        scores = self._product(features, coef.T, intercept)
+        scores = self._product(features, coef, intercept)
         return features.in_callers_library(scores)
 
 
