@@ -26,7 +26,7 @@ def reference_optimum(model, X, y, weights):
     rival = type(model)(**model.get_params())
     options = {"C": model.C, "fit_intercept": model.fit_intercept, "max_iter": 10**6}
     if isinstance(model, gpulin.LinearSVC):
-        options.update(loss=model.loss, intercept_scaling=model.intercept_scaling)
+        options.update(loss=model.loss, intercept_scaling=model.intercept_scaling_)
         solver = svm.LinearSVC(tol=1e-9, random_state=0, **options)
     else:
         solver = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-10, **options)

@@ -153,6 +153,8 @@ class Fit:
 
     def report(self, solution: Solution, where: str = "") -> None:
         """Raise or warn, unless it converged."""
+        if not self.model._warns:
+            return
         name = type(self.model).__name__ + where
         less_fit = "raise alpha" if self.objective.loss.quadratic else "lower C"
         if np.isinf(solution.gap) or not np.isfinite(solution.objective):

@@ -68,6 +68,8 @@ class ElasticNet(LinearRegressor, CertifiedModel):
         The features' names. It exists only if `X` was a data frame whose column names are strings.
     device_ : str
         Where training ran, such as "cpu" or "cuda:0".
+    solver_ : str
+        The solver that finished, such as "newton" or "dual_cd".
     n_iter_ : int
         The Newton steps and passes over the rows that the fit took.
     objective_ : float
@@ -190,6 +192,8 @@ class Lasso(ElasticNet):
         The features' names. It exists only if `X` was a data frame whose column names are strings.
     device_ : str
         Where training ran, such as "cpu" or "cuda:0".
+    solver_ : str
+        The solver that finished, such as "newton" or "dual_cd".
     n_iter_ : int
         The Newton steps and passes over the rows that the fit took.
     objective_ : float

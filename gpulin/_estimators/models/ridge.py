@@ -74,6 +74,8 @@ class Ridge(LinearRegressor, CertifiedModel):
         The features' names. It exists only if `X` was a data frame whose column names are strings.
     device_ : str
         Where training ran, such as "cpu" or "cuda:0".
+    solver_ : str
+        The solver that finished, such as "newton" or "dual_cd".
     n_iter_ : ndarray of shape (1,)
         The Newton steps and passes over the rows that the fit took.
     objective_ : float
@@ -167,6 +169,8 @@ class RidgeClassifier(CertifiedModel, LinearClassifier):
         The features' names. It exists only if `X` was a data frame whose column names are strings.
     device_ : str
         Where training ran, such as "cpu" or "cuda:0".
+    solver_ : str
+        The solver that finished, such as "newton" or "dual_cd".
     n_iter_ : ndarray of shape (1,)
         The Newton steps and passes over the rows that the fit took.
     objective_ : float

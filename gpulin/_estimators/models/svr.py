@@ -24,8 +24,7 @@ class LinearSVR(LinearRegressor, CertifiedModel):
     """Linear support vector regression, trained to a certified duality gap.
 
     It minimises `|w|**2 / 2 + C * sum(weight * loss)`. Each column of `y` is a problem of its own.
-    The intercept is the weight of a constant feature, so it is penalised too: centre targets that
-    are far from zero, or raise `intercept_scaling`.
+    The penalty covers the intercept too, unless columns or targets lie far from zero.
 
     Parameters
     ----------
@@ -42,9 +41,10 @@ class LinearSVR(LinearRegressor, CertifiedModel):
         choose.
     fit_intercept : bool, default=True
         Learn an intercept. False holds it at zero.
-    intercept_scaling : float, default=1.0
-        The value of the constant feature whose weight gives the intercept. A larger one penalises
-        the intercept less.
+    intercept_scaling : "auto" or float, default="auto"
+        The intercept is penalised as the weight of a constant feature of this value, so a larger
+        one penalises it less, and infinity not at all. "auto" is 1, or infinity if columns or
+        targets lie far from zero.
     random_state : int, RandomState, Generator or None, default=None
         Seeds the order in which the solvers for large sparse input visit the rows. None is
         a fixed order too.
@@ -65,12 +65,16 @@ class LinearSVR(LinearRegressor, CertifiedModel):
         The weights: a vector for one target, and otherwise a row for each.
     intercept_ : ndarray of shape (n_targets,)
         What is added to each prediction.
+    intercept_scaling_ : float
+        The value that the fit used. Infinity means that the intercept was not penalised.
     n_features_in_ : int
         The number of features seen in training.
     feature_names_in_ : ndarray of shape (n_features,)
         The features' names. It exists only if `X` was a data frame whose column names are strings.
     device_ : str
         Where training ran, such as "cpu" or "cuda:0".
+    solver_ : str
+        The solver that finished, such as "newton" or "dual_cd".
     n_iter_ : int
         The Newton steps and passes over the rows that the fit took.
     objective_ : float
@@ -104,7 +108,7 @@ class LinearSVR(LinearRegressor, CertifiedModel):
         tol: float = 1e-4,
         max_iter: int | None = None,
         fit_intercept: bool = True,
-        intercept_scaling: float = 1.0,
+        intercept_scaling: float | str = "auto",
         random_state: Any = None,
         warm_start: bool = False,
         dual: str | bool = "auto",

@@ -1,0 +1,134 @@
+"""Columns and targets far from zero, and types too narrow for their values."""
+
+import tracemalloc
+
+import ml_dtypes
+import numpy as np
+import pytest
+import scipy.sparse
+from sklearn import naive_bayes
+from sklearn.base import clone
+
+import gpulin
+from tests.support import assert_same_model, each_storage, host
+
+r = np.random.default_rng(0)
+P, YEARS = r.normal(size=(200, 2)), r.integers(1990, 2021, 200)
+X, T = np.c_[P, YEARS], P[:, 0] + (YEARS - 2005) / 5
+STEPS = np.arange(60)
+
+
+@each_storage
+@pytest.mark.parametrize(
+    "model",
+    [
+        gpulin.LinearSVC(),
+        gpulin.LinearSVC(loss="hinge"),
+        gpulin.LinearSVC("l1"),
+        gpulin.LogisticRegression(solver="liblinear"),
+    ],
+    ids=repr,
+)
+def test_a_classifier_learns_from_years(backend, store, model):
+    model = clone(model).set_params(device=backend.device).fit(backend.put(store(X)), T > 0)
+    assert model.score(X, T > 0) >= 0.94
+    assert model.optimality_gap_ <= model.tol
+    assert model.intercept_scaling_ == np.inf
+
+
+@pytest.mark.parametrize(("rows", "y"), [(X, T), (P, P[:, 0] + 1000), (P, P[:, 0] - 1e12)])
+def test_an_svr_learns_from_years_and_of_far_targets(backend, rows, y):
+    model = gpulin.LinearSVR(device=backend.device).fit(rows, y)
+    assert model.score(rows, y) >= 0.95
+    assert model.optimality_gap_ <= model.tol
+
+
+@each_storage
+@pytest.mark.parametrize("kind", [gpulin.Ridge, gpulin.Lasso])
+@pytest.mark.parametrize(("origin", "step"), [(1.7e9, 60.0), (1e-3, 1e-11), (40, 0.05)])
+def test_least_squares_with_no_penalty_reads_timestamps(backend, store, kind, origin, step):
+    rows = store(origin + step * STEPS[:, None])
+    assert kind(alpha=0, device=backend.device).fit(rows, STEPS).score(rows, STEPS) >= 0.9999
+
+
+def test_large_integers_are_not_rounded(backend):
+    rows = backend.put(1_700_000_000 + STEPS[:, None])
+    assert gpulin.LogisticRegression().fit(rows, STEPS >= 30).score(rows, STEPS >= 30) >= 0.95
+
+
+def test_a_number_keeps_its_meaning():
+    model = gpulin.LinearSVC(intercept_scaling=1).fit(X, T > 0)
+    assert model.intercept_scaling_ == 1
+    assert model.score(X, T > 0) < 0.8
+
+
+@pytest.mark.parametrize("form", ["tf-idf", "counts", "binary"])
+def test_text_keeps_its_penalised_intercept(form):
+    chances = 1 / np.arange(1, 2001)
+    lengths = r.lognormal(5, 0.6, 300).astype(int)
+    counts = np.array([r.multinomial(n, chances / chances.sum()) for n in lengths], float)
+    rows = {"tf-idf": counts / lengths[:, None], "counts": counts, "binary": 1.0 * (counts > 0)}
+    rows, y = scipy.sparse.csr_array(rows[form]), counts[:, 50] > 0
+    given = gpulin.LinearSVC(intercept_scaling=1).fit(rows, y)
+    assert_same_model(gpulin.LinearSVC().fit(rows, y), given)
+
+
+def test_outliers_and_rows_without_weight_do_not_hide_an_offset():
+    rows = np.r_[X, [[0, 0, 99_999]], np.zeros((300, 3))]
+    y, weights = np.r_[T > 0, np.ones(301)], np.r_[np.ones(201), np.zeros(300)]
+    assert gpulin.LinearSVC().fit(rows, y, weights).score(X, T > 0) >= 0.94
+
+
+@pytest.mark.parametrize("prune", [0, 0.01])
+def test_groups_and_warm_starts_undo_the_shift(monkeypatch, prune):
+    y = T[:, None] > np.linspace(-1, 1, 5)
+    whole = gpulin.LinearSVC(prune=prune, tol=1e-8).fit(X, y)
+    monkeypatch.setattr("gpulin._estimators.core.fit.group_size", lambda _: 2)
+    monkeypatch.setattr("gpulin._estimators.core.groups.group_size", lambda _: 2)
+    model = clone(whole).set_params(warm_start=True).fit(X, y)
+    np.testing.assert_allclose(model.decision_function(X), whole.decision_function(X), atol=1e-2)
+    objective = model.objective_
+    assert model.set_params(max_iter=3, tol=1e-2).fit(X, y).objective_ <= 1.001 * objective
+
+
+@each_storage
+@pytest.mark.parametrize("kind", ["MultinomialNB", "ComplementNB"])
+def test_naive_bayes_scores_large_counts_in_float64(backend, store, kind):
+    generator, y = np.random.default_rng(0), np.arange(60) % 3
+    chances = 1 + 5e-4 * generator.normal(size=(3, 300))
+    rows = generator.multinomial(10**6, (chances / chances.sum(axis=1, keepdims=True))[y])
+    given = backend.put(store(rows.astype(np.float32)))
+    found = getattr(gpulin, kind)(device=backend.device).fit(given, y).predict_proba(given)
+    expected = getattr(naive_bayes, kind)().fit(rows, y).predict_proba(rows)
+    np.testing.assert_allclose(host(found), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [">i4", ">f8", ">u2", "f2", ml_dtypes.bfloat16])
+def test_labels_of_any_byte_order_are_converted(backend, kind):
+    rows, y = backend.put(P), (P[:, 0] > 0).astype(kind)
+    model = gpulin.LogisticRegression().fit(rows, y, np.ones(200, kind))
+    assert model.score(rows, y, np.ones(200, kind)) > 0.95
+    assert gpulin.metrics.accuracy_score(y, model.predict(rows)) > 0.95
+    assert gpulin.Ridge().fit(rows, y).score(rows, y) > 0.5
+
+
+@each_storage
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_naive_bayes_counts_in_blocks(backend, monkeypatch, store, multilabel):
+    monkeypatch.setattr("gpulin._estimators.models.naive_bayes._MAX_ENTRIES", 200)
+    rows, weights, y = r.poisson(1, (150, 6)).astype(np.float32), r.random(150), np.arange(150) % 40
+    members = r.random((150, 40)) < 0.2 if multilabel else y[:, None] == np.arange(40)
+    given = map(backend.put, (store(rows), members if multilabel else y, weights))
+    counts = gpulin.MultinomialNB(device=backend.device).fit(*given).feature_count_
+    np.testing.assert_allclose(counts[:, 1] if multilabel else counts, members.T * weights @ rows)
+    if multilabel:
+        np.testing.assert_allclose(counts[:, 0], ~members.T * weights @ rows)
+
+
+def test_naive_bayes_holds_no_array_of_rows_by_classes():
+    rows, y = r.random((40_000, 8), np.float32), np.arange(40_000) % 500
+    tracemalloc.start()
+    gpulin.MultinomialNB(n_jobs=2, device="cpu").fit(rows, y).predict(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.15 * 8 * len(y) * 500
