@@ -29,8 +29,15 @@ if _typing.TYPE_CHECKING:
         SGDRegressor,
         ThresholdClassifier,
     )
-    from gpulin._state import _blank as _blank
-    from gpulin._storage import load, load_liblinear, save, save_liblinear, to_sklearn
+    from gpulin._storage import (
+        load,
+        load_liblinear,
+        save,
+        save_liblinear,
+        to_onnx,
+        to_sklearn,
+        to_torch,
+    )
     from gpulin._tables import TableVectorizer
     from gpulin._workflow import evaluate, train
 
@@ -68,7 +75,9 @@ __all__ = [
     "save",
     "save_liblinear",
     "text",
+    "to_onnx",
     "to_sklearn",
+    "to_torch",
     "train",
 ]
 
@@ -76,8 +85,9 @@ __all__ = [
 _MODULES = ("accel", "io", "metrics", "plots", "text")
 _HOMES = {
     "_arrays": "devices",
-    "_state": "_blank",
-    "_storage": "load load_liblinear save save_liblinear to_sklearn",
+    "_state": "_blank_v3",
+    "_storage.pickles": "_blank",
+    "_storage": "load load_liblinear save save_liblinear to_onnx to_sklearn to_torch",
     "_tables": "TableVectorizer",
     "_workflow": "evaluate train",
 }
@@ -86,7 +96,7 @@ _HOMES = {
 def _import(name: str) -> _typing.Any:
     if name in _MODULES:
         return _importlib.import_module(f"gpulin.{name}")
-    if name not in (*__all__, "_blank"):
+    if name not in (*__all__, "_blank", "_blank_v3"):
         raise AttributeError(f"module 'gpulin' has no attribute {name!r}")
     home = next((x for x, names in _HOMES.items() if name in names.split()), "_estimators")
     with _loading():

@@ -30,14 +30,15 @@ class Stateful:
         self.__dict__ = draft.__dict__
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """An argument that is newer than the pickle takes its default."""
+        """An older pickle brings its migration. An argument that it lacks takes its default."""
         kind: Any = type(self)
+        state = vars(self).pop("_upgrade", dict)(state)
         super().__setstate__(_defaults(kind) | state)  # type: ignore[misc]
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """By the class's public name, which outlives any move of a private module."""
         if is_public(type(self)):
-            return _blank, (type(self).__name__,), self.__getstate__()
+            return _blank_v3, (type(self).__name__,), self.__getstate__()
         return super().__reduce_ex__(protocol)
 
 
@@ -57,14 +58,14 @@ def is_public(kind: type) -> bool:
     return _public_class(kind.__name__) is kind
 
 
-def _blank(name: str) -> Any:
-    """Pickles call this as `gpulin._blank`, so it keeps that name. It makes only our classes."""
+def _blank_v3(name: str) -> Any:
+    """Pickles call this as `gpulin._blank_v3`, so it keeps that name. It makes only our classes."""
     if (kind := _public_class(name)) is None:
         raise ValueError(f"This release of gpulin has no class {name!r}.")
     return object.__new__(kind)
 
 
-_blank.__module__ = "gpulin"
+_blank_v3.__module__ = "gpulin"
 
 
 def publish_functions(namespace: dict[str, Any]) -> None:

@@ -110,6 +110,7 @@ def unfitted():
         ),
         "wide": (make_pipeline(text.HashingVectorizer(n_features=2**23), svm()), TEXTS, TWO),
         "table": (make_pipeline(gpulin.TableVectorizer(), svm()), TABLE, CLASSES),
+        "hashed_dicts": (make_pipeline(text.FeatureHasher(32), svm()), DICTS, CLASSES),
         "dicts": (make_pipeline(text.DictVectorizer(), svm()), DICTS, CLASSES),
     }
 

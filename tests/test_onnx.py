@@ -1,38 +1,43 @@
-"""Exported models, converted by skl2onnx and run by onnxruntime."""
+"""Exported models, run by onnxruntime."""
 
 import numpy as np
 import pytest
 from sklearn.base import clone, is_regressor
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import Normalizer, StandardScaler
 
 import gpulin
 from gpulin import text
 from tests.support import blobs
 
-skl2onnx = pytest.importorskip("skl2onnx")
+onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 
-WORDS = ["Good", "fun", "a", "I", "CAFÉ", "café,", "dull.", "so-so", "x_1", "42", "漢字", "it's"]
+WORDS = ["Good", "fun", "a", "I", "CAFÉ", "café,", "dull.", "so-so", "x_1", "42", "किताब", "it's"]
+UNSEEN = ["good漢字fun", "good 漢字 fun", "fun\tdull\xa0good", "ДА good² funा", ""]
 each_count = pytest.mark.parametrize("classes", [2, 3])
 
 
-def assert_same_in_onnx(model, X, **options):
-    portable = gpulin.to_sklearn(model)
-    # Without an entry for the last step, skl2onnx gives LinearSVC an option that it then refuses.
-    settings = {id(portable[0]): options, id(portable[-1]): {}}
-    graph = skl2onnx.to_onnx(portable, X[:1], options=settings)
-    predicted, *scores = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"X": X})
-    if is_regressor(model):
-        np.testing.assert_allclose(predicted.ravel(), model.predict(X), atol=1e-5)
-        return
-    assert predicted.tolist() == model.predict(X).tolist()
-    if hasattr(model, "predict_proba"):
-        found = [[row[label] for label in model.classes_] for row in scores[0]]
-        np.testing.assert_allclose(found, model.predict_proba(X), atol=1e-5)
-    elif isinstance(model[-1], gpulin.LinearSVC):
-        expected = model.decision_function(X).reshape(len(X), -1)
-        np.testing.assert_allclose(scores[0][:, -expected.shape[1] :], expected, atol=1e-5)
+def assert_same_in_onnx(model, X):
+    onnx.checker.check_model(graph := gpulin.to_onnx(model))
+    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    for rows in (X, X[-1:]):
+        found = session.run(None, {"X": rows})
+        if is_regressor(model):
+            np.testing.assert_allclose(found[0].ravel(), model.predict(rows).ravel(), atol=1e-5)
+            continue
+        expected = model.decision_function(rows).reshape(len(rows), -1)
+        np.testing.assert_allclose(found[1], expected, atol=1e-5, rtol=1e-5)
+        assert found[0].tolist() == model.predict(rows).tolist()
+        assert len(found) == 2 + hasattr(model, "predict_proba")
+        if len(found) == 3:
+            np.testing.assert_allclose(found[2], model.predict_proba(rows), atol=1e-5)
+
+
+def documents_of(words):
+    return [" ".join(row) for row in np.random.default_rng(0).choice(words, (60, 9))]
 
 
 @each_count
@@ -44,15 +49,22 @@ def assert_same_in_onnx(model, X, **options):
         (text.CountVectorizer(binary=True), gpulin.NBSVM()),
         (text.CountVectorizer(stop_words=["so"]), gpulin.MultinomialNB()),
         (text.CountVectorizer(), gpulin.ComplementNB()),
+        (
+            text.TfidfVectorizer(sublinear_tf=True, ngram_range=(2, 3), norm="l1"),
+            gpulin.LinearSVC(),
+        ),
+        (text.CountVectorizer(all_scripts=False), TfidfTransformer(), gpulin.LinearSVC()),
+        (text.CountVectorizer(token_pattern=r"\S+", lowercase=False), gpulin.BernoulliNB()),
+        (text.CountVectorizer(vocabulary=["fun", "so"], stop_words=["so"]), gpulin.LinearSVC()),
+        (text.TfidfVectorizer(), text.FeatureSampler(5), Normalizer(), gpulin.LinearSVC()),
     ],
-    ids=lambda steps: type(steps[1]).__name__,
+    ids=lambda steps: type(steps[-1]).__name__,
 )
 def test_a_text_pipeline(steps, classes):
-    words = np.random.default_rng(0).choice(WORDS, (60, 9))
-    documents = np.array([" ".join(row) for row in words], dtype=object)
+    documents = np.array(documents_of(WORDS) + UNSEEN, dtype=object)
     y = np.array(["pos", "neg", "mid"])[np.arange(40) % classes]
     model = clone(make_pipeline(*steps)).fit(documents[:40], y)
-    assert_same_in_onnx(model, documents, tokenexp=r"[\p{L}\p{N}_]{2,}", locale="C.UTF-8")
+    assert_same_in_onnx(model, documents)
 
 
 @each_count
@@ -81,3 +93,40 @@ def test_a_table_pipeline(final, classes):
     X, y = blobs(classes=classes)
     X = (10 * X + 3).astype(np.float32)
     assert_same_in_onnx(make_pipeline(StandardScaler(), clone(final)).fit(X, y), X)
+
+
+def test_several_labels_a_row():
+    X, y = blobs(classes=3)
+    X = X.astype(np.float32)
+    assert_same_in_onnx(gpulin.LogisticRegression().fit(X, np.eye(3, dtype=int)[y]), X)
+
+
+@pytest.mark.parametrize(
+    ("settings", "word"),
+    [
+        ({"analyzer": "char"}, "fun"),
+        ({"strip_accents": "ascii"}, "fun"),
+        ({"preprocessor": str.upper}, "fun"),
+        ({"token_pattern": "[a-z]+"}, "fun"),
+        ({"stop_words": ["so"], "ngram_range": (1, 2)}, "fun"),
+        ({"all_scripts": True}, "漢字"),
+        ({"lowercase": True}, "ΟΔΟΣ"),
+    ],
+)
+def test_a_setting_that_would_change_the_scores_is_named(settings, word):
+    model = make_pipeline(text.TfidfVectorizer(**settings), gpulin.LinearSVC())
+    model.fit(documents_of([*WORDS, word]), np.arange(60) % 2)
+    with pytest.raises(ValueError, match=f"same scores with {next(iter(settings))}="):
+        gpulin.to_onnx(model)
+
+
+@pytest.mark.parametrize(
+    ("steps", "name"),
+    [
+        ((text.HashingVectorizer(n_features=8), gpulin.LinearSVC()), "HashingVectorizer"),
+        ((text.CountVectorizer(), CalibratedClassifierCV(gpulin.LinearSVC())), "Calibrated"),
+    ],
+)
+def test_a_step_with_no_equivalent_is_named(steps, name):
+    with pytest.raises(ValueError, match=name):
+        gpulin.to_onnx(make_pipeline(*steps).fit(documents_of(WORDS), np.arange(60) % 2))

@@ -40,9 +40,9 @@ PUBLIC = {
         LogisticRegression LogisticRegressionCV MultinomialNB NBSVM Perceptron Ridge RidgeCV
         RidgeClassifier RidgeClassifierCV SGDClassifier SGDRegressor TableVectorizer
         ThresholdClassifier accel devices evaluate io load load_liblinear metrics plots save
-        save_liblinear text to_sklearn train""",
-    gpulin.text: """CountVectorizer DictVectorizer FeatureCrosser FeatureSampler HashingVectorizer
-        TfidfVectorizer top_features""",
+        save_liblinear text to_onnx to_sklearn to_torch train""",
+    gpulin.text: """CountVectorizer DictVectorizer FeatureCrosser FeatureHasher FeatureSampler
+        HashingVectorizer TfidfVectorizer top_features""",
     gpulin.metrics: """accuracy_score average_precision_score confusion_matrix f1_score hinge_loss
         information_criteria label_propensities log_loss mean_squared_error ndcg_at_k precision_at_k
         precision_recall_curve precision_score recall_at_k recall_score roc_auc_score
@@ -61,7 +61,7 @@ def test_the_public_names(module):
 @pytest.mark.parametrize("module", [gpulin, gpulin.text], ids=lambda module: module.__name__)
 def test_a_public_class_shows_its_source_and_pickles_by_its_public_name(module):
     for kind in filter(inspect.isclass, (getattr(module, name) for name in module.__all__)):
-        assert inspect.getsource(kind).startswith(f"class {kind.__name__}(")
+        assert f"class {kind.__name__}(" in inspect.getsource(kind)[:100]
         model = kind(gpulin.LinearSVC()) if kind is gpulin.ThresholdClassifier else kind()
         pickled = pickle.dumps(model)
         assert b"gpulin._" not in pickled

@@ -15,7 +15,8 @@ from sklearn.pipeline import make_pipeline
 import gpulin
 from bench.data import read_table
 from gpulin import text
-from gpulin.text import _long_ngrams, _scripts
+from gpulin.text import _scripts
+from gpulin.text._counting import long_ngrams
 from tests.test_vectorizers import ANALYSIS, NAMES, PIECES, SURROGATES, assert_same_matrix, corpora
 
 ZWNJ, ZWJ = "\u200c", "\u200d"
@@ -184,7 +185,7 @@ def test_thai_scores_as_with_characters(data_folder):
 
 @pytest.mark.parametrize("encode", [str, str.encode])
 def test_long_ngrams_of_a_run_must_fit(monkeypatch, encode):
-    monkeypatch.setattr(_long_ngrams, "free_host_bytes", lambda: 2**28)
+    monkeypatch.setattr(long_ngrams, "free_host_bytes", lambda: 2**28)
     run = "".join(map(chr, np.random.default_rng(0).integers(0x4E00, 0x9000, 20_000)))
     options = {"all_scripts": True, "ngram_range": (1, 500)}
     assert text.CountVectorizer(**options).fit_transform([encode("好")]).shape == (1, 4)
@@ -195,14 +196,13 @@ def test_long_ngrams_of_a_run_must_fit(monkeypatch, encode):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_it_is_a_flag_that_older_pickles_lack(name):
+def test_it_is_a_flag_that_gives_scikit_learns_tokens_when_off(name):
     with pytest.raises(ValueError, match=r"all_scripts .* True or False"):
         getattr(text, name)(all_scripts="no").fit_transform(["some words"])
     documents = ["किताब 好吃 cafe\u0301"]
-    old = getattr(text, name)().fit(documents)
-    del old.all_scripts
+    ours = getattr(text, name)(all_scripts=False).fit(documents)
     theirs = getattr(reference, name)(dtype=np.float32).fit_transform(documents)
-    assert_same_matrix(pickle.loads(pickle.dumps(old)).transform(documents), theirs)
+    assert_same_matrix(ours.transform(documents), theirs)
 
 
 @pytest.mark.parametrize(
@@ -230,7 +230,7 @@ def test_scikit_learn_gives_the_same_features(name, options):
     ],
 )
 def test_what_scikit_learn_cannot_do_is_refused(vectorizer, cause):
-    with pytest.raises(ValueError, match=f"no equivalent of all_scripts=True .*{cause}"):
+    with pytest.raises(ValueError, match=f"no equivalent of all_scripts .*{cause}"):
         gpulin.to_sklearn(vectorizer.set_params(all_scripts=True).fit(["good 好"]))
 
 

@@ -16,7 +16,7 @@ for name in ("CountVectorizer", "TfidfVectorizer", "HashingVectorizer"):
     setattr(feature_extraction.text, name, getattr(gpulin.text, name))
 feature_extraction.DictVectorizer = gpulin.text.DictVectorizer
 if sys.argv[1] == "compiled":
-    gpulin.text._corpus.MIN_COMPILED_CHARACTERS = 0
+    gpulin.text._counting.corpus.MIN_COMPILED_CHARACTERS = 0
 sys.exit(pytest.main(sys.argv[2:]))
 """
 DIFFERENCES = {

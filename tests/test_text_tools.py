@@ -97,7 +97,7 @@ def test_pairs_let_a_perceptron_learn_negation(hashed):
 @each_storage
 @given(seed=st.integers(0, 10**6), limit=st.integers(1, 7), cap=st.integers(1, 20))
 def test_named_pairs_equal_plain_loops(store, monkeypatch, seed, limit, cap):
-    monkeypatch.setattr("gpulin.text._crosser._BLOCK_PAIRS", 20)
+    monkeypatch.setattr("gpulin.text._transformers.crosser._BLOCK_PAIRS", 20)
 
     def pairs(row):
         largest = sorted(np.flatnonzero(row), key=lambda column: -abs(row[column]))[:limit]

@@ -22,7 +22,7 @@ from sklearn.pipeline import make_pipeline
 import gpulin
 from bench.data import read_table
 from gpulin import text
-from gpulin.text import _general
+from gpulin.text._counting import general
 from tests.support import run_python
 
 NAMES = ["CountVectorizer", "TfidfVectorizer", "HashingVectorizer"]
@@ -104,14 +104,15 @@ def test_any_text_and_settings_give_sklearns_matrix(text_path, name, data):
     # scikit-learn cannot hash a surrogate.
     documents = corpora(PIECES + SURROGATES * (name != "HashingVectorizer"))
     train, test, threads = data.draw(st.tuples(documents, documents, st.integers(1, 3)))
-    assert_like_sklearn(name, options, train, test + train, n_jobs=threads)
+    assert_like_sklearn(name, options, train, test + train, n_jobs=threads, all_scripts=False)
 
 
-@pytest.mark.parametrize("pattern", text._splitter.TOKEN_PATTERNS)
+@pytest.mark.parametrize("pattern", text._counting.splitter.TOKEN_PATTERNS)
 def test_every_compiled_pattern_on_every_kind_of_character(compiled_text, pattern):
     codes = [*range(0x3100), *range(0x3100, sys.maxunicode + 1, 211)]
     document = "".join(f"{chr(code)} x{chr(code)}y " for code in codes)
-    assert_like_sklearn("CountVectorizer", {"token_pattern": pattern}, [document], [document])
+    options = {"token_pattern": pattern}
+    assert_like_sklearn("CountVectorizer", options, [document], [document], all_scripts=False)
 
 
 @each_name
@@ -123,7 +124,7 @@ def test_a_ten_megabyte_token(name):
 
 @pytest.mark.parametrize("name", NAMES[:2])
 def test_no_hash_is_trusted(compiled_text, monkeypatch, name):
-    monkeypatch.setattr("gpulin.text._term_table.HASH_FACTOR", 0)  # every term collides
+    monkeypatch.setattr("gpulin.text._counting.term_table.HASH_FACTOR", 0)  # every term collides
     words = [f"{stem}{number}" for stem in ("w", "a_long_shared_stem") for number in range(600)]
     train = [" ".join(words[first::7]) for first in range(5)]
     assert_like_sklearn(name, {"stop_words": ["w1"]}, train, [" ".join(words)])
@@ -267,9 +268,9 @@ def test_a_custom_preprocessor_gets_whole_records(text_path):
 
 
 def test_a_corpus_is_read_in_the_callers_thread_and_a_chunk_at_a_time(compiled_text, monkeypatch):
-    split, done, readers = text._splitter.Splitter.split, [], set()
+    split, done, readers = text._counting.splitter.Splitter.split, [], set()
     monkeypatch.setattr(
-        text._splitter.Splitter,
+        text._counting.splitter.Splitter,
         "split",
         lambda self, chunk: done.extend(chunk) or split(self, chunk),
     )
@@ -396,8 +397,8 @@ def test_an_edited_vocabulary_rules(text_path):
 
 def test_a_surrogate_hashes_alike_on_both_paths(compiled_text):
     vectorizer = text.HashingVectorizer(analyzer="char", norm=None)
-    general = _general.hash_terms([["a", "\ud800"]], 2**20, True)
-    assert vectorizer.transform(["a\ud800"]).indices.tolist() == general.indices.tolist()
+    in_python = general.hash_terms([["a", "\ud800"]], 2**20, True)
+    assert vectorizer.transform(["a\ud800"]).indices.tolist() == in_python.indices.tolist()
 
 
 @each_name

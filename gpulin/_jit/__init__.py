@@ -34,6 +34,11 @@ def available() -> bool:
         return _try_numba()
 
 
+def is_loaded() -> bool:
+    """Whether the wait for Numba's import is over."""
+    return _try_numba.cache_info().currsize > 0
+
+
 def read_only(array: "np.ndarray") -> "np.ndarray":
     """A view, because Numba would compile writable and read-only arguments separately."""
     view = array.view()

@@ -70,11 +70,12 @@ def thread_count(n_jobs: int | None) -> int:
 
 def _submit(function: Callable[..., Result], *arguments: Any) -> Future[Result]:
     future, unclaimed = Future[Result](), threading.Lock()
+    context = contextvars.copy_context()  # it carries NumPy's error state, among others
 
     def run() -> None:
         if unclaimed.acquire(blocking=False):
             try:
-                future.set_result(function(*arguments))
+                future.set_result(context.run(function, *arguments))
             except BaseException as error:
                 future.set_exception(error)
 
@@ -144,11 +145,7 @@ def _run(work: Callable[[int, Item], None], shares: Sequence[Iterable[Item]]) ->
                 return
             work(thread, item)
 
-    # The copied context carries NumPy's error state.
-    helpers = [
-        _submit(contextvars.copy_context().run, run_share, thread)
-        for thread in range(1, len(shares))
-    ]
+    helpers = [_submit(run_share, thread) for thread in range(1, len(shares))]
     try:
         if shares:
             run_share(0)

@@ -15,6 +15,7 @@ from sklearn.pipeline import Pipeline
 
 from gpulin import _estimators, _tables, text
 from gpulin._estimators.selection.calibration import Member
+from gpulin._estimators.selection.folds import development_set
 from gpulin._storage.container import Malformed
 from gpulin._storage.migrations import PRIVATE, online
 from gpulin._validation import warn
@@ -46,7 +47,10 @@ _FITTED = re.compile(r"[A-Za-z]\w*_")
 
 def arguments_of(model: Any) -> dict[str, Any]:
     if isinstance(model, BaseEstimator):
-        return model.get_params(deep=False)
+        arguments = model.get_params(deep=False)
+        if development_set(arguments.get("cv"), None):  # it is the user's data, and not the model
+            arguments["cv"] = inspect.signature(type(model)).parameters["cv"].default
+        return arguments
     known = getattr(model, "cvargs", {}) | vars(model)  # a splitter
     return {name: known[name] for name in inspect.signature(type(model)).parameters}
 

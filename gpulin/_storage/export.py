@@ -4,7 +4,6 @@ import copy
 import functools
 import inspect
 import unicodedata
-import warnings
 from typing import Any
 
 import numpy as np
@@ -18,16 +17,17 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import Binarizer, LabelBinarizer
+from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils.validation import check_is_fitted
 
 from gpulin import _estimators as own
 from gpulin import text
 from gpulin._state import is_public
+from gpulin._storage.layer import layer_of
 from gpulin._tables import TableVectorizer
 from gpulin._validation import warn
-from gpulin.text._analysis import script_regex
-from gpulin.text._scripts import unspaced_regex
+from gpulin.text._scripts import has_marks, unspaced_regex
+from gpulin.text._vectorizers.analysis import reads_all_scripts, script_regex
 
 # Up to this share of a vocabulary may be in unspaced scripts, as emoticons and names are.
 _STRAY_SHARE = 0.01
@@ -36,6 +36,7 @@ _VECTORIZERS = {
     text.TfidfVectorizer: feature_extraction.text.TfidfVectorizer,
     text.HashingVectorizer: feature_extraction.text.HashingVectorizer,
     text.DictVectorizer: feature_extraction.DictVectorizer,
+    text.FeatureHasher: feature_extraction.FeatureHasher,
 }
 _LINEAR = {
     own.LinearSVC: svm.LinearSVC,
@@ -55,6 +56,8 @@ _LINEAR = {
 # The other arguments mean something else there.
 _SHARED = """C alpha binarize class_prior class_weight epsilon fit_intercept fit_prior force_alpha
     intercept_scaling l1_ratio loss multi_class norm penalty positive"""
+# It stands for an intercept with no penalty, which LIBLINEAR lacks.
+_LARGE_SCALING = 1e3
 _COUNTS = ("feature_count_", "feature_log_prob_", "class_count_", "class_log_prior_")
 
 
@@ -86,7 +89,9 @@ def to_sklearn(model: Any) -> Any:
 
 def _converted(model: Any) -> Any:
     if isinstance(model, Pipeline):
-        return Pipeline([(name, to_sklearn(step)) for name, step in model.steps])
+        # A sampler of imbalanced-learn's acts only in a fit.
+        steps = [(name, x) for name, x in model.steps if not hasattr(x, "fit_resample")]
+        return Pipeline([(name, to_sklearn(step)) for name, step in steps])
     if type(model) is FrozenEstimator:
         return FrozenEstimator(to_sklearn(model.estimator))
     if type(model) is CalibratedClassifierCV and hasattr(model, "calibrated_classifiers_"):
@@ -134,18 +139,15 @@ def _with_input_of(model: Any, result: Any) -> Any:
 
 def _vectorizer(model: Any) -> Any:
     result = _with_arguments(_VECTORIZERS[type(model)], model.get_params(deep=False))
-    if getattr(model, "all_scripts", False) and not callable(model.analyzer):
+    if reads_all_scripts(model) and not callable(model.analyzer):
         result.set_params(**_for_all_scripts(model))
     if isinstance(model, text.TfidfVectorizer):
         # Only a fit sets up its weighting. This one sees an empty document, and is overwritten.
         assert model._fitted_scaling is not None
         arguments, (sublinear, norm) = result.get_params(), model._fitted_scaling
         weighting = {"sublinear_tf": sublinear, "norm": norm, "use_idf": hasattr(model, "idf_")}
-        blank = {"input": "content", "analyzer": list, "preprocessor": None, "tokenizer": None}
-        result.set_params(**blank, **weighting, vocabulary=range(len(model.vocabulary_)))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            result.set_params(lowercase=False).fit([""])
+        blank = {"input": "content", "analyzer": list, "vocabulary": range(len(model.vocabulary_))}
+        result = type(result)(**blank, **weighting, lowercase=False).fit([""])
         if hasattr(model, "idf_"):
             result.idf_ = model.idf_.copy()
         result.set_params(**(arguments | weighting))
@@ -159,14 +161,17 @@ def _for_all_scripts(model: Any) -> dict[str, Any]:
     """scikit-learn can find the same tokens, but cannot take n-grams of a run's letters."""
     regex, terms = script_regex(model), getattr(model, "vocabulary_", None)
     unspaced = list(filter(unspaced_regex().search, map(str, terms or ()))) if regex else []
+    is_auto, has_hooks = model.all_scripts == "auto", model.preprocessor or model.strip_accents
+    if is_auto and terms and not unspaced and not has_marks("".join(map(str, terms))):
+        return {}  # scikit-learn's own tokens give these terms, and converters know those
     cause = None
-    if model.preprocessor or model.strip_accents:
+    if has_hooks and not is_auto:
         cause = "together with preprocessor or strip_accents"
     elif len(unspaced) > _STRAY_SHARE * len(terms or ()):
         cause = f"for words in a script such as that of {unspaced[0].strip()!r}"
     if cause:
         raise ValueError(
-            f"scikit-learn has no equivalent of all_scripts=True {cause}. Train on "
+            f"scikit-learn has no equivalent of all_scripts {cause}. Train on "
             "analyzer='char_wb' (--chars) with neither of preprocessor and strip_accents."
         )
     if unspaced or (regex and terms is None):
@@ -174,7 +179,7 @@ def _for_all_scripts(model: Any) -> dict[str, Any]:
             "The exported vectorizer cannot split scripts without spaces, such as Chinese or "
             "Thai. For such text, train on analyzer='char_wb' (--chars). All else is the same."
         )
-    to_nfc = {"strip_accents": functools.partial(unicodedata.normalize, "NFC")}
+    to_nfc = {} if has_hooks else {"strip_accents": functools.partial(unicodedata.normalize, "NFC")}
     return to_nfc | ({"token_pattern": regex.pattern} if regex else {})
 
 
@@ -225,6 +230,9 @@ def _arguments(model: Any, kind: Any, is_split: bool) -> dict[str, Any]:
     arguments |= {
         name: getattr(model, f"{name}_") for name in ("C", "alpha") if hasattr(model, f"{name}_")
     }
+    if arguments.get("intercept_scaling") in ("auto", np.inf):
+        scaling = getattr(model, "intercept_scaling_", 1.0)
+        arguments["intercept_scaling"] = scaling if np.isfinite(scaling) else _LARGE_SCALING
     if hasattr(model, "_loss_name"):
         arguments["loss"] = model._loss_name
     if kind is linear_model.LogisticRegression:
@@ -296,17 +304,7 @@ def _thresholded(model: Any) -> Any:
         raise ValueError("scikit-learn has no equivalent of keep_top_label, or of fallback.")
     if model._on_probabilities():
         return _thresholded_probability(model)
-    inner = model.estimator_
-    steps: list[Any] = []
-    while isinstance(inner, Pipeline | FrozenEstimator):
-        if isinstance(inner, FrozenEstimator):
-            inner = inner.estimator
-        else:
-            steps, inner = steps + [to_sklearn(step) for _, step in inner.steps[:-1]], inner[-1]
-    if not issubclass(type(inner), tuple(_LINEAR)):
-        raise ValueError(f"Thresholds cannot be moved into {type(inner).__name__}.")
-    if getattr(inner, "binarize", None) is not None:
-        steps.append(Binarizer(threshold=inner.binarize))
-    shift = model.thresholds_ if model._is_for_first_class else -model.thresholds_
-    shifted = _linear(inner, svm.LinearSVC, inner.intercept_ + shift)
+    layer = layer_of(model, "scikit-learn")
+    shifted = _linear(layer.model, svm.LinearSVC, layer.intercept)
+    steps = list(map(to_sklearn, layer.transformers))
     return make_pipeline(*steps, shifted) if steps else shifted

@@ -183,8 +183,7 @@ def _model(header: _Header, weights: np.ndarray) -> Any:
         scale = (1 if first else -1) * weights.shape[1]
         weights = scale * (weights[:, [first]] if header.solver == _JOINT else weights)
     intercept = weights[-1] * header.bias if header.bias > 0 else np.zeros(weights.shape[1])
-    if header.bias > 0:
-        model.intercept_scaling = header.bias
+    model.intercept_scaling = header.bias if header.bias > 0 else 1.0
     model.coef_, model.intercept_ = weights[: header.features].T, intercept
     model.n_features_in_ = header.features
     if not len(labels):

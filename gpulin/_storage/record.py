@@ -84,5 +84,7 @@ def layers(model: Any) -> list[Any]:
 def flat_steps(model: Any) -> list[Any]:
     if not isinstance(model, Pipeline):
         return [model]
-    steps = (step for _, step in model.steps if step not in (None, "passthrough"))
+    # A sampler of imbalanced-learn's acts only in a fit.
+    steps = (x for _, x in model.steps if x not in (None, "passthrough"))
+    steps = (x for x in steps if not hasattr(x, "fit_resample"))
     return [inner for step in steps for inner in flat_steps(step)]

@@ -50,7 +50,7 @@ def require_gain(
     if max_iter is not None and max_iter < _MIN_MAX_ITER:
         raise Declined(f"max_iter={max_iter} may be meant to stop it early")
     work = X.entries * outputs
-    wins = wins_on_a_cpu or not choose_backend(call.settings.device, X, work, None).is_host
+    wins = wins_on_a_cpu or choose_backend(call.settings.device, X, work, None).name != "cpu"
     call.require_speed(wins, "its solver is as fast for such a job, without a GPU")
     call.require_size(work * _SECONDS_AN_ENTRY)
 
@@ -74,8 +74,7 @@ def fit(call: Call, kind: type, gap: float, data: tuple[Any, ...], **arguments: 
 @functools.cache
 def _quiet(kind: type) -> Any:
     """Its advice would be about arguments that the caller never passed."""
-    hooks = dict.fromkeys(["_report", "_review"], lambda *_: None)
-    return type(kind.__name__, (kind,), hooks)
+    return type(kind.__name__, (kind,), {"_warns": False})
 
 
 def steps(model: Any, max_iter: int | None, count: int = 1) -> np.ndarray:

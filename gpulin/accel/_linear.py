@@ -61,8 +61,7 @@ def liblinear(call: Call, given: Given) -> tuple[np.ndarray, np.ndarray]:
     wins = given.is_sparse or precision is not KINKED
     require_gain(call, X, outputs, given.max_iter, wins_on_a_cpu=wins)
     arguments = {**arguments, "C": given.C, "fit_intercept": given.bias > 0}
-    if given.bias > 0:
-        arguments["intercept_scaling"] = given.bias
+    arguments["intercept_scaling"] = given.bias if given.bias > 0 else 1.0
     if not classes:
         arguments["epsilon"] = given.epsilon
     else:

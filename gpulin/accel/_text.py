@@ -6,12 +6,14 @@ import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
-from gpulin._arrays import CsrParts, evenly_spaced, output_backend, weighted_matrix
+from gpulin import _jit
+from gpulin._arrays import CsrParts, evenly_spaced, output_backend
+from gpulin._arrays.output import csr_output
 from gpulin._jit.threads import thread_count
 from gpulin.accel._calls import Call, Declined, Given
-from gpulin.text import _compiled
-from gpulin.text._analysis import compiled_splitter, has_compiled_form, overrides
-from gpulin.text._pruning import Pruning
+from gpulin.text._counting import compiled
+from gpulin.text._counting.pruning import Pruning
+from gpulin.text._vectorizers.analysis import compiled_splitter, has_compiled_form, overrides
 
 # What scikit-learn takes for a character of text, with single words. gpulin takes as long to
 # index a term of a fitted vocabulary as scikit-learn takes for about two characters.
@@ -27,13 +29,13 @@ def count(call: Call, given: Given) -> tuple[dict[str, Any], Any]:
     if given.fixed_vocab:
         vocabulary = vectorizer.vocabulary_
         corpus = _open(call, given.raw_documents, len(vocabulary))
-        index = _compiled.Index.of(list(vocabulary), list(vocabulary.values()))
+        index = compiled.Index.of(list(vocabulary), list(vocabulary.values()))
         if type(vocabulary) is not dict or np.any(np.asarray(index.columns) >= index.width):
             raise Declined("its vocabulary_ was edited")
-        return vocabulary, _matrix(call, _compiled.look_up(corpus, index))
+        return vocabulary, _matrix(call, compiled.look_up(corpus, index))
     limits = (vectorizer.min_df, vectorizer.max_df, vectorizer.max_features, vectorizer.binary)
     corpus = _open(call, given.raw_documents)
-    counts, index, _, order = _compiled.learn(corpus, Pruning(*limits, "there are no terms"))
+    counts, index, _, order = compiled.learn(corpus, Pruning(*limits, "there are no terms"))
     columns = order()
     numbers = columns.tolist() if vectorizer.max_features is None else columns  # as NumPy's
     return dict(zip(index.terms(columns), numbers, strict=True)), _matrix(call, counts)
@@ -50,14 +52,14 @@ def hashed(call: Call, given: Given) -> Any:
     hasher = vectorizer._get_hasher()
     hasher._validate_params()
     corpus = _open(call, given.X)
-    counts = _compiled.hash_terms(corpus, int(hasher.n_features), bool(hasher.alternate_sign))
+    counts = compiled.hash_terms(corpus, int(hasher.n_features), bool(hasher.alternate_sign))
     if vectorizer.binary:
         counts.data.fill(1)
     X = _matrix(call, counts)
     return X if vectorizer.norm is None else normalize(X, norm=vectorizer.norm, copy=False)
 
 
-def _open(call: Call, documents: Any, known_terms: int = 0) -> _compiled.EncodedCorpus:
+def _open(call: Call, documents: Any, known_terms: int = 0) -> compiled.EncodedCorpus:
     vectorizer = call.estimator
     if vectorizer.input == "file" or not _can_be_read_again(documents):
         raise Declined("the documents can be read only once, or there are none")
@@ -66,14 +68,15 @@ def _open(call: Call, documents: Any, known_terms: int = 0) -> _compiled.Encoded
     characters = _characters(vectorizer, documents) - _CHARACTERS_A_TERM * known_terms
     call.require_size(characters * _SECONDS_A_CHARACTER)
     vectorizer.build_analyzer()  # for its warnings
-    if (splitter := compiled_splitter(vectorizer)) is None:
+    if not _jit.available():
         raise Declined("Numba is missing")
+    splitter = compiled_splitter(vectorizer)
     decode, preprocess = vectorizer.decode, vectorizer.build_preprocessor()
     encoded = (str.encode(preprocess(decode(document))) for document in documents)
     dtype = np.dtype(vectorizer.dtype)
     if dtype.kind not in "iuf" or dtype == np.float16:
         raise Declined(f"gpulin does not count in {dtype}")
-    return _compiled.EncodedCorpus(encoded, splitter, thread_count(None), dtype)
+    return compiled.EncodedCorpus(encoded, splitter, thread_count(None), dtype)
 
 
 def _has_own_methods(vectorizer: Any) -> bool:
@@ -101,4 +104,4 @@ def _characters(vectorizer: Any, documents: Any) -> float:
 
 def _matrix(call: Call, counts: CsrParts) -> Any:
     call.devices.add("cpu")
-    return weighted_matrix(counts, None, output_backend("cpu", 1))
+    return csr_output(counts, output_backend("cpu", 1))

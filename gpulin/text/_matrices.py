@@ -1,20 +1,38 @@
 """How the transformers of matrices take input, and hand results back where it came from."""
 
-from typing import Any
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse
 from sklearn.utils import get_tags
+from sklearn.utils._set_output import _wrap_data_with_container
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpulin._arrays import (
-    CsrParts,
-    Features,
-    output_backend,
-    read_features,
-    to_numpy,
-    weighted_matrix,
-)
+from gpulin._arrays import CsrParts, Features, output_backend, read_features, to_numpy
+from gpulin._arrays.output import csr_output
+
+Kind = TypeVar("Kind", bound=type)
+
+
+def sparse_stays_sparse(kind: Kind) -> Kind:
+    """Where data frames are asked for, scikit-learn would refuse a sparse result."""
+
+    def framed_if_dense(method: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(method)
+        def transform(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+            result = method(self, X, *args, **kwargs)
+            if hasattr(result, "tocsr"):
+                return result
+            return _wrap_data_with_container("transform", result, X, self)
+
+        return transform
+
+    for name in ("transform", "fit_transform"):
+        setattr(kind, name, framed_if_dense(inspect.unwrap(getattr(kind, name))))
+    return kind
 
 
 def read_matrix(transformer: Any, X: Any, *, reset: bool) -> Features:
@@ -57,4 +75,4 @@ def beside(features: Features, matrix: Any) -> Any:
     matrix.sum_duplicates()
     backend = output_backend("cpu" if features.gpu is None else f"cuda:{features.gpu}", 1)
     parts = CsrParts(matrix.data, matrix.indices, matrix.indptr, matrix.shape, True)
-    return weighted_matrix(parts, None, backend)
+    return csr_output(parts, backend)

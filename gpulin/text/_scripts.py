@@ -47,6 +47,20 @@ _BLOCKS_WITH_MARKS = [(0x0300, 0x33FF), (0xA000, 0xABFF), (0xFB00, 0xFDFF), (0xF
 
 # Python takes quadratic time to put a row of marks in order. No language has such a row.
 _PILE_OF_MARKS = re.compile(r"([^\w\s]{256})")
+# All but Latin, Greek and Cyrillic letters, punctuation and symbols.
+_MAYBE_NOT_PLAIN = re.compile(
+    "[^\0-\u02ff\u0370-\u0482\u048a-\u052f\u1e00-\u200b\u200e-\u20cf\u2100-\u2bff"
+    "\ufe00-\ufe0f\ufeff\ufffd\U0001f000-\U0001faff]"
+)
+
+
+def is_plain(text: str) -> bool:
+    """Whether it is quick to see that scikit-learn's tokens are the right ones."""
+    return text.isascii() or not _MAYBE_NOT_PLAIN.search(text)
+
+
+def tokens(plain: Callable[[str], list[str]], shortest: int, text: str) -> list[str]:
+    return plain(text) if is_plain(text) else token_regex(shortest).findall(text)
 
 
 def _select(blocks: Ranges, *categories: str) -> Ranges:
@@ -72,19 +86,29 @@ def _members(kind: int) -> str:
     return "".join(f"{chr(first)}-{chr(last)}" for first, last in ranges()[kind])
 
 
+def token_pattern(shortest: int, class_of: Callable[[int], str]) -> str:
+    """Words of at least one or two characters, and runs. A joiner counts only inside either."""
+    letter, unspaced, mark, joiner = map(class_of, (LETTER, UNSPACED, MARK, JOINER))
+    word, run = (f"{x}(?:{joiner}*(?:{x}+|{mark}+))" for x in (letter, unspaced))
+    return f"{word}{'+' if shortest > 1 else '*'}|{run}*"
+
+
 @functools.cache
 def token_regex(shortest: int) -> re.Pattern[str]:
-    """Words of at least one or two characters, and runs. A joiner counts only inside either."""
-    unspaced, mark, joiner = (f"[{_members(kind)}]" for kind in (UNSPACED, MARK, JOINER))
-    letter = rf"[^\W{_members(UNSPACED)}]"
-    word, run = (f"{x}(?:{joiner}*(?:{x}+|{mark}+))" for x in (letter, unspaced))
-    return re.compile(f"{word}{'+' if shortest > 1 else '*'}|{run}*")
+    def class_of(kind: int) -> str:
+        return rf"[^\W{_members(UNSPACED)}]" if kind == LETTER else f"[{_members(kind)}]"
+
+    return re.compile(token_pattern(shortest, class_of))
 
 
 @functools.cache
 def unspaced_regex() -> re.Pattern[str]:
     """One letter of a run, with its marks."""
     return re.compile(f"[{_members(UNSPACED)}][^{_members(UNSPACED)}]*")
+
+
+def has_marks(text: str) -> bool:
+    return not is_plain(text) and bool(re.search(f"[{_members(MARK)}{_members(JOINER)}]", text))
 
 
 def is_run(token: str) -> bool:

@@ -8,4 +8,10 @@ PRIVATE: dict[str, str] = {
     "output": "_sklearn_output_config",
     "sublinear_and_norm": "_fitted_scaling",
 }
-STEPS: list[tuple[int, str, Any]] = []
+
+
+def _keep_tokens(arguments: dict[str, Any], _state: dict[str, Any]) -> None:
+    arguments.setdefault("all_scripts", False)
+
+
+STEPS = [(3, "CountVectorizer HashingVectorizer TfidfVectorizer", _keep_tokens)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpulin._jit import LazyModule
 from gpulin.text import _scripts
-from gpulin.text._term_table import PADDING, Spans, TermTable, encode
+from gpulin.text._counting.term_table import PADDING, Spans, TermTable, encode
 
 _kernels = LazyModule("gpulin.text._kernels.tokens")
 _script_kernels = LazyModule("gpulin.text._kernels.scripts")
@@ -45,6 +45,13 @@ def _character_kinds() -> np.ndarray:
         for first, last in ranges:
             kinds[first : last + 1] = kind
     return kinds
+
+
+def character_ranges(kind: int | str) -> _scripts.Ranges:
+    """The first and last code points of the runs of a kind of character, or of a class of `re`."""
+    members = _character_flags(kind) if isinstance(kind, str) else _character_kinds() == kind
+    edges = np.flatnonzero(np.diff(members.astype(np.int8), prepend=0, append=0)).tolist()
+    return [(first, stop - 1) for first, stop in zip(edges[::2], edges[1::2], strict=True)]
 
 
 def encode_tokens(tokens: Sequence[str]) -> bytes:

@@ -10,9 +10,9 @@ import numpy as np
 from gpulin._arrays import CsrParts
 from gpulin._jit import LazyModule
 from gpulin._jit.threads import map_stream
-from gpulin.text._pruning import Pruning
-from gpulin.text._splitter import Splitter
-from gpulin.text._term_table import TermTable, enlarged, term_kernels
+from gpulin.text._counting.pruning import Pruning
+from gpulin.text._counting.splitter import Splitter
+from gpulin.text._counting.term_table import TermTable, enlarged, term_kernels
 
 _kernels = LazyModule("gpulin.text._kernels.counting")
 

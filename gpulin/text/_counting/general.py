@@ -11,8 +11,8 @@ import scipy.sparse
 from sklearn.feature_extraction import FeatureHasher
 
 from gpulin._arrays import CsrParts
-from gpulin.text._pruning import Pruning
-from gpulin.text._term_table import encode
+from gpulin.text._counting.pruning import Pruning
+from gpulin.text._counting.term_table import encode
 
 Analysed = Iterable[Iterable[Any]]
 

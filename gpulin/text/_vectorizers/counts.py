@@ -8,19 +8,21 @@ from sklearn.feature_extraction.text import CountVectorizer as BaseCount
 from sklearn.feature_extraction.text import TfidfVectorizer as BaseTfidf
 
 from gpulin import _validation as rules
-from gpulin._arrays import CsrParts, Weighting
+from gpulin._arrays import CsrParts
 from gpulin._state import Stateful
-from gpulin.text._analysis import WORDS, ReadsAllScripts, TakesTokens, check_settings
-from gpulin.text._new_terms import add_terms
-from gpulin.text._output import finish, open_device, output_dtype
-from gpulin.text._pruning import Pruning
-from gpulin.text._vocabulary import KeepsVocabulary
+from gpulin.text._counting.pruning import Pruning
+from gpulin.text._vectorizers.analysis import WORDS, ReadsAllScripts, TakesTokens, check_settings
+from gpulin.text._vectorizers.new_terms import add_terms
+from gpulin.text._vectorizers.output import finish, open_device, output_dtype
+from gpulin.text._vectorizers.vocabulary import KeepsVocabulary
+from gpulin.text._weighting import Weighting
 
 
 class CountVectorizer(Stateful, TakesTokens, ReadsAllScripts, KeepsVocabulary, BaseCount):
     r"""Count the words or character n-grams of documents.
 
-    It gives the same matrix as scikit-learn's `CountVectorizer`, in float32 by default. A document
+    On English it gives the same matrix as scikit-learn's `CountVectorizer`, in float32 by default.
+    A document
     is a string, bytes, or a list of tokens.
 
     Parameters
@@ -67,9 +69,10 @@ class CountVectorizer(Stateful, TakesTokens, ReadsAllScripts, KeepsVocabulary, B
         Count a term at most once in a document.
     dtype : NumPy type, default=np.float32
         The type of the matrix's values. On a GPU it must be float32 or float64.
-    all_scripts : bool, default=False
+    all_scripts : bool or "auto", default="auto"
         Put the text in Unicode's form NFC, keep vowel signs and other marks in their words, and
-        take n-grams of letters from Chinese, Japanese, Korean, Thai and the like.
+        take n-grams of letters from Chinese, Japanese, Korean, Thai and the like. "auto" does so
+        unless you give a `token_pattern` or a tokenizer. False gives scikit-learn's tokens.
     device : "cpu", "auto", "cuda" or "cuda:N", default="cpu"
         Where the matrix goes: SciPy's CSR on the CPU, or CuPy's on a GPU. "auto" is "cpu".
     n_jobs : int or None, default=None
@@ -93,7 +96,7 @@ class CountVectorizer(Stateful, TakesTokens, ReadsAllScripts, KeepsVocabulary, B
     ['fun', 'good', 'no']
     """
 
-    _rules: ClassVar[dict[str, rules.Rule]] = {"all_scripts": rules.FLAG}
+    _rules: ClassVar[dict[str, rules.Rule]] = {"all_scripts": rules.FLAG | rules.one_of("auto")}
     _is_weighted = False
 
     def __init__(
@@ -116,7 +119,7 @@ class CountVectorizer(Stateful, TakesTokens, ReadsAllScripts, KeepsVocabulary, B
         vocabulary: Any = None,
         binary: bool = False,
         dtype: Any = np.float32,
-        all_scripts: bool = False,
+        all_scripts: bool | str = "auto",
         device: str = "cpu",
         n_jobs: int | None = None,
     ) -> None:
@@ -152,7 +155,7 @@ class CountVectorizer(Stateful, TakesTokens, ReadsAllScripts, KeepsVocabulary, B
             draft._check_settings(raw_documents)
             dtype = output_dtype(self.dtype, backend, weighted=self._is_weighted)
             counts = draft._fit(raw_documents, dtype)
-            return finish(counts, self.binary, dtype, draft._weighting(counts), backend)
+            return finish(counts, self.binary, dtype, draft._weighting(counts.shape[1]), backend)
 
     def transform(self, raw_documents: Any) -> Any:
         """Return a canonical CSR matrix with a row for each document. New terms are ignored."""
@@ -162,7 +165,7 @@ class CountVectorizer(Stateful, TakesTokens, ReadsAllScripts, KeepsVocabulary, B
         backend = open_device(self, fitting=False)
         dtype = output_dtype(self.dtype, backend, weighted=self._is_weighted)
         counts = self._look_up(raw_documents, dtype)
-        return finish(counts, self.binary, dtype, self._weighting(counts), backend)
+        return finish(counts, self.binary, dtype, self._weighting(counts.shape[1]), backend)
 
     def _fit(self, documents: Any, dtype: np.dtype) -> CsrParts:
         if self.fixed_vocabulary_:
@@ -196,14 +199,15 @@ class CountVectorizer(Stateful, TakesTokens, ReadsAllScripts, KeepsVocabulary, B
     def _fit_weighting(self, frequencies: np.ndarray, rows: int) -> None:
         pass
 
-    def _weighting(self, counts: CsrParts) -> Weighting | None:
-        return None
+    def _weighting(self, width: int) -> Weighting:
+        return Weighting()
 
 
 class TfidfVectorizer(CountVectorizer, BaseTfidf):
     r"""Count the words or character n-grams of documents, and weigh them by tf-idf.
 
-    It gives the same matrix as scikit-learn's `TfidfVectorizer`, in float32 by default. A document
+    On English it gives the same matrix as scikit-learn's `TfidfVectorizer`, in float32 by default.
+    A document
     is a string, bytes, or a list of tokens. On a GPU, the weighting runs there.
 
     Parameters
@@ -258,9 +262,10 @@ class TfidfVectorizer(CountVectorizer, BaseTfidf):
         Add 1 to both `n` and `df` in `idf_`, which keeps it finite for a term in no document.
     sublinear_tf : bool, default=False
         Use `1 + log(count)` in place of a count above zero.
-    all_scripts : bool, default=False
+    all_scripts : bool or "auto", default="auto"
         Put the text in Unicode's form NFC, keep vowel signs and other marks in their words, and
-        take n-grams of letters from Chinese, Japanese, Korean, Thai and the like.
+        take n-grams of letters from Chinese, Japanese, Korean, Thai and the like. "auto" does so
+        unless you give a `token_pattern` or a tokenizer. False gives scikit-learn's tokens.
     device : "cpu", "auto", "cuda" or "cuda:N", default="cpu"
         Where the matrix goes: SciPy's CSR on the CPU, or CuPy's on a GPU. "auto" is "cpu".
     n_jobs : int or None, default=None
@@ -316,7 +321,7 @@ class TfidfVectorizer(CountVectorizer, BaseTfidf):
         use_idf: bool = True,
         smooth_idf: bool = True,
         sublinear_tf: bool = False,
-        all_scripts: bool = False,
+        all_scripts: bool | str = "auto",
         device: str = "cpu",
         n_jobs: int | None = None,
     ) -> None:
@@ -361,11 +366,9 @@ class TfidfVectorizer(CountVectorizer, BaseTfidf):
         self._idf = np.log((rows + extra) / (frequencies + extra)) + 1 if self.use_idf else None
         self._fitted_scaling = (self.sublinear_tf, self.norm)
 
-    def _weighting(self, counts: CsrParts) -> Weighting:
-        if self._idf is not None and len(self._idf) != counts.shape[1]:
-            raise ValueError(
-                f"vocabulary_ has {counts.shape[1]} terms, but idf_ has {len(self._idf)}."
-            )
+    def _weighting(self, width: int) -> Weighting:
+        if self._idf is not None and len(self._idf) != width:
+            raise ValueError(f"vocabulary_ has {width} terms, but idf_ has {len(self._idf)}.")
         assert self._fitted_scaling is not None
         sublinear, norm = self._fitted_scaling
         return Weighting(sublinear, self._idf, norm)

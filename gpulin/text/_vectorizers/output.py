@@ -6,14 +6,21 @@ from typing import Any
 import numpy as np
 
 from gpulin import _validation as rules
-from gpulin._arrays import Backend, CsrParts, Weighting, output_backend, weighted_matrix
+from gpulin._arrays import Backend, CsrParts, output_backend
+from gpulin._arrays.output import check_output_type
+from gpulin.text._weighting import Weighting
 
+HASHED_WIDTH = rules.Rule(
+    "an integer from 1 to 2**31 - 2", lambda n: rules.COUNT.accepts(n) and n < 2**31 - 1
+)
+_N_JOBS = rules.NONE | rules.NON_ZERO
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 
 def open_device(vectorizer: Any, *, fitting: bool) -> Backend:
-    n_jobs = getattr(vectorizer, "n_jobs", None)
-    rules.check_parameters(vectorizer, {"n_jobs": rules.NONE | rules.NON_ZERO})
+    n_jobs = getattr(vectorizer, "n_jobs", 1)
+    if n_jobs is not None and hasattr(vectorizer, "n_jobs"):
+        rules.require(f"n_jobs of {type(vectorizer).__name__}", n_jobs, _N_JOBS)
     try:
         return output_backend(vectorizer.device, n_jobs)
     except RuntimeError as error:
@@ -28,19 +35,14 @@ def output_dtype(dtype: Any, backend: Backend, *, weighted: bool) -> np.dtype:
     chosen = np.dtype(dtype)
     if weighted and chosen not in _FLOATS:
         return _FLOATS[1]
-    if chosen.kind not in "biufc" or chosen == np.float16:
-        raise ValueError(
-            f"A sparse matrix cannot hold dtype={chosen}. Pass float32, or an integer."
-        )
-    if not backend.is_host and chosen not in _FLOATS:
-        raise ValueError(f"On a GPU, dtype must be float32 or float64, not {chosen}.")
+    check_output_type(chosen, backend)
     return chosen
 
 
 def finish(
-    counts: CsrParts, binary: bool, dtype: np.dtype, weighting: Weighting | None, backend: Backend
+    counts: CsrParts, binary: bool, dtype: np.dtype, weighting: Weighting, backend: Backend
 ) -> Any:
     values = counts.data.astype(dtype, copy=False)
     if binary:
         values.fill(1)
-    return weighted_matrix(counts._replace(data=values), weighting, backend)
+    return weighting.matrix(counts._replace(data=values), backend)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from gpulin._arrays.host.memory import MIN_CHECKED_BYTES, free_host_bytes, require_room
 from gpulin._validation import option
 from gpulin.text import _scripts
-from gpulin.text._corpus import TOKEN_LISTS
-from gpulin.text._term_table import encode
+from gpulin.text._counting.corpus import TOKEN_LISTS
+from gpulin.text._counting.term_table import encode
 
 # From this many words or characters, an n-gram occurs twice only in repeated text.
 _LONG = {"word": 8, "char": 40, "char_wb": 40}

@@ -8,19 +8,18 @@ import scipy.sparse
 from sklearn.feature_extraction import text as sklearn_text
 
 from gpulin import _validation as rules
-from gpulin._arrays import Weighting, is_dask
+from gpulin._arrays import is_dask
 from gpulin._state import Stateful
-from gpulin.text import _compiled, _general
-from gpulin.text._analysis import WORDS, ReadsAllScripts, TakesTokens, open_corpus
-from gpulin.text._output import finish, open_device, output_dtype
+from gpulin.text._counting import compiled, general
+from gpulin.text._vectorizers.analysis import WORDS, ReadsAllScripts, TakesTokens, count_terms
+from gpulin.text._vectorizers.output import HASHED_WIDTH, finish, open_device, output_dtype
+from gpulin.text._weighting import Weighting
 
 # It works unfitted, so `transform` has to check what the kernels rely on.
 _RULES = {
-    "n_features": rules.Rule(
-        "an integer from 1 to 2**31 - 2", lambda n: rules.COUNT.accepts(n) and n < 2**31 - 1
-    ),
+    "n_features": HASHED_WIDTH,
     "norm": rules.NONE | rules.one_of("l1", "l2"),
-    "all_scripts": rules.FLAG,
+    "all_scripts": rules.FLAG | rules.one_of("auto"),
 }
 
 
@@ -33,9 +32,9 @@ class HashingVectorizer(
 ):
     r"""Count the words or character n-grams of documents, in features that a hash picks.
 
-    It gives the same matrix as scikit-learn's `HashingVectorizer`, in float32 by default. It needs
-    no fitting, so it has no fitted attributes, and its features have no names. A document is a
-    string, bytes, or a list of tokens.
+    On English it gives the same matrix as scikit-learn's `HashingVectorizer`, in float32 by
+    default. It needs no fitting, so it has no fitted attributes, and its features have no names. A
+    document is a string, bytes, or a list of tokens.
 
     Parameters
     ----------
@@ -79,9 +78,10 @@ class HashingVectorizer(
     dtype : NumPy type, default=np.float32
         The type of the matrix's values. With a `norm`, any but float32 gives float64. A GPU holds
         only those two.
-    all_scripts : bool, default=False
+    all_scripts : bool or "auto", default="auto"
         Put the text in Unicode's form NFC, keep vowel signs and other marks in their words, and
-        take n-grams of letters from Chinese, Japanese, Korean, Thai and the like.
+        take n-grams of letters from Chinese, Japanese, Korean, Thai and the like. "auto" does so
+        unless you give a `token_pattern` or a tokenizer. False gives scikit-learn's tokens.
     device : "cpu", "auto", "cuda" or "cuda:N", default="cpu"
         Where the matrix goes: SciPy's CSR on the CPU, or CuPy's on a GPU. "auto" is "cpu".
     n_jobs : int or None, default=None
@@ -116,7 +116,7 @@ class HashingVectorizer(
         norm: str | None = "l2",
         alternate_sign: bool = True,
         dtype: Any = np.float32,
-        all_scripts: bool = False,
+        all_scripts: bool | str = "auto",
         device: str = "cpu",
         n_jobs: int | None = None,
     ) -> None:
@@ -136,12 +136,14 @@ class HashingVectorizer(
             return self._transform_lazily(X)
         backend = open_device(self, fitting=False)
         dtype = output_dtype(self.dtype, backend, weighted=self.norm is not None)
-        corpus = open_corpus(self, X, dtype)
         rule = (int(self.n_features), bool(self.alternate_sign))
-        if isinstance(corpus, _compiled.EncodedCorpus):
-            counts = _compiled.hash_terms(corpus, *rule)
-        else:
-            counts = _general.hash_terms(corpus, *rule)
+        counts = count_terms(
+            self,
+            X,
+            dtype,
+            lambda corpus: compiled.hash_terms(corpus, *rule),
+            lambda terms: general.hash_terms(terms, *rule),
+        )
         return finish(counts, self.binary, dtype, Weighting(norm=self.norm), backend)
 
     def _transform_lazily(self, documents: Any) -> Any:

@@ -5,28 +5,32 @@ import functools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from numbers import Integral
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 
 from gpulin import _jit
 from gpulin._jit.threads import thread_count
+from gpulin._jit.waiting import NotCompiled
 from gpulin.text import _scripts
-from gpulin.text._compiled import EncodedCorpus
-from gpulin.text._corpus import (
+from gpulin.text._counting.compiled import EncodedCorpus
+from gpulin.text._counting.corpus import (
     TOKEN_LISTS,
     NotText,
     check_corpus,
     checked_tokens,
-    measure,
+    choose_kernels,
     read_each,
 )
-from gpulin.text._long_ngrams import within_memory
-from gpulin.text._splitter import TOKEN_PATTERNS, ScriptSplitter, Splitter, encode_tokens
-from gpulin.text._term_table import encode
+from gpulin.text._counting.long_ngrams import within_memory
+from gpulin.text._counting.splitter import TOKEN_PATTERNS, ScriptSplitter, Splitter, encode_tokens
+from gpulin.text._counting.term_table import encode
+
+Result = TypeVar("Result")
 
 WORDS = r"(?u)\b\w\w+\b"
+_HOOKS = frozenset(x for x in dir(CountVectorizer) + dir(HashingVectorizer) if x[:2] != "__")
 
 
 class _Reached(Exception):
@@ -56,25 +60,24 @@ class TakesTokens:
 class ReadsAllScripts:
     """A mixin that goes before one of scikit-learn's vectorizers."""
 
-    all_scripts = False  # for an older pickle of a subclass
-
     def build_preprocessor(self: Any) -> Callable[[Any], Any]:
         """Return the function that prepares a document's text for splitting."""
         preprocess = super().build_preprocessor()  # type: ignore[misc]
-        if not self.all_scripts:
+        if not reads_all_scripts(self):
             return preprocess
         # Lowering the case treats every normal form alike, which another function may not.
         return functools.partial(_in_nfc, preprocess, bool(self.preprocessor or self.strip_accents))
 
     def build_tokenizer(self: Any) -> Callable[[str], list[str]]:
         """Return a function from prepared text to its tokens."""
-        if regex := script_regex(self):
-            return regex.findall
-        return super().build_tokenizer()  # type: ignore[misc]
+        tokenize = super().build_tokenizer()  # type: ignore[misc]
+        if not splits_by_script(self):
+            return tokenize
+        return functools.partial(_scripts.tokens, tokenize, TOKEN_PATTERNS[self.token_pattern][1])
 
     def _word_ngrams(self: Any, tokens: list[str], stop_words: Any = None) -> list[str]:
         of_words = super()._word_ngrams  # type: ignore[misc]
-        if not _splits_by_script(self):
+        if not splits_by_script(self) or _scripts.is_plain("".join(tokens)):
             return of_words(tokens, stop_words)
         kept = [token for token in tokens if token not in stop_words] if stop_words else tokens
         return list(_scripts.ngrams(kept, self.ngram_range, of_words))
@@ -84,11 +87,19 @@ def _in_nfc(preprocess: Callable[[Any], Any], before_too: bool, text: Any) -> An
     return _scripts.composed(preprocess(_scripts.composed(text) if before_too else text))
 
 
-def _splits_by_script(vectorizer: Any) -> bool:
+def reads_all_scripts(vectorizer: Any) -> bool:
+    setting = getattr(vectorizer, "all_scripts", False)
+    if setting != "auto":
+        return bool(setting)
+    is_default = vectorizer.token_pattern == WORDS and vectorizer.tokenizer is None
+    return is_default and "build_tokenizer" not in overrides(vectorizer)
+
+
+def splits_by_script(vectorizer: Any) -> bool:
     """A tokenizer or a pattern of the user's own keeps its tokens."""
     return (
         isinstance(vectorizer, ReadsAllScripts)
-        and vectorizer.all_scripts
+        and reads_all_scripts(vectorizer)
         and _takes_word_characters(vectorizer)
     )
 
@@ -100,7 +111,7 @@ def _takes_word_characters(vectorizer: Any) -> bool:
 
 def script_regex(vectorizer: Any) -> re.Pattern[str] | None:
     """What `all_scripts` puts in place of `token_pattern`, if anything."""
-    if not _splits_by_script(vectorizer):
+    if not splits_by_script(vectorizer):
         return None
     return _scripts.token_regex(TOKEN_PATTERNS[vectorizer.token_pattern][1])
 
@@ -148,34 +159,44 @@ def _require_text(vectorizer: Any, document: Any) -> None:
         raise NotText(f"is of type {type(document).__name__}")
 
 
-def open_corpus(
-    vectorizer: Any, documents: Any, dtype: np.dtype, *, learning: bool = False
-) -> EncodedCorpus | Iterator[Iterable[Any]]:
-    """The corpus for the kernels if they can take it, and else each document's terms."""
+def count_terms(
+    vectorizer: Any,
+    documents: Any,
+    dtype: np.dtype,
+    in_kernels: Callable[[EncodedCorpus], Result],
+    in_python: Callable[[Iterator[Iterable[Any]]], Result],
+    *,
+    learning: bool = False,
+) -> Result:
+    """Give the corpus to the kernels if that pays, and else each document's terms to Python."""
     check_corpus(documents)
     are_files = vectorizer.input != "content"
     analyse = vectorizer.build_analyzer()
     checked = functools.partial(
-        within_memory, vectorizer, learning=learning, by_script=_splits_by_script(vectorizer)
+        within_memory, vectorizer, learning=learning, by_script=splits_by_script(vectorizer)
     )
     if has_compiled_form(vectorizer):
-        documents, is_large = measure(documents, are_files)
-        if is_large and (splitter := compiled_splitter(vectorizer)):
+        documents, kernels = choose_kernels(documents, are_files, learning)
+        if kernels and _jit.available():
             encoded = read_each(_encoder(vectorizer), checked(documents), are_files)
-            return EncodedCorpus(encoded, splitter, thread_count(vectorizer.n_jobs), dtype)
-    return read_each(analyse, checked(documents), are_files)
+            threads = thread_count(vectorizer.n_jobs)
+            with contextlib.suppress(NotCompiled), kernels():
+                return in_kernels(
+                    EncodedCorpus(encoded, compiled_splitter(vectorizer), threads, dtype)
+                )
+    return in_python(read_each(analyse, checked(documents), are_files))
 
 
-def compiled_splitter(vectorizer: Any) -> Splitter | None:
-    """For a vectorizer that has a compiled form. None without Numba."""
-    if not _jit.available():
-        return None
+def compiled_splitter(vectorizer: Any) -> Splitter:
+    """For a vectorizer that has a compiled form."""
     stop_words = vectorizer.get_stop_words() if vectorizer.analyzer == "word" else None
-    kind = ScriptSplitter if _splits_by_script(vectorizer) else Splitter
-    return kind(vectorizer.analyzer, _pattern(vectorizer), vectorizer.ngram_range, stop_words or ())
+    kind = ScriptSplitter if splits_by_script(vectorizer) else Splitter
+    return kind(
+        vectorizer.analyzer, token_pattern(vectorizer), vectorizer.ngram_range, stop_words or ()
+    )
 
 
-def _pattern(vectorizer: Any) -> str:
+def token_pattern(vectorizer: Any) -> str:
     return r"\S+" if vectorizer.tokenizer is str.split else vectorizer.token_pattern
 
 
@@ -185,7 +206,7 @@ def has_compiled_form(vectorizer: Any) -> bool:
     if vectorizer.analyzer == "word":
         if (
             vectorizer.tokenizer not in (None, str.split)
-            or _pattern(vectorizer) not in TOKEN_PATTERNS
+            or token_pattern(vectorizer) not in TOKEN_PATTERNS
         ):
             return False
     elif vectorizer.analyzer not in ("char", "char_wb"):
@@ -204,7 +225,7 @@ def _names_from_outside(kind: type) -> frozenset[str]:
 def overrides(vectorizer: Any) -> frozenset[str]:
     """What a subclass or a mixin defines, as stemming vectorizers do, or the instance itself."""
     kind: Any = type(vectorizer)
-    return _names_from_outside(kind).union(vars(vectorizer))
+    return _names_from_outside(kind) | (_HOOKS & vars(vectorizer).keys())
 
 
 def _splits_its_own_way(vectorizer: Any) -> bool:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpulin import _validation as rules
 from gpulin._arrays import CsrParts
 from gpulin._state import Stateful
-from gpulin.text._matrices import beside, host_copy, read_matrix
+from gpulin.text._matrices import beside, host_copy, read_matrix, sparse_stays_sparse
 
 _SHARE = rules.Rule("a share above 0, up to 1", lambda x: rules.POSITIVE.accepts(x) and x <= 1)
 _RULES = {
@@ -22,6 +22,7 @@ _RULES = {
 }
 
 
+@sparse_stays_sparse
 class FeatureSampler(Stateful, SelectorMixin, BaseEstimator):
     """Keep a random sample of the features, in their order, where there are too many to train on.
 
@@ -87,7 +88,7 @@ class FeatureSampler(Stateful, SelectorMixin, BaseEstimator):
         features = read_matrix(self, X, reset=False)
         if isinstance(features.values, CsrParts):
             if hasattr(X, "iloc") and (output := self._output_library()) != "default":
-                kept = X.iloc[:, self.columns_]  # `set_output` takes no sparse matrix
+                kept = X.iloc[:, self.columns_]
                 return kept if output == "pandas" else kept.to_numpy(features.dtype)
             return beside(features, host_copy(features)[:, self.columns_])
         with features.device():

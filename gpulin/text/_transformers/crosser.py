@@ -10,12 +10,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpulin import _validation as rules
 from gpulin._state import Stateful
-from gpulin.text._matrices import beside, host_copy, read_matrix, require_finite
+from gpulin.text._matrices import (
+    beside,
+    host_copy,
+    read_matrix,
+    require_finite,
+    sparse_stays_sparse,
+)
 
 _BLOCK_PAIRS = 1 << 21
 _RULES = {"max_pairs": rules.COUNT, "hashed": rules.FLAG, "max_row_features": rules.COUNT}
 
 
+@sparse_stays_sparse
 class FeatureCrosser(Stateful, TransformerMixin, BaseEstimator):
     """Append the products of pairs of a row's features, so that a linear model sees them together.
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gpulin.text._pruning import Pruning
+from gpulin.text._counting.pruning import Pruning
+from gpulin.text._weighting import idf_of_new_terms
 
 
 class _NoTerms(Exception):
@@ -43,7 +44,5 @@ def add_terms(vectorizer: Any, documents: Any) -> None:
         )
     vectorizer.vocabulary_ = known | {term: len(known) + i for i, term in enumerate(terms[kept])}
     if (idf := getattr(vectorizer, "_idf", None)) is not None:
-        # A model does not keep its number of documents, but its rarest term shows it.
-        extra = int(vectorizer.smooth_idf)
-        rarity = np.log((max(low, 1) + extra) / (frequencies[kept] + extra))
-        vectorizer._idf = np.append(idf, np.maximum(idf.max() + rarity, 1).astype(idf.dtype))
+        added = idf_of_new_terms(idf, frequencies[kept], max(low, 1), bool(vectorizer.smooth_idf))
+        vectorizer._idf = np.append(idf, added)

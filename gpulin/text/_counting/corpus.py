@@ -4,17 +4,27 @@ import copy
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import AbstractContextManager, nullcontext
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
+from gpulin import _jit
+from gpulin._jit.waiting import only_from_cache
+
 # Below this many characters Python is quick enough, and nobody should wait for the compiler.
 MIN_COMPILED_CHARACTERS = 100_000
+# Importing Numba and loading the kernels takes as long as Python takes for this many times that.
+_COST_OF_LOADING = 40
+# A call with more documents is a batch job and no request, so it may wait for the compiler.
+_MAX_ROWS_OF_A_REQUEST = 1024
 _CHARACTERS_IN_A_RECORD = 1000
 _CHARACTERS_IN_A_TOKEN = 6
 
 TOKEN_LISTS = (list, tuple, np.ndarray)
+
+_done_without_kernels = 0
 
 
 def check_corpus(documents: Any) -> None:
@@ -30,27 +40,52 @@ def check_corpus(documents: Any) -> None:
         )
 
 
-def measure(documents: Any, are_files: bool) -> tuple[Iterable[Any], bool]:
-    """The same documents, and whether they are enough for the kernels."""
+def choose_kernels(
+    documents: Any, are_files: bool, learning: bool
+) -> tuple[Iterable[Any], Callable[[], AbstractContextManager[None]] | None]:
+    """The same documents and, if kernels should take them, the context in which to call those.
+
+    Python gives the same bits, so earlier calls may count. Documents that kernels may take only
+    from the cache come as a list, which can be read again.
+    """
+    global _done_without_kernels
+    loading = _COST_OF_LOADING * MIN_COMPILED_CHARACTERS
+    enough = MIN_COMPILED_CHARACTERS if learning else loading
+    documents, size = _measure(documents, are_files, enough)
+    if size < MIN_COMPILED_CHARACTERS:
+        return documents, None
+    if size >= enough or not isinstance(documents, list) or are_files:
+        return documents, nullcontext
+    _done_without_kernels += size
+    if _done_without_kernels < loading and not _jit.is_loaded():
+        return documents, None
+    return documents, only_from_cache if len(documents) <= _MAX_ROWS_OF_A_REQUEST else nullcontext
+
+
+def _measure(documents: Any, are_files: bool, enough: int) -> tuple[Iterable[Any], int]:
+    """The same documents, and their characters, which are counted until they are `enough`."""
     # Files and records may be closed or used up by reading past them, so only their number counts.
-    count = len(documents) if isinstance(documents, Sized) else np.inf
-    are_many = count * _CHARACTERS_IN_A_RECORD >= MIN_COMPILED_CHARACTERS
+    guess = len(documents) * _CHARACTERS_IN_A_RECORD if isinstance(documents, Sized) else enough
     if are_files:
-        return documents, are_many
+        return documents, guess
     seen: list[Any] = []
     rest, size = iter(documents), 0
     for document in rest:
-        if isinstance(document, str | bytes):
+        if isinstance(document, (str, bytes)):
             size += 1 + len(document)
         elif isinstance(document, TOKEN_LISTS):
             size += 1 + _CHARACTERS_IN_A_TOKEN * operator.length_hint(document)
             document = copy.copy(document)  # a generator may fill one list again and again
         else:
-            return itertools.chain(seen, [document], rest), are_many
+            return itertools.chain(seen, [document], rest), guess
         seen.append(document)
-        if size >= MIN_COMPILED_CHARACTERS:
-            return itertools.chain(seen, rest), True
-    return seen, False
+        if size >= enough or (size >= MIN_COMPILED_CHARACTERS and _is_batch_job(seen)):
+            return itertools.chain(seen, rest), size
+    return seen, size
+
+
+def _is_batch_job(seen: list[Any]) -> bool:
+    return len(seen) > _MAX_ROWS_OF_A_REQUEST and _jit.is_loaded()
 
 
 def read_each(

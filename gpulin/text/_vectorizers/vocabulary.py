@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from gpulin._arrays import CsrParts
-from gpulin.text import _compiled, _general
-from gpulin.text._analysis import open_corpus
-from gpulin.text._pruning import Pruning
+from gpulin.text._counting import compiled, general
+from gpulin.text._counting.pruning import Pruning
+from gpulin.text._vectorizers.analysis import count_terms
 
 _CACHES = ("_index", "_indexed")
 
@@ -16,7 +16,7 @@ _CACHES = ("_index", "_indexed")
 class KeepsVocabulary:
     """A mixin that goes before one of scikit-learn's vectorizers."""
 
-    _index: _compiled.Index | None = None
+    _index: compiled.Index | None = None
     _indexed: tuple[list[Any], list[int]] | None = None
     """The keys and values of the dict that the index was made from, if any."""
 
@@ -43,20 +43,27 @@ class KeepsVocabulary:
         self, documents: Any, dtype: np.dtype, pruning: Pruning
     ) -> tuple[CsrParts, np.ndarray]:
         """The counts, and how many rows have each term."""
-        corpus = open_corpus(self, documents, dtype, learning=True)
-        if isinstance(corpus, _compiled.EncodedCorpus):
-            counts, self._index, frequencies, _ = _compiled.learn(corpus, pruning)
-        else:
-            counts, self.vocabulary_, frequencies = _general.learn(corpus, pruning)
-        return counts, frequencies
+
+        def in_kernels(corpus: compiled.EncodedCorpus) -> tuple[CsrParts, np.ndarray]:
+            counts, self._index, frequencies, _ = compiled.learn(corpus, pruning)
+            return counts, frequencies
+
+        def in_python(terms: general.Analysed) -> tuple[CsrParts, np.ndarray]:
+            counts, self.vocabulary_, frequencies = general.learn(terms, pruning)
+            return counts, frequencies
+
+        return count_terms(self, documents, dtype, in_kernels, in_python, learning=True)
 
     def _look_up(self, documents: Any, dtype: np.dtype) -> CsrParts:
-        corpus = open_corpus(self, documents, dtype)
-        if isinstance(corpus, _compiled.EncodedCorpus):
-            return _compiled.look_up(corpus, self._current_index())
-        return _general.look_up(corpus, self.vocabulary_)
+        return count_terms(
+            self,
+            documents,
+            dtype,
+            lambda corpus: compiled.look_up(corpus, self._current_index()),
+            lambda terms: general.look_up(terms, self.vocabulary_),
+        )
 
-    def _current_index(self) -> _compiled.Index:
+    def _current_index(self) -> compiled.Index:
         # Read in the opposite order to their writing, which is safe between threads.
         indexed, index = self._indexed, self._index
         if "vocabulary_" not in vars(self) and index:
@@ -64,6 +71,6 @@ class KeepsVocabulary:
         # Contents are compared, because a caller may edit the dict in place.
         source = list(self.vocabulary_), list(self.vocabulary_.values())
         if index is None or indexed != source:
-            index = self._index = _compiled.Index.of(*source)
+            index = self._index = compiled.Index.of(*source)
             self._indexed = source
         return index

@@ -1,0 +1,1 @@
+"""From documents to counts of terms, in kernels or in Python, with the same result."""

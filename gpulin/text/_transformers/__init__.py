@@ -1,0 +1,1 @@
+"""The classes that turn one matrix into another."""

@@ -1,0 +1,1 @@
+"""The classes that turn documents or dicts into a matrix."""
