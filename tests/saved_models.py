@@ -5,7 +5,6 @@ Files that are there already are never rewritten: they stand for what a release 
 
 import json
 import warnings
-import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +17,7 @@ from sklearn.preprocessing import MaxAbsScaler, Normalizer, StandardScaler
 
 import gpulin
 from gpulin import text
+from gpulin._storage.migrations import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / "models"
 NUMBERS = (np.arange(48.0).reshape(12, 4) ** 2 % 7) + 3 * np.eye(4)[np.arange(12) % 3]
@@ -122,13 +122,8 @@ def answers(model, X):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    (folder := FOLDER / f"v{FORMAT_VERSION}").mkdir(exist_ok=True)
     for name, (model, X, y) in unfitted().items():
-        if not any(FOLDER.glob(f"v*/{name}.gpulin")):
-            gpulin.save(model.fit(X, y), saved := FOLDER / f"{name}.gpulin")
-            with zipfile.ZipFile(
-                saved
-            ) as archive:  # a file has the oldest version that can hold it
-                folder = FOLDER / f"v{json.loads(archive.read('model.json'))['version']}"
-            folder.mkdir(exist_ok=True)
-            saved.rename(folder / saved.name)
-            (folder / f"{name}.json").write_text(json.dumps(answers(model, X)) + "\n")
+        if not (saved := folder / f"{name}.gpulin").exists():
+            gpulin.save(model.fit(X, y), saved)
+            saved.with_suffix(".json").write_text(json.dumps(answers(model, X)) + "\n")

@@ -43,7 +43,8 @@ PUBLIC = {
         save_liblinear text to_onnx to_sklearn to_torch train""",
     gpulin.text: """CountVectorizer DictVectorizer FeatureCrosser FeatureHasher FeatureSampler
         HashingVectorizer TfidfVectorizer top_features""",
-    gpulin.metrics: """accuracy_score average_precision_score confusion_matrix f1_score hinge_loss
+    gpulin.metrics: """accuracy_score average_precision_score balanced_accuracy_score
+        confusion_matrix f1_score hinge_loss
         information_criteria label_propensities log_loss mean_squared_error ndcg_at_k precision_at_k
         precision_recall_curve precision_score recall_at_k recall_score roc_auc_score
         top_k_accuracy_score""",

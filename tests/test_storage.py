@@ -67,6 +67,8 @@ def assert_equal(first, second):
 @each_model
 def test_a_model_comes_back_whole(name, path):
     model, X, y = unfitted()[name]
+    if name == "logistic_search":  # its development set would not be saved
+        model.set_params(cv=2)
     assert_equal(round_trip(model, path), model)
     loaded = round_trip(model.fit(X, y), path)
     assert answers(loaded, X) == answers(model, X)
