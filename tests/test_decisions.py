@@ -67,7 +67,7 @@ def test_the_names_of_the_classes_make_no_difference(aim, method, tmp_path):
 
 
 @strict
-def test_the_default_positive_class_is_the_rarer(backend):
+def test_the_default_positive_class_is_the_rarer():
     X, y = fraud()
     pairs = [(1, 0, 1), (0, 1, 1), (-1.0, 1.0, 1), (False, True, True), ("no", "yes", "no")]
     for model in (
@@ -75,10 +75,7 @@ def test_the_default_positive_class_is_the_rarer(backend):
         gpulin.LinearSVCCV([1], cv=2, scoring="f1"),
     ):
         for rare, common, positive in [*pairs, (2, 1, 2), ("0", "1", "1")]:
-            assert (
-                model.fit(backend.put(X), np.where(y == "fraud", rare, common)).pos_label_
-                == positive
-            )
+            assert model.fit(X, np.where(y == "fraud", rare, common)).pos_label_ == positive
         assert model.fit(X, y).pos_label_ == "fraud"
         assert model.set_params(pos_label="legit").fit(X, y).pos_label_ == "legit"
         with pytest.raises(ValueError, match=r"one of the classes \['fraud', 'legit'\], not 'x'"):
@@ -94,9 +91,8 @@ def test_a_search_scores_the_positive_class(metric):
     search = gpulin.RidgeClassifierCV([1], cv=3, scoring=name, pos_label="fraud").fit(X, y)
     expected = cross_val_score(gpulin.RidgeClassifier(), X, y, cv=3, scoring=scorer)
     assert search.validation_scores_[:, 0] == pytest.approx(expected)
-    for options in ({"scoring": scorer}, {"scoring": name, "cv": None}):
-        with pytest.raises(ValueError, match="pos_label"):
-            search.set_params(**options).fit(X, y)
+    with pytest.raises(ValueError, match="pos_label"):
+        search.set_params(scoring=scorer).fit(X, y)
 
 
 @strict

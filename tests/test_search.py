@@ -94,7 +94,7 @@ def test_held_out_rows_have_no_say_in_training(search, single, options):
             for x in ("f1", "precision", "roc_auc", "average_precision", "neg_log_loss")
         ),
         *(("classes", x) for x in (None, "recall_macro", "f1_weighted", "top_k_accuracy")),
-        *(("classes", x) for x in ("neg_log_loss", "balanced_accuracy")),
+        *(("classes", x) for x in ("neg_log_loss", "balanced_accuracy", "matthews_corrcoef")),
         *(("labels", x) for x in ("accuracy", "f1_micro", "f1_samples", "roc_auc")),
         *(("numbers", x) for x in ("r2", "neg_mean_squared_error", "neg_mean_absolute_error")),
     ],
@@ -126,9 +126,9 @@ def test_other_scorers_take_device_input_and_any_keywords(cuda):
     X, y = blobs()
     named, given = (
         gpulin.LinearSVCCV([1], cv=2, scoring=scoring).fit(cuda.put(X), y, np.ones(60)).best_score_
-        for scoring in ("balanced_accuracy", lambda model, X, y, **more: model.score(X, y, **more))
+        for scoring in ("jaccard_micro", lambda model, X, y, **more: model.score(X, y, **more))
     )
-    assert named == pytest.approx(given)
+    assert 2 * named / (1 + named) == pytest.approx(given, abs=0.01)
 
 
 def test_every_form_of_cv(backend):
@@ -152,7 +152,7 @@ def test_folds_go_in_groups_when_memory_is_short(monkeypatch, search):
     X, y = blobs(classes=3)
     model = search(GRID, scoring=mean_score, tol=1e-10)
     together = clone(model).fit(X, y).validation_scores_
-    monkeypatch.setattr("gpulin._estimators.selection.search.MAX_HOST_GROUP_BYTES", 35_000)
+    monkeypatch.setattr("gpulin._estimators.selection.paths.MAX_GROUP_BYTES", 35_000)
     np.testing.assert_allclose(model.fit(X, y).validation_scores_, together, atol=1e-4)
 
 
@@ -211,12 +211,33 @@ def test_a_fold_with_an_undefined_score_gets_no_say():
 
 
 @pytest.mark.filterwarnings("error")
-def test_only_the_default_grid_warns_at_its_edge():
-    X, y = blobs(spread=3)
-    with pytest.warns(UserWarning, match="best C, 100, is at the edge"):
-        gpulin.LogisticRegressionCV(scoring="neg_log_loss").fit(X / 100, y)
-    model = gpulin.LogisticRegressionCV([1, 100], scoring="neg_log_loss").fit(X / 100, y)
-    assert pickle.loads(pickle.dumps(model)).C_ == 100
+@pytest.mark.parametrize("scale", [1e-2, 300])
+@pytest.mark.parametrize(
+    ("search", "options"),
+    [
+        (gpulin.LogisticRegressionCV, {"scoring": "neg_log_loss"}),
+        (gpulin.RidgeCV, {}),
+        (gpulin.RidgeCV, {"cv": None}),
+    ],
+)
+def test_only_the_default_grid_goes_on_past_its_ends(search, options, scale):
+    X, y = blobs(40, 12, spread=0.6)
+    name, X = search._parameter, X * scale
+    model = pickle.loads(pickle.dumps(search(**options).fit(X, y)))
+    tried, best = getattr(model, f"{name}s_"), getattr(model, f"{name}_")
+    assert not 0.01 <= best <= 100
+    assert (np.diff(np.log10(tried)).round(9) == 1).all()
+    whole = search(np.logspace(-6, 6, 13), **options).fit(X, y)
+    assert best == pytest.approx(getattr(whole, f"{name}_"))
+    assert model.best_score_ == pytest.approx(whole.best_score_, abs=1e-3)
+    listed = search([0.01, 0.1, 1, 10, 100], **options).fit(X, y)
+    assert len(getattr(listed, f"{name}s_")) == 5
+
+
+def test_the_grid_goes_on_where_every_value_fails_alike_and_not_where_all_are_perfect():
+    X, y = blobs(90, classes=3, spread=9)
+    assert len(gpulin.LogisticRegressionCV().fit(X, y == 0).Cs_) == 5
+    assert gpulin.LogisticRegressionCV().fit(X / 3000, y == 0).best_score_ > 0.95
 
 
 @pytest.mark.parametrize(
@@ -234,6 +255,8 @@ def test_only_the_default_grid_warns_at_its_edge():
         ({}, {"groups": np.arange(60)}, "ignore groups"),
         ({"scoring": "best"}, {}, "not a valid scoring"),
         ({"scoring": "neg_log_loss"}, {}, "needs probabilities"),
+        ({"scoring": "top_5_accuracy"}, {}, "over 5 classes"),
+        ({"cv": 61}, {}, "that many distinct rows"),
     ],
 )
 def test_bad_input_keeps_the_fit(options, arguments, message):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpulin import _validation as rules
-from gpulin._arrays import Array, to_numpy
+from gpulin._arrays import Array, namespace, to_numpy
 from gpulin.metrics._sample import Sample, read_sample, warn_undefined
 
 
@@ -41,16 +41,22 @@ def top_k_accuracy_score(
     if not isinstance(k, Integral) or k < 1:
         raise ValueError(f"k must be an integer from 1 up, not {k!r}.")
     with read_sample(y_true, y_score, sample_weight, "y_score") as sample:
-        (classes, codes), scores, xp = sample.class_columns(labels), sample.scores(), sample.xp
+        (classes, codes), scores = sample.class_columns(labels), sample.scores()
         if k >= len(classes):
             warn_undefined(f"With k={k} and {len(classes)} classes, every row counts as right.")
         if scores.ndim == 1:
             are_probabilities = scores.min() >= 0 and scores.max() <= 1
             right = (scores > (0.5 if are_probabilities else 0)) == codes
             return sample.total(right | (k > 1), normalize)
-        own = scores[xp.arange(len(codes)), codes][:, None]
-        later = xp.arange(len(classes)) > codes[:, None]
-        return sample.total(((scores > own) | ((scores == own) & later)).sum(axis=1) < k, normalize)
+        return sample.total(rivals_above(codes, scores) < k, normalize)
+
+
+def rivals_above(codes: Array, scores: Array) -> Array:
+    """How many classes beat each row's own. Later classes win ties."""
+    xp = namespace(scores)
+    own = scores[xp.arange(len(codes)), codes][:, None]
+    later = xp.arange(scores.shape[1]) > codes[:, None]
+    return ((scores > own) | ((scores == own) & later)).sum(axis=1)
 
 
 def precision_recall_curve(

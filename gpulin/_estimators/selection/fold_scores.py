@@ -2,110 +2,133 @@
 
 import copy
 import inspect
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.metrics import get_scorer
 
-from gpulin._arrays import Matrix, to_host_matrix, to_numpy
-from gpulin._estimators.core.labels import Labels, read_labels
-from gpulin._estimators.core.targets import target_array
-from gpulin._estimators.selection.folds import Fold, take_rows
-from gpulin._estimators.selection.scorers import (
-    classification_metric,
-    refuse_unheeded_class,
-    regression_metric,
-)
+from gpulin._arrays import Array, Matrix, namespace, to_host_matrix
+from gpulin._estimators.core.fit import Fit
+from gpulin._estimators.core.labels import Labels
+from gpulin._estimators.selection.folds import MAX_SCORES, Fold, take_rows
+from gpulin._estimators.selection.scorers import own_metric
+from gpulin._jit.threads import spans
+
+# What a metric may hold for each score of a run of rows.
+_BYTES_OF_A_SCORE = 64
 
 
 class ScoredRows(NamedTuple):
     X: Any
-    y: np.ndarray
-    truth: np.ndarray
-    """`y`, with classes as their positions."""
+    """As it came."""
+    targets: Any
     weights: np.ndarray | None
     matrix: Matrix
 
 
-def matrix_scores(matrix: Matrix, weights: np.ndarray, bias: float) -> np.ndarray:
-    backend = matrix.backend
-    scores = backend.xp.empty((matrix.shape[0], weights.shape[1]), dtype=matrix.dtype)
-    matrix.product(backend.from_host(weights[:-1], matrix.dtype), scores)
-    return to_numpy(scores) + weights[-1] * bias
+def runs_of_scores(
+    matrix: Matrix, weights: np.ndarray, bias: float
+) -> Iterator[tuple[slice, Array]]:
+    """On the matrix's device, so few rows at a time that they are small."""
+    backend, (rows, _), outputs = matrix.backend, matrix.shape, weights.shape[1]
+    placed, cells = backend.from_host(weights, matrix.dtype), min(rows * outputs, MAX_SCORES)
+    if (size := cells * _BYTES_OF_A_SCORE) > 1 << 20:
+        cells = min(cells, (backend.free_bytes(size) or size) // _BYTES_OF_A_SCORE)
+    for run in (runs := spans(rows, max(cells // outputs, 1))):
+        own = matrix.take_run(run) if runs[1:] else matrix
+        scores = backend.xp.empty((own.shape[0], outputs), dtype=matrix.dtype)
+        own.biased_product(placed, bias, scores)
+        yield run, scores
 
 
 class FoldScorer:
-    """gpulin's own metrics read one product with all of `X`. Other scorers get copies of rows."""
+    """gpulin's own metrics stay on the device. Other scorers get a model and copies of rows."""
 
-    def __init__(self, model: Any, targets: Any, scoring: Any) -> None:
-        self._model, self._targets = model, targets
-        self.used_features: np.ndarray | None = None
-        """Those that the weights are for, if not all."""
-        self._metric = self._scorer = None
-        self._is_named = isinstance(scoring, str)
-        refuse_unheeded_class(scoring, model.pos_label)
-        if callable(scoring):
-            self._scorer = scoring
-        elif isinstance(targets, Labels):
-            self._metric = classification_metric(
-                scoring, targets, model._loss(targets), model.pos_label
-            )
-        else:
-            self._metric = regression_metric(scoring)
-        if self._metric is None and self._scorer is None:
-            self._scorer = get_scorer(scoring)
-
-    def read(self, X: Any, y: Any, weights: np.ndarray | None, matrix: Matrix) -> ScoredRows:
-        targets, rows, y = self._targets, matrix.shape[0], to_host_matrix(y)
-        if isinstance(targets, Labels):
-            labels = read_labels(y, rows, targets.classes)
-            if labels.multilabel != targets.multilabel:
-                raise ValueError("The development set's y must have the form of the training y.")
-            return ScoredRows(X, labels.values, labels.codes, weights, matrix)
-        values = target_array(y, rows)
-        return ScoredRows(X, values, values, weights, matrix)
+    def __init__(self, fit: Fit, scoring: Any) -> None:
+        self._fit, self._is_named = fit, isinstance(scoring, str)
+        self._metric = own_metric(
+            scoring, fit.data.targets, fit.objective.loss, fit.model.pos_label
+        )
+        self._scorer = None if self._metric else get_scorer(scoring)
+        self._placed: dict[int, tuple[Any, Array]] = {}
 
     def score(
         self, weights: np.ndarray, folds: list[Fold], train: ScoredRows, held_out: ScoredRows
     ) -> np.ndarray:
         """(2, folds), from weights that have each fold's outputs side by side."""
-        blocks = np.split(weights, len(folds), axis=1)
-        result, scores = np.empty((2, len(folds))), None
+        if prune := self._fit.model.prune:
+            weights = np.vstack([weights[:-1] * (abs(weights[:-1]) >= prune), weights[-1:]])
+        blocks, result = np.split(weights, len(folds), axis=1), np.full((2, len(folds)), np.nan)
         for side, data in enumerate((train, held_out)):
-            if self._metric and (scores is None or data is not train):
-                together = matrix_scores(data.matrix, weights, self._model._bias())
-                scores = np.split(together, len(folds), axis=1)
-            for index, fold in enumerate(folds):
-                rows = fold[side]
-                given = {} if data.weights is None else {"sample_weight": data.weights[rows]}
-                if given and not given["sample_weight"].any():
-                    result[side, index] = np.nan
-                elif self._metric and scores:
-                    own = self._in_units(scores[index][rows])
-                    result[side, index] = self._metric(data.truth[rows], own, **given)
+            if self._metric and (not side or data is not train):
+                answers = self._answers(weights, len(folds), data)
+            for index, rows in enumerate(fold[side] for fold in folds):
+                if data.weights is not None and not data.weights[rows].any():
+                    continue
+                if self._metric:
+                    given = (_truth(data.targets), data.weights, rows)
+                    truth, samples, own = (self._place(data.matrix, x) for x in given)
+                    samples = None if samples is None else samples[own]
+                    result[side, index] = self._metric.measure(
+                        truth[own], answers[index][own], samples
+                    )
                 else:
-                    result[side, index] = self._ask_scorer(blocks[index], data, rows, given)
+                    model = copy.copy(self._fit.model)
+                    self._fit.store(np.ascontiguousarray(blocks[index]), model)
+                    if self._fit.used is not None:
+                        model._widen(self._fit.used, model.n_features_in_)
+                    samples = None if data.weights is None else data.weights[rows]
+                    y = data.targets.with_rows(_truth(data.targets)[rows]).values
+                    result[side, index] = self._ask(model, take_rows(data.X, rows), y, samples)
         return result
 
-    def _in_units(self, scores: np.ndarray) -> np.ndarray:
-        targets = self._targets
-        if isinstance(targets, Labels):
-            return scores
-        return scores.astype(float) * targets.scale + targets.offsets
+    def score_rows(self, scores: np.ndarray, targets: Any, weights: np.ndarray | None) -> float:
+        """From each row's own scores. A scorer gets them as `X`, and a model that repeats them."""
+        if self._metric:
+            answers = self._metric.answer(_truth(targets), _in_units(scores, targets))
+            return self._metric.measure(_truth(targets), answers, weights)
+        model = copy.copy(self._fit.model)
+        vars(model).pop("feature_names_in_", None)
+        model._store(np.eye(targets.outputs + 1, targets.outputs), 0.0, targets)
+        model.n_features_in_, model.device = targets.outputs, "cpu"
+        return self._ask(model, scores, targets.values, weights)
 
-    def _ask_scorer(
-        self, weights: np.ndarray, data: ScoredRows, rows: np.ndarray, given: Any
-    ) -> float:
-        assert self._scorer is not None
-        model = copy.copy(self._model)
-        model._store(np.ascontiguousarray(weights), model._bias(), self._targets)
-        if self.used_features is not None:
-            model._widen(self.used_features, model.n_features_in_)
-        parameters = inspect.signature(self._scorer).parameters.values()
-        if given and not any(
-            x.name == "sample_weight" or x.kind == x.VAR_KEYWORD for x in parameters
-        ):
-            raise ValueError("With sample_weight, a callable scoring must take that argument too.")
-        X = take_rows(data.X, rows)
+    def _place(self, matrix: Matrix, array: np.ndarray | None) -> Array:
+        """Each array crosses to the device once."""
+        if array is not None and id(array) not in self._placed:
+            self._placed[id(array)] = array, matrix.backend.from_host(array)
+        return None if array is None else self._placed[id(array)][1]
+
+    def _answers(self, weights: np.ndarray, folds: int, data: ScoredRows) -> list[Array]:
+        assert self._metric
+        truth, outputs = self._place(data.matrix, _truth(data.targets)), data.targets.outputs
+        by_run = [
+            [
+                self._metric.answer(truth[run], _in_units(scores[:, own], data.targets))
+                for own in spans(folds * outputs, outputs)
+            ]
+            for run, scores in runs_of_scores(data.matrix, weights, self._fit.objective.bias)
+        ]
+        return [data.matrix.backend.xp.concat(runs) for runs in zip(*by_run, strict=True)]
+
+    def _ask(self, model: Any, X: Any, y: np.ndarray, weights: np.ndarray | None) -> float:
+        assert self._scorer
         X = to_host_matrix(X) if self._is_named else X  # scikit-learn's metrics need host arrays
-        return float(self._scorer(model, X, data.y[rows], **given))
+        if weights is None:
+            return float(self._scorer(model, X, y))
+        parameters = inspect.signature(self._scorer).parameters.values()
+        if not any(x.name == "sample_weight" or x.kind == x.VAR_KEYWORD for x in parameters):
+            raise ValueError("With sample_weight, a callable scoring must take that argument too.")
+        return float(self._scorer(model, X, y, sample_weight=weights))
+
+
+def _truth(targets: Any) -> np.ndarray:
+    """With classes as their positions."""
+    return targets.codes if isinstance(targets, Labels) else targets.values
+
+
+def _in_units(scores: Array, targets: Any) -> Array:
+    if isinstance(targets, Labels):
+        return scores
+    return scores.astype(float) * targets.scale + namespace(scores).asarray(targets.offsets)

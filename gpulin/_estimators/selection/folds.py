@@ -79,6 +79,11 @@ def _is_fold(value: Any) -> bool:
     return is_pair and all(np.ndim(rows) == 1 for rows in value)
 
 
+def fold_count(cv: Any) -> Any:
+    """The default number, or else `cv` itself."""
+    return 5 if cv is None or (isinstance(cv, str) and cv == "auto") else cv
+
+
 def cut_folds(
     cv: Any, X: Any, y: np.ndarray, groups: Any, *, stratify: bool, apart: bool = False
 ) -> list[Fold]:
@@ -87,10 +92,11 @@ def cut_folds(
     A splitter is followed as it is or, if `apart`, less the training rows that copy held-out ones.
     """
     rows, stratify = y.shape[0], stratify and y.ndim == 1
-    if cv is None or isinstance(cv, Real):
+    cv = fold_count(cv)
+    if isinstance(cv, Real):
         if groups is not None:
             raise ValueError(f"cv={cv} would ignore groups. Pass a splitter, such as GroupKFold().")
-        return _own_folds(5 if cv is None else cv, first_copies(X), y, stratify)
+        return _own_folds(cv, first_copies(X), y, stratify)
     try:
         splitter = check_cv(cv)
     except (TypeError, ValueError):

@@ -17,18 +17,20 @@ from gpulin._estimators.core.training_set import MIN_GROUP, Part
 from gpulin._estimators.core.weights import read_sample_weight
 from gpulin._estimators.selection.calibration import fitted_member, with_members
 from gpulin._estimators.selection.copies import first_copies
-from gpulin._estimators.selection.fold_scores import matrix_scores
+from gpulin._estimators.selection.fold_scores import runs_of_scores
 from gpulin._estimators.selection.folds import (
     Fold,
     Given,
     HeldOut,
     cut_folds,
     development_set,
+    fold_count,
     in_runs,
     take_rows,
     warn_of_missing_classes,
 )
-from gpulin._estimators.selection.search import Search, fold_paths
+from gpulin._estimators.selection.paths import fitting, waves
+from gpulin._estimators.selection.search import Search
 from gpulin._estimators.selection.wrappers import deepest, transformed, unknown_rows
 from gpulin._scoring import top_k
 from gpulin._state import is_public
@@ -71,7 +73,7 @@ class _Calibrating:
 def _calibrated(model: CalibratedClassifierCV, given: Given) -> CalibratedClassifierCV:
     """Its own fit would part copies, give `groups` to the estimator, and misread some classes."""
     model._validate_params()
-    inner, cv = model.estimator, 5 if model.cv is None else model.cv
+    inner, cv = model.estimator, fold_count(model.cv)
     method = "decision_function" if hasattr(inner, "decision_function") else "predict_proba"
     given = _on_host(given)
     if given.y.ndim > 1:
@@ -187,38 +189,30 @@ def _by_folds(
 
 
 def _trains_folds_at_once(model: Any) -> bool:
-    """Whether its fit is one problem of the shared kind, at one finite strength."""
+    """Whether its fit is the optimum of one objective, at one strength."""
     if not isinstance(model, CertifiedModel) or isinstance(model, Search):
         return False
-    if type(model)._train is not CertifiedModel._train or not is_public(type(model)):
-        return False
-    return not model.prune and np.ndim(model._strength()) == 0 and 0 < model._strength() < np.inf
+    is_plain = model._is_plain and is_public(type(model)) and not model.prune
+    return is_plain and np.ndim(model._strength()) == 0
 
 
 def _folds_at_once(model: CertifiedModel, given: Given, folds: list[Fold]) -> list[Scored]:
-    """As in a search, over one copy of `X`, in which held-out rows have no weight."""
-    data = model._read_training_set(given.X, given.y, given.sample_weight)
-    of_loss, of_penalty = model._balance(data)
-    blocks: list[Any] = [None] * len(folds)
-    with (
-        model._on_used_features(data) as (data, _),
-        model._on_device(data, fits=len(folds)) as data,
-        model._stopping(len(folds)) as stopping,
-    ):
-        part = data.map(Part.uploaded).parts.total(Part.uploaded)
-        assert part.matrix
-        for group, _, solution in fold_paths(model, part, folds, [of_loss / of_penalty], stopping):
-            model._report(solution, " on a fold")
-            scores = matrix_scores(part.matrix, solution.weights, model._bias())
-            count = len(folds[group])
-            intercepts = np.split(solution.weights[-1] * model._bias(), count)
-            by_fold = zip(folds[group], np.split(scores, count, axis=1), intercepts, strict=True)
-            blocks[group] = [
-                (own[x.held_out].astype(float), (own[x.held_out] == b).all(axis=1))
-                for x, own, b in by_fold
-            ]
-        # Leaving the block widens the weights, so there have to be some.
-        model._store(solution.weights[:, : data.targets.outputs], model._bias(), data.targets)
+    """As in a search, over one copy of `X`."""
+    data, blocks = model._read_training_set(given.X, given.y, given.sample_weight), []
+    with fitting(model, data, fits=len(folds)) as fit:
+        matrix, bias = fit.data.parts.total(Part.uploaded).matrix, fit.objective.bias
+        assert matrix
+        for wave in waves(fit, folds):
+            found = matrix.backend.map(
+                lambda path: path.advance(fit.objective, fit.stopping, " on a fold"), wave
+            )
+            own_folds = folds[wave[0].span.start : wave[-1].span.stop]
+            by_fold = np.split(np.hstack(found), len(own_folds), axis=1)
+            for (_, held_out), weights in zip(own_folds, by_fold, strict=True):
+                runs = runs_of_scores(matrix.take_rows(held_out), weights, 0.0)
+                products = np.concatenate([to_numpy(x) for _, x in runs]).astype(float)
+                blocks.append((products + bias * weights[-1], ~products.any(axis=1)))
+        fit.store(weights)  # leaving the block widens the weights, so there have to be some
     return blocks
 
 

@@ -1,16 +1,16 @@
 """Logistic regression that chooses its own C, and its own `l1_ratio`."""
 
-from collections.abc import Iterator
 from typing import Any, ClassVar
 
 import numpy as np
 
 from gpulin import _validation as rules
 from gpulin._arrays.unused import widened
-from gpulin._estimators.core.training_set import TrainingSet
+from gpulin._estimators.core.fit import Fit
 from gpulin._estimators.models.logistic import LogisticRegression
-from gpulin._estimators.selection.search import DEFAULT_GRID, Search, Trials
-from gpulin._solvers import Solution, Status, Stopping
+from gpulin._estimators.selection.search import DEFAULT_GRID, Search
+from gpulin._estimators.selection.trials import Trials
+from gpulin._solvers import Solution, Status
 
 _RATIOS = rules.Rule(
     "a list of numbers from 0 to 1",
@@ -27,7 +27,8 @@ class LogisticRegressionCV(Search, LogisticRegression):
     Parameters
     ----------
     Cs : sequence of floats, or int, default=(0.01, 0.1, 1.0, 10.0, 100.0)
-        The values of C to try. An int means that many, on a log scale from 1e-4 to 1e4.
+        The values of C to try. An int means that many, on a log scale from 1e-4 to 1e4. The
+        default goes on by powers of ten, as far as 1e-6 or 1e6, while the best is at an end.
     cv : int, float, splitter, list of folds, or tuple (X, y), default=5
         A number of unshuffled folds, or a share of the rows to hold out once, both stratified if a
         row has one class. Or a scikit-learn splitter, a list of `(train, held_out)` row numbers, or
@@ -140,11 +141,11 @@ class LogisticRegressionCV(Search, LogisticRegression):
         "refit": rules.FLAG,
         "use_legacy_attributes": rules.FLAG | rules.NONE | rules.one_of("warn"),
     }
-    _value_rule = rules.POSITIVE | rules.INFINITY
     l1_ratios: Any
     refit: bool
     use_legacy_attributes: Any
     C_: Any
+    Cs_: np.ndarray
     l1_ratio_: Any
 
     def __init__(
@@ -175,60 +176,54 @@ class LogisticRegressionCV(Search, LogisticRegression):
     ) -> None:
         rules.store_arguments(locals())
 
-    def _penalty_forms(self) -> Iterator[None]:
+    def _forms(self, fit: Fit) -> tuple[list[float], bool]:
         given = [self.l1_ratio] if np.ndim(self.l1_ratios) == 0 else self.l1_ratios
-        ratios = [self._ratio(ratio) for ratio in given]
-        self.l1_ratios_ = np.array(list(dict.fromkeys(ratios)))
-        for self.l1_ratio_ in self.l1_ratios_.tolist():  # noqa: B020
-            yield
+        self.l1_ratios_ = np.array(list(dict.fromkeys(map(self._ratio, given))))
+        return self.l1_ratios_.tolist(), self._has_sklearn_attributes or not self.refit
 
     def _l1_ratio(self) -> float:
         return float(np.ravel(getattr(self, "l1_ratio_", super()._l1_ratio()))[0])
 
     def _strength(self) -> float:
-        return float(np.ravel(self.C_)[0])
+        return float(np.ravel(super()._strength())[0])
 
     @property
     def _has_sklearn_attributes(self) -> bool:
         return rules.FLAG.accepts(self.use_legacy_attributes)
 
-    @property
-    def _keeps_fold_weights(self) -> bool:
-        return self._has_sklearn_attributes or not self.refit
-
-    def _finish(
-        self, data: TrainingSet, grid: np.ndarray, found: list[Trials], stopping: Stopping
-    ) -> None:
-        scores = np.stack([trials.scores[1] for trials in found], axis=1)
-        usable = np.isfinite(scores).all(axis=(1, 2))
-        best = int(scores[usable].sum(axis=0).max(axis=1).argmax())
+    def _finish(self, fit: Fit, trials: Trials) -> None:
+        scores, values = trials.scores[1], trials.values
+        best = int(scores[trials.usable].sum(axis=0).max(axis=1).argmax())
         self.l1_ratio_ = float(self.l1_ratios_[best])
-        self._choose(grid, found[best].scores)
+        self._choose(trials, best)
         if self.refit:
-            self._train(data, stopping)
+            fit.train(fit.objective._replace(C=self.C_, l1_ratio=self.l1_ratio_))
         else:
-            self._average(data, grid, found, np.where(np.isfinite(scores), scores, -np.inf))
+            self._average(fit, trials)
         self.scores_ = self._as_sklearn(scores)
         if self._has_sklearn_attributes:
             # (folds, ratios, values, outputs, features and the intercept)
-            paths = np.array([x.weights for x in found]).transpose(1, 0, 2, 4, 3)
-            paths[..., -1] *= self._bias()
+            paths = np.array(
+                [trials.weights[*x[:2], values[x[2]]].T for x in np.ndindex(scores.shape)]
+            )
+            paths = paths.reshape(*scores.shape, *paths.shape[1:])
+            paths[..., -1] *= fit.objective.bias
+            if fit.centres is not None:
+                paths[..., -1] -= paths[..., :-1] @ fit.centres
             self.coefs_paths_ = self._as_sklearn(paths if self.fit_intercept else paths[..., :-1])
         if self._has_sklearn_attributes and self.use_legacy_attributes:
-            outputs = data.targets.outputs
+            outputs = fit.data.targets.outputs
             self.C_, self.l1_ratio_ = np.full(outputs, self.C_), np.full(outputs, self.l1_ratio_)
 
-    def _average(
-        self, data: TrainingSet, grid: np.ndarray, found: list[Trials], scores: np.ndarray
-    ) -> None:
+    def _average(self, fit: Fit, trials: Trials) -> None:
         """Each fold's own best model."""
+        scores, grid = np.where(np.isfinite(trials.scores[1]), trials.scores[1], -np.inf), self.Cs_
         ratios, values = np.divmod(scores.reshape(len(scores), -1).argmax(axis=1), len(grid))
-        chosen = [found[ratios[x]].weights[x][values[x]] for x in range(len(scores))]
+        chosen = [trials.weights[x, ratios[x], grid[values[x]]] for x in range(len(scores))]
         self.C_, self.l1_ratio_ = float(grid[values].mean()), float(self.l1_ratios_[ratios].mean())
         unknown, weights = np.array([np.nan]), np.mean(chosen, axis=0)
-        self._store(weights, self._bias(), data.targets)
-        self._drop_small_weights()
-        self._store_result(Solution(weights, unknown, unknown, 0, Status.CONVERGED), data.targets)
+        fit.store(weights)
+        fit.record(Solution(weights, unknown, unknown, 0, Status.CONVERGED))
 
     def _as_sklearn(self, table: np.ndarray) -> Any:
         """From (folds, ratios, values), and for weights two more axes."""

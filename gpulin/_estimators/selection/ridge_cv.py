@@ -1,94 +1,109 @@
 """The ridge models that choose their own alpha, by folds or by leaving out one row at a time."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from sklearn import linear_model
-from sklearn.base import is_classifier
 
 from gpulin import _validation as rules
-from gpulin._arrays import CsrParts, read_features, to_csr, to_numpy
-from gpulin._estimators.core.training_set import TrainingSet
+from gpulin._estimators.core.fit import Fit
+from gpulin._estimators.core.labels import Labels
+from gpulin._estimators.core.training_set import Part, TrainingSet
+from gpulin._estimators.core.weights import row_weights
 from gpulin._estimators.models.ridge import Ridge, RidgeClassifier
-from gpulin._estimators.selection.search import DEFAULT_GRID, Given, Search
+from gpulin._estimators.selection.copies import first_copies
+from gpulin._estimators.selection.fold_scores import FoldScorer
+from gpulin._estimators.selection.folds import Given
+from gpulin._estimators.selection.leave_one_out import held_out_predictions
+from gpulin._estimators.selection.paths import fitting
+from gpulin._estimators.selection.search import DEFAULT_GRID, Search
 from gpulin._solvers import LocalRows
 
 # Leave-one-out factorises a square of the smaller side. At this size that takes minutes, and 3 GB.
 _MAX_SIDE = 10_000
+_RULES = {
+    "gcv_mode": rules.one_of("auto", "svd", "eigen") | rules.NONE,
+    "alpha_per_target": rules.FLAG,
+    "store_cv_results": rules.FLAG,
+}
 
 
-def _on_host(X: Any) -> Any:
-    """A NumPy or SciPy matrix of float64."""
-    values = read_features(X).values
-    if not isinstance(values, CsrParts):
-        return to_numpy(values).astype(float, copy=False)
-    matrix = to_csr(tuple(map(to_numpy, values[:3])), values.shape).copy().astype(float, copy=False)
-    matrix.sum_duplicates()
-    return matrix
+def _search(model: Any, data: TrainingSet, grid: np.ndarray, given: Given, *more: Any) -> None:
+    """By leaving out one row at a time, if that is asked for and can be done."""
+    rules.check_parameters(model, _RULES)
+    asked = [name for name in _RULES if getattr(model, name, None)]
+    needs = " and ".join(name for name in asked if name != "gcv_mode")
+    if model.cv is None or (asked and isinstance(model.cv, str) and model.cv == "auto"):
+        if isinstance(data.parts, LocalRows) and min(data.shape) <= _MAX_SIDE and not model.prune:
+            if given.groups is not None or not grid.all():
+                raise ValueError("Leave-one-out takes no groups, and no alpha of 0. Pass a cv.")
+            with fitting(model, data, fits=1) as fit:
+                _leave_one_out(fit, grid, given.sample_weight is not None)
+                return fit.train(fit.objective._replace(alpha=model.alpha_))
+        limit = "Leave-one-out takes no prune, no Dask array, and "
+        limit += f"{_MAX_SIDE:,} rows or features at most"
+        if needs:
+            raise ValueError(f"{limit}. Do without {needs}.")
+        rules.warn(f"{limit}, so five folds choose alpha instead. Pass cv=5 to say so.")
+    elif needs:
+        raise ValueError(f"Only leave-one-out offers {needs}. Pass cv=None.")
+    return Search._search(model, data, grid, given, *more)
 
 
-class _RidgeSearch(Search):
-    _parameter = "alpha"
-    _value_rule = rules.NON_NEGATIVE
-    _own_rules: ClassVar[dict[str, rules.Rule]] = {
-        "gcv_mode": rules.one_of("auto", "svd", "eigen") | rules.NONE,
-        "alpha_per_target": rules.FLAG,
-        "store_cv_results": rules.FLAG,
-    }
+def _leave_one_out(fit: Fit, grid: np.ndarray, is_weighted: bool) -> None:
+    model, part = fit.model, fit.data.parts.total(Part.uploaded)
+    targets, truth, samples = part.targets, part.targets.encoded(), part.samples
+    # Class weights are those of the final fit, and may differ between labels.
+    weights = row_weights(targets, samples, fit.data.weigh_classes(model.class_weight)[0])
+    alphas = np.append(grid, model._further_values())
+    terms = (alphas, bool(model.fit_intercept), first_copies(part.features))
+    pairs = zip(np.split(truth, weights.shape[1], axis=1), weights.T, strict=True)
+    predictors = [held_out_predictions(part.features, *pair, *terms) for pair in pairs]
+    scale, offsets = getattr(targets, "scale", 1.0), getattr(targets, "offsets", 0.0)
+    scorer, is_each = FoldScorer(fit, model._scoring), getattr(model, "alpha_per_target", False)
 
-    def _search(self, data: TrainingSet, grid: np.ndarray, given: Given) -> None:
-        rules.check_parameters(self, self._own_rules)
-        asked = {x: value for x in self._own_rules if (value := getattr(self, x, None))}
-        needs = " and ".join(x for x in asked if x != "gcv_mode")
-        # Five folds are only RidgeCV's default, where scikit-learn's is leave-one-out.
-        is_default = rules.COUNT.accepts(self.cv) and self.cv == 5 and not is_classifier(self)
-        if self.cv is None or (asked and is_default):
-            if isinstance(data.parts, LocalRows) and min(data.shape) <= _MAX_SIDE:
-                return self._leave_one_out(data, grid, given, asked)
-            limit = f"Leave-one-out takes no Dask array, and {_MAX_SIDE:,} rows or features at most"
-            if needs:
-                raise ValueError(f"{limit}. Do without {needs}.")
-            rules.warn(f"{limit}, so five folds choose alpha instead. Pass cv=5 to say so.")
-        elif needs:
-            raise ValueError(f"Only leave-one-out offers {needs}. Pass cv=None.")
-        return super()._search(data, grid, given)
+    def predict(alpha: float) -> np.ndarray:
+        return np.hstack([own(alphas.tolist().index(alpha)) for own in predictors])
 
-    def _leave_one_out(
-        self, data: TrainingSet, grid: np.ndarray, given: Given, options: dict[str, Any]
-    ) -> None:
-        """scikit-learn's closed form chooses, on the CPU, and the certified fit follows."""
-        if given.groups is not None or not grid.all():
-            raise ValueError("Leave-one-out takes no groups, and no alpha of 0. Pass a cv.")
-        if self.pos_label is not None:
-            raise ValueError("Leave-one-out takes no pos_label. Pass a cv.")
-        kind = linear_model.RidgeCV
-        if is_classifier(self):
-            kind, options["class_weight"] = linear_model.RidgeClassifierCV, self.class_weight
-            factors = data.weigh_classes(self.class_weight)[0]
-            if factors is not None and not data.targets.multilabel:
-                # Those of the final fit. scikit-learn's "balanced" ignores `sample_weight` here.
-                classes = data.targets.classes.tolist()
-                options["class_weight"] = dict(zip(classes, factors.tolist(), strict=True))
-        weights = given.sample_weight
-        if weights is not None:  # it may be one number
-            weights = np.full(data.shape[0], to_numpy(weights), float)
-        found = kind(grid, fit_intercept=self.fit_intercept, scoring=self._scoring, **options)
-        found.fit(_on_host(given.X), data.targets.values, weights)
-        self.alphas_, self.alpha_, self.best_score_ = grid, found.alpha_, found.best_score_
-        if np.size(self.alpha_) == 1:
-            self.alpha_ = float(np.squeeze(self.alpha_))
-            self.best_score_ = float(np.squeeze(self.best_score_))
-        if hasattr(found, "cv_results_"):
-            self.cv_results_ = found.cv_results_
-        with (
-            self._on_used_features(data) as (data, _),
-            self._on_device(data) as data,
-            self._stopping() as stopping,
-        ):
-            self._train(data, stopping)
+    def score(scores: np.ndarray) -> Any:
+        """One number, or one for each target."""
+        if model._scoring is None:
+            errors = np.square((scores - truth) * scale)
+            errors = (weights * errors).sum(axis=0) / weights.sum(axis=0)
+            return -(errors if is_each else errors.mean(keepdims=True))
+        own = [(scores, targets)]
+        if is_each:
+            own = [(scores[:, [x]], _one_target(targets, x)) for x in range(targets.outputs)]
+        return np.array([scorer.score_rows(*x, samples if is_weighted else None) for x in own])
+
+    table = {alpha: score(predict(alpha)) for alpha in grid.tolist()}
+    for alpha in model._beyond_the_grid(lambda: {x: own.mean() for x, own in table.items()}):
+        table[alpha] = score(predict(alpha))
+        grid = np.sort([*table])
+    means = np.array([table[alpha] for alpha in grid]).T
+    if np.isnan(means).any():
+        raise ValueError("The scoring is undefined on these rows, so no alpha can be chosen.")
+    best = [model._best_value(grid, own) for own in means]
+    model.alphas_, model.alpha_, model.best_score_ = grid, np.array(best), means.max(axis=1)
+    if len(best) == 1:
+        model.alpha_, model.best_score_ = best[0], float(means.max())
+    if model.store_cv_results:
+        found = np.array([predict(alpha) for alpha in grid])
+        found = (
+            np.square((found - truth) * scale)
+            if model._scoring is None
+            else found * scale + offsets
+        )
+        is_vector = not isinstance(targets, Labels) and targets.values.ndim == 1
+        model.cv_results_ = found[..., 0].T if is_vector else found.transpose(1, 2, 0)
 
 
-class RidgeCV(_RidgeSearch, Ridge):
+def _one_target(targets: Any, column: int) -> Any:
+    own = targets.with_rows(targets.values.reshape(-1, targets.outputs)[:, column])
+    own.outputs, own.offsets = 1, targets.offsets[[column]]
+    return own
+
+
+class RidgeCV(Search, Ridge):
     """`Ridge`, with one alpha for all targets chosen by cross-validation.
 
     Every value is scored on every fold, and the best is then trained on all the rows. The weights,
@@ -97,11 +112,13 @@ class RidgeCV(_RidgeSearch, Ridge):
     Parameters
     ----------
     alphas : sequence of floats, default=(0.01, 0.1, 1.0, 10.0, 100.0)
-        The values of alpha to try, from 0 up. Leave-one-out needs them above 0.
-    cv : int, float, splitter, list of folds, tuple (X, y) or None, default=5
+        The values of alpha to try, from 0 up. Leave-one-out needs them above 0. The default goes
+        on by powers of ten, as far as 1e-6 or 1e6, while the best is at an end.
+    cv : int, float, splitter, list of folds, tuple (X, y), None or "auto", default="auto"
         A number of unshuffled folds, a share of the rows to hold out once, a scikit-learn splitter,
         a list of `(train, held_out)` row numbers, or a development set.
-        None is leave-one-out, scored by default by minus the mean squared error.
+        None is leave-one-out, scored by default by minus the mean squared error. "auto" is five
+        folds, or leave-one-out if `gcv_mode`, `alpha_per_target` or `store_cv_results` is given.
     scoring : str, callable or None, default=None
         One of scikit-learn's names, or `scorer(model, X, y)`. Higher is better. None is R².
     tol : float, default=1e-4
@@ -112,8 +129,7 @@ class RidgeCV(_RidgeSearch, Ridge):
     fit_intercept : bool, default=True
         Learn an intercept. False holds it at zero.
     gcv_mode : "auto", "svd", "eigen" or None, default=None
-        How leave-one-out factorises `X`. This, or either of the next two, asks for leave-one-out
-        if `cv` is left as it is.
+        It only asks for leave-one-out, whose method is chosen from the data.
     alpha_per_target : bool, default=False
         Under leave-one-out, give each target its own `alpha_` and `best_score_`, as arrays.
     store_cv_results : bool, default=False
@@ -164,11 +180,13 @@ class RidgeCV(_RidgeSearch, Ridge):
     0.1
     """
 
+    _parameter, _search = "alpha", _search
+
     def __init__(
         self,
         alphas: Any = DEFAULT_GRID,
         *,
-        cv: Any = 5,
+        cv: Any = "auto",
         scoring: Any = None,
         tol: float = 1e-4,
         max_iter: int | None = None,
@@ -183,7 +201,7 @@ class RidgeCV(_RidgeSearch, Ridge):
         rules.store_arguments(locals())
 
 
-class RidgeClassifierCV(_RidgeSearch, RidgeClassifier):
+class RidgeClassifierCV(Search, RidgeClassifier):
     """`RidgeClassifier`, with one alpha for all outputs chosen by cross-validation.
 
     Every value is scored on every fold, and the best is then trained on all the rows. The weights,
@@ -268,6 +286,8 @@ class RidgeClassifierCV(_RidgeSearch, RidgeClassifier):
     >>> RidgeClassifierCV([1, 1000], cv=5).fit(*load_iris(return_X_y=True)).alpha_
     1.0
     """
+
+    _parameter, _search = "alpha", _search
 
     def __init__(
         self,

@@ -16,7 +16,8 @@ class LinearSVCCV(Search, LinearSVC):
     Parameters
     ----------
     Cs : sequence of floats, or int, default=(0.01, 0.1, 1.0, 10.0, 100.0)
-        The values of C to try. An int means that many, on a log scale from 1e-4 to 1e4.
+        The values of C to try. An int means that many, on a log scale from 1e-4 to 1e4. The
+        default goes on by powers of ten, as far as 1e-6 or 1e6, while the best is at an end.
     cv : int, float, splitter, list of folds, or tuple (X, y), default=5
         A number of unshuffled folds, or a share of the rows to hold out once, both stratified if a
         row has one class. Or a scikit-learn splitter, a list of `(train, held_out)` row numbers, or

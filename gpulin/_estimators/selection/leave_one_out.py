@@ -1,0 +1,115 @@
+"""What ridge regression predicts for each row when it is fitted without that row.
+
+That is the row's target, less its residual over one minus its leverage (Rifkin and Lippert, Notes
+on Regularized Least Squares, 2007). One spectrum, of the rows or the features, serves every alpha.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gpulin._arrays import CsrParts, Features, to_csr, to_numpy
+from gpulin._jit.threads import spans
+
+# Beyond this condition number, a Gram matrix has lost the small eigenvalues that matter.
+_MAX_CONDITION = 1e10
+# With more features than rows, a row's residual is divided by its weight. This much stands for 0.
+_LEAST_WEIGHT = 1e-12
+_BLOCK_CELLS = 1 << 22
+
+
+def held_out_predictions(
+    features: Features,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    alphas: np.ndarray,
+    intercept: bool,
+    firsts: np.ndarray | None,
+) -> Callable[[int], np.ndarray]:
+    """From a position in `alphas`, (n, k) on the host. Copies, by `firsts`, go out together."""
+    X, places = _on_host(features), slice(None)
+    if firsts is not None:  # they act as one row, with their mean target
+        kept, places = np.unique(firsts, return_inverse=True)
+        sums, totals = np.zeros((len(kept), targets.shape[1])), np.bincount(places, weights)
+        np.add.at(sums, places, weights[:, None] * targets)
+        X, targets, weights = X[kept], sums / np.maximum(totals, 1e-300)[:, None], totals
+    is_wide = X.shape[0] <= X.shape[1] + 1
+    weights = np.maximum(weights, is_wide * _LEAST_WEIGHT * weights[weights > 0].min())
+    shares = intercept * weights / weights.sum()
+    means = shares @ X
+    if hasattr(X, "nnz"):  # only a column that is mostly full can lie far from zero
+        is_full = X.getnnz(axis=0) > X.shape[0] // 2
+        X = X - to_csr(np.ones((X.shape[0], 1))) @ to_csr((means * is_full)[None])
+    else:
+        X = X - means
+    centred = targets - shares @ targets
+    residuals = (_by_rows if is_wide else _by_features)(X, centred, weights, shares, alphas)
+    return lambda index: (targets - residuals(index))[places]
+
+
+def _on_host(features: Features) -> Any:
+    values = features.values
+    if not isinstance(values, CsrParts):
+        return to_numpy(values)
+    return to_csr((to_numpy(values.data).astype(float), *map(to_numpy, values[1:3])), values.shape)
+
+
+def _blocks(X: Any) -> Iterator[tuple[slice, np.ndarray]]:
+    for rows in spans(X.shape[0], max(_BLOCK_CELLS // X.shape[1], X.shape[1])):
+        yield rows, to_numpy(X[rows])
+
+
+def _scaled(X: Any, factors: np.ndarray) -> Any:
+    return X.multiply(factors[:, None]).tocsr() if hasattr(X, "nnz") else X * factors[:, None]
+
+
+def _spectrum(gram: np.ndarray, blocks: Iterable[np.ndarray], alpha: float) -> Any:
+    """Eigenvalues and vectors. `blocks` are the rows of the matrix whose Gram matrix it is."""
+    values, vectors = np.linalg.eigh(gram)
+    if values[-1] <= _MAX_CONDITION * (max(values[0], 0) + alpha):
+        return np.maximum(values, 0), vectors
+    factor = np.zeros_like(gram)
+    for block in blocks:
+        factor = np.linalg.qr(np.vstack([factor, block]), mode="r")
+    _, singular, transposed = np.linalg.svd(factor)
+    return singular**2, transposed.T
+
+
+def _by_features(
+    X: Any, targets: np.ndarray, weights: np.ndarray, shares: np.ndarray, alphas: np.ndarray
+) -> Callable[[int], np.ndarray]:
+    """What gives the held-out residuals."""
+    roots, means = np.sqrt(weights), shares @ X
+    scaled = X if (weights == 1).all() else _scaled(X, roots)
+    gram = to_numpy(scaled.T @ scaled) - weights.sum() * np.outer(means, means)
+    blocks = ((block - means) * roots[rows, None] for rows, block in _blocks(X))
+    values, axes = _spectrum(gram, blocks, alphas.min())
+    along = axes.T @ (X.T @ (weights[:, None] * targets))
+    inverses, runs = 1 / (values + alphas[:, None]), spans(len(roots), _BLOCK_CELLS // len(axes))
+    lengths = np.hstack([inverses @ np.square(X[x] @ axes - means @ axes).T for x in runs])
+
+    def residuals(index: int) -> np.ndarray:
+        coef = axes @ (inverses[index, :, None] * along)
+        return (targets - X @ coef + means @ coef) / (1 - shares - weights * lengths[index])[
+            :, None
+        ]
+
+    return residuals
+
+
+def _by_rows(
+    X: Any, targets: np.ndarray, weights: np.ndarray, shares: np.ndarray, alphas: np.ndarray
+) -> Callable[[int], np.ndarray]:
+    """Likewise, with no difference of numbers near 1, as every leverage may be."""
+    roots, constant = np.sqrt(weights), np.sqrt(shares)
+
+    def centred(columns: np.ndarray) -> np.ndarray:
+        return columns - np.outer(constant, constant @ columns)
+
+    scaled = _scaled(X, roots)
+    gram = centred(centred(to_numpy(scaled @ scaled.T)).T)
+    values, axes = _spectrum(gram, (centred(x.T).T for _, x in _blocks(scaled.T)), alphas.min())
+    axes, inverses = centred(axes), 1 / (values + alphas[:, None])
+    along, diagonals = axes.T @ (roots[:, None] * targets), inverses @ np.square(axes).T * roots
+    return lambda index: axes @ (inverses[index, :, None] * along) / diagonals[index, :, None]

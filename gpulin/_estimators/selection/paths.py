@@ -1,0 +1,111 @@
+"""Folds' models at one strength after another, over one copy of `X`.
+
+Held-out rows have no weight, so several folds can be outputs of one problem.
+"""
+
+import copy
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
+import numpy as np
+
+from gpulin._arrays import Array, Features
+from gpulin._estimators.core.certified import CertifiedModel
+from gpulin._estimators.core.fit import Fit
+from gpulin._estimators.core.groups import group_size
+from gpulin._estimators.core.objective import Objective
+from gpulin._estimators.core.training_set import Part, TrainingSet
+from gpulin._estimators.selection.folds import Fold
+from gpulin._solvers import LocalRows, Rows, Shard, Stopping
+
+# On a CPU, more folds at once than take this many bytes are no faster.
+MAX_GROUP_BYTES = 1 << 30
+
+
+class Path:
+    """Its weights have each fold's outputs side by side. Each fit starts from those before."""
+
+    def __init__(self, fit: Fit, folds: list[TrainingSet], span: slice) -> None:
+        self.fit, self.span, self._folds = fit, span, folds
+        """`span` says which of all the folds they are."""
+        self._shards = None if _goes_in_groups(fit) else self._side_by_side()
+        self._before: list[tuple[float, np.ndarray]] = []
+        self._duals: Array | None = None
+
+    def _side_by_side(self) -> Rows[Shard]:
+        """Class weights come from each fold's own rows."""
+        each = [x.shards(self.fit.model.class_weight, self.fit.objective.bias) for x in self._folds]
+        if len(each) == 1:
+            return each[0]
+        shards = [rows.total(lambda shard: shard) for rows in each]
+        backend, targets = shards[0].backend, self.fit.data.parts.total(lambda x: x.targets)
+        own = backend.from_host(targets.encoded())
+        costs = [backend.xp.broadcast_to(backend.from_host(x.costs), own.shape) for x in shards]
+        targets, costs = (backend.xp.concat(x, axis=1) for x in ([own] * len(shards), costs))
+        return LocalRows(replace(shards[0], targets=targets, costs=backend.from_host(costs)))
+
+    def advance(
+        self, objective: Objective, stopping: Stopping, where: str, start: np.ndarray | None = None
+    ) -> np.ndarray:
+        start = self._guess(objective) if start is None else start
+        if self._shards is None:
+            model = copy.copy(self.fit.model)
+            fit = replace(self.fit, model=model, data=self._folds[0], stopping=stopping)
+            fit.train(objective, start)
+            weights = fit._shifted(model._current_weights(objective.bias))
+        else:
+            problem = objective.problem(self._shards.map(Shard.scale_costs, objective.cost))
+            solution = objective.solve(problem, start, self._duals, stopping)
+            self.fit.report(solution, where)
+            weights, self._duals = solution.weights, solution.duals
+        if objective.is_penalised:
+            self._before = [*self._before[-1:], (np.log(objective.cost), weights)]
+        return weights
+
+    def _guess(self, objective: Objective) -> np.ndarray:
+        """Under L2, the weights move along a smooth curve in the logarithm of the cost."""
+        data = self.fit.data
+        if not self._before:
+            outputs = len(self._folds) * data.targets.outputs
+            return np.zeros((data.shape[1] + 1, outputs), data.dtype)
+        (first, older), (last, newer) = self._before[0], self._before[-1]
+        if first == last or objective.l1_ratio or self._duals is not None:
+            return newer.copy()
+        return newer + min(float((np.log(objective.cost) - last) / (last - first)), 1.0) * (
+            newer - older
+        )
+
+
+def fitting(
+    model: CertifiedModel, data: TrainingSet, *held_out: Features, fits: int
+) -> AbstractContextManager[Fit]:
+    """With blocks of rows, or groups of outputs, wherever a plain fit has them."""
+    loss = model._objective(data.targets).loss
+    in_blocks = isinstance(data.parts, LocalRows) and loss.coupled and loss.smooth
+    in_groups = model._can_group(data.targets)
+    return model._fitting(data, *held_out, fits=fits, in_blocks=in_blocks, in_groups=in_groups)
+
+
+def _goes_in_groups(fit: Fit) -> bool:
+    """Whether even one fold has too many outputs to train at once."""
+    targets = fit.data.targets
+    return fit.model._can_group(targets) and group_size(fit.data.parts) < targets.outputs
+
+
+def waves(fit: Fit, folds: list[Fold], first: int = 0) -> Iterator[list[Path]]:
+    """As many paths at a time as there is room for. `first` is the number of the first fold."""
+    part, backend = fit.data.parts.total(Part.uploaded), fit.data.parts.backend
+    state = fit.model._placement().state_bytes(fit.data.shape, part.targets.outputs, 8)
+    room = (backend.free_bytes(4 * len(folds) * state) or 4 * MAX_GROUP_BYTES) // 4
+    at_once = 1 if _goes_in_groups(fit) else max(min(room, MAX_GROUP_BYTES) // state, 1)
+    # A coupled loss ties a fold's outputs together, so its folds go side by side on threads.
+    size, count = (1, min(at_once, backend.threads)) if fit.objective.loss.coupled else (at_once, 1)
+
+    def path(start: int) -> Path:
+        own = [replace(part, samples=x.weights(part.samples)) for x in folds[start : start + size]]
+        sets = [fit.data._replace(parts=LocalRows(x)) for x in own]
+        return Path(fit, sets, slice(first + start, first + start + len(sets)))
+
+    for wave in range(0, len(folds), size * count):
+        yield [path(start) for start in range(wave, len(folds), size)[:count]]
