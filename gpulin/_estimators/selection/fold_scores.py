@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.metrics import get_scorer
 
 from gpulin._arrays import Array, Matrix, namespace, to_host_matrix
+from gpulin._arrays.room import work_space
 from gpulin._estimators.core.fit import Fit
 from gpulin._estimators.core.labels import Labels
 from gpulin._estimators.selection.folds import MAX_SCORES, Fold, take_rows
@@ -16,7 +17,7 @@ from gpulin._estimators.selection.scorers import own_metric
 from gpulin._jit.threads import spans
 
 # What a metric may hold for each score of a run of rows.
-_BYTES_OF_A_SCORE = 64
+_BYTES_OF_A_SCORE = 32
 
 
 class ScoredRows(NamedTuple):
@@ -32,10 +33,9 @@ def runs_of_scores(
 ) -> Iterator[tuple[slice, Array]]:
     """On the matrix's device, so few rows at a time that they are small."""
     backend, (rows, _), outputs = matrix.backend, matrix.shape, weights.shape[1]
-    placed, cells = backend.from_host(weights, matrix.dtype), min(rows * outputs, MAX_SCORES)
-    if (size := cells * _BYTES_OF_A_SCORE) > 1 << 20:
-        cells = min(cells, (backend.free_bytes(size) or size) // _BYTES_OF_A_SCORE)
-    for run in (runs := spans(rows, max(cells // outputs, 1))):
+    placed, size = backend.from_host(weights, matrix.dtype), _BYTES_OF_A_SCORE * outputs
+    room = work_space(backend, min(rows * size, _BYTES_OF_A_SCORE * MAX_SCORES), 2)
+    for run in (runs := spans(rows, max(room // size, 1))):
         own = matrix.take_run(run) if runs[1:] else matrix
         scores = backend.xp.empty((own.shape[0], outputs), dtype=matrix.dtype)
         own.biased_product(placed, bias, scores)

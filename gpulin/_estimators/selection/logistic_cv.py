@@ -66,8 +66,9 @@ class LogisticRegressionCV(Search, LogisticRegression):
     solver : str, default="lbfgs"
         One of scikit-learn's. Only "liblinear" makes a difference: it penalises the intercept, and
         trains several classes one against the rest.
-    intercept_scaling : float, default=1.0
-        Under "liblinear", the value of the constant feature whose weight gives the intercept.
+    intercept_scaling : "auto" or float, default="auto"
+        Under "liblinear", the intercept is penalised as the weight of a constant feature of this
+        value. "auto" is 1, or infinity, which is no penalty, if columns lie far from zero.
     multi_class : "auto", "ovr" or "multinomial", default="auto"
         "ovr" trains each class against the rest. "multinomial" is a softmax even for two classes,
         which halves the L2 penalty.
@@ -111,12 +112,16 @@ class LogisticRegressionCV(Search, LogisticRegression):
         The positive class of two, and otherwise None.
     classes_ : ndarray of shape (n_classes,)
         The sorted classes or, for multilabel data, the labels' numbers from 0.
+    intercept_scaling_ : float
+        The value that the fit used. Infinity means that the intercept was not penalised.
     n_features_in_ : int
         The number of features seen in training.
     feature_names_in_ : ndarray of shape (n_features,)
         The features' names. It exists only if `X` was a data frame whose column names are strings.
     device_ : str
         Where training ran, such as "cpu" or "cuda:0".
+    solver_ : str
+        The solver that finished, such as "newton" or "dual_cd".
     n_iter_ : ndarray of shape (1,)
         The Newton steps and passes over the rows that the fit took.
     objective_ : float
@@ -166,7 +171,7 @@ class LogisticRegressionCV(Search, LogisticRegression):
         random_state: Any = None,
         class_weight: Any = None,
         solver: str = "lbfgs",
-        intercept_scaling: float = 1.0,
+        intercept_scaling: float | str = "auto",
         multi_class: str = "auto",
         dual: bool = False,
         prune: float = 0.0,

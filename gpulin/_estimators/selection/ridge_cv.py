@@ -164,6 +164,8 @@ class RidgeCV(Search, Ridge):
         The features' names. It exists only if `X` was a data frame whose column names are strings.
     device_ : str
         Where training ran, such as "cpu" or "cuda:0".
+    solver_ : str
+        The solver that finished, such as "newton" or "dual_cd".
     n_iter_ : ndarray of shape (1,)
         The Newton steps and passes over the rows that the fit took.
     objective_ : float
@@ -271,6 +273,8 @@ class RidgeClassifierCV(Search, RidgeClassifier):
         The features' names. It exists only if `X` was a data frame whose column names are strings.
     device_ : str
         Where training ran, such as "cpu" or "cuda:0".
+    solver_ : str
+        The solver that finished, such as "newton" or "dual_cd".
     n_iter_ : ndarray of shape (1,)
         The Newton steps and passes over the rows that the fit took.
     objective_ : float

@@ -39,9 +39,10 @@ class LinearSVCCV(Search, LinearSVC):
         choose.
     fit_intercept : bool, default=True
         Learn an intercept. False holds it at zero.
-    intercept_scaling : float, default=1.0
-        The value of the constant feature whose weight gives the intercept. A larger one penalises
-        the intercept less.
+    intercept_scaling : "auto" or float, default="auto"
+        The intercept is penalised as the weight of a constant feature of this value, so a larger
+        one penalises it less, and infinity not at all. "auto" is 1, or infinity if columns
+        lie far from zero.
     random_state : int, RandomState, Generator or None, default=None
         Seeds the order in which the solvers for large sparse input visit the rows. None is
         a fixed order too.
@@ -84,12 +85,16 @@ class LinearSVCCV(Search, LinearSVC):
         The positive class of two, and otherwise None.
     classes_ : ndarray of shape (n_classes,)
         The sorted classes or, for multilabel data, the labels' numbers from 0.
+    intercept_scaling_ : float
+        The value that the fit used. Infinity means that the intercept was not penalised.
     n_features_in_ : int
         The number of features seen in training.
     feature_names_in_ : ndarray of shape (n_features,)
         The features' names. It exists only if `X` was a data frame whose column names are strings.
     device_ : str
         Where training ran, such as "cpu" or "cuda:0".
+    solver_ : str
+        The solver that finished, such as "newton" or "dual_cd".
     n_iter_ : int
         The Newton steps and passes over the rows that the fit took.
     objective_ : float
@@ -119,7 +124,7 @@ class LinearSVCCV(Search, LinearSVC):
         tol: float = 1e-4,
         max_iter: int | None = None,
         fit_intercept: bool = True,
-        intercept_scaling: float = 1.0,
+        intercept_scaling: float | str = "auto",
         random_state: Any = None,
         class_weight: Any = None,
         dual: str | bool = "auto",
