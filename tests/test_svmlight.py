@@ -20,7 +20,7 @@ DENSE = [[0.5, 0, -20], [0, 0, 0], [0, 0.25, 0]]
 
 @pytest.fixture(params=["python", "compiled"])
 def parser(request, monkeypatch):
-    monkeypatch.setattr("gpulin.io._text_file.BLOCK_CHARACTERS", 40)
+    monkeypatch.setattr("gpulin.io._text_file.BLOCK_BYTES", 40)
     if request.param == "compiled":
         monkeypatch.setattr(_svmlight_lines, "MIN_COMPILED_CHARACTERS", 0)
 
@@ -81,7 +81,7 @@ def test_values_are_pythons_to_the_bit_whole_or_in_chunks(parser, rows, spelling
 )
 def test_the_kernel_accepts_only_what_python_reads_alike(pieces):
     block = "".join(pieces) + "\n"
-    if compiled := _svmlight_lines._parse_compiled(1, block, 1000):
+    if compiled := _svmlight_lines._parse_compiled(1, block.encode(), 1000):
         for ours, theirs in zip(
             compiled, _svmlight_lines._parse_in_python(None, 1, block, 1000), strict=True
         ):
@@ -92,7 +92,7 @@ def test_long_decimals_are_rounded_correctly_by_the_kernel():
     generator = np.random.default_rng(0)
     digits, points = generator.integers(2**53, 10**18, 50_000), generator.integers(0, 21, 50_000)
     words = [f"{number}e-{point}" for number, point in zip(digits, points, strict=True)]
-    rows = _svmlight_lines._parse_compiled(1, "".join(f"1 1:{word}\n" for word in words), 9)
+    rows = _svmlight_lines._parse_compiled(1, "".join(f"1 1:{x}\n" for x in words).encode(), 9)
     assert rows.values.tolist() == list(map(float, words))
 
 
@@ -105,7 +105,7 @@ def test_several_labels_and_none(parser):
 
 
 def test_a_test_file_takes_the_training_files_base_and_width(parser):
-    train = read(b"1 0:1 2:5")
+    train = read(b"1 0:1 2:5", zero_based="auto")
     settled = {"n_features": train[0].shape[1], "zero_based": train.zero_based}
     assert read(b"1 1:7 2:5", **settled)[0].toarray().tolist() == [[0, 7, 5]]
     with pytest.warns(UserWarning, match="beyond the 3 expected.*line 2"):
@@ -128,7 +128,7 @@ def test_a_test_file_takes_the_training_files_base_and_width(parser):
         (b"1:1", "no labels.*multilabel="),
         (b"1,2 1:1", "2 labels.*multilabel="),
         (b"1 0:1", "start at 1.*zero_based="),
-        (b"1 " + b"1:1 " * 30, "longer than 100 characters.*max_line_length="),
+        (b"1 " + b"1:1 " * 30, "longer than 100 bytes.*max_line_length="),
     ],
 )
 def test_a_bad_line_is_named(parser, line, message):

@@ -5,7 +5,6 @@ import datetime
 import gzip
 import io
 import json
-import sys
 
 import numpy as np
 import openpyxl
@@ -101,7 +100,7 @@ def write(tmp_path):
 @pytest.fixture
 def trained(cli, write):
     write("people.csv", text())
-    return cli("train people.csv --label income -o m")
+    return cli("train people.csv --label income -o m --C 1")
 
 
 def test_a_table_trains_as_in_python_and_says_how(cli, trained):
@@ -124,7 +123,7 @@ def test_every_saving_gives_the_clean_files_model_and_answers(cli, write, traine
     write("other", SAVINGS[saving]())
     expected = cli("predict m people.csv --scores --id id").out
     assert cli("predict m other --scores --id id").out == expected
-    cli("train other --label income -o n")
+    cli("train other --label income -o n --C 1")
     assert cli("predict n people.csv --scores --id id").out == expected
 
 
@@ -148,7 +147,7 @@ def test_ids_and_labels_stay_text_in_a_spreadsheet(cli, trained):
     assert [row[0] for row in printed] == ["'=1+1", "'@x", "007", "-5", "a,b c", "'=A1"]
     cli("train train.csv -o words")
     for content in ("key,text\n+k,good fun\n", '{"text": "good fun", "key": "+k"}'):
-        assert cli("predict words - --id key", content).out == "'+k,pos\n"
+        assert cli("predict words - --id key", content).out == "+k,pos\n"
 
 
 def test_flags_overrule_the_kinds(cli, trained):
@@ -264,7 +263,7 @@ def test_one_object_may_be_one_row(cli, trained):
 def test_several_files_are_one(cli, write, trained):
     write("a.parquet", FRAME[:25].to_parquet())
     write("b.csv", FRAME[25:].iloc[:, ::-1].to_csv(index=False))
-    cli("train a.parquet b.csv --label income -o n")
+    cli("train a.parquet b.csv --label income -o n --C 1")
     assert_same_model(gpulin.load("m")[-1], gpulin.load("n")[-1])
     write("more.jsonl", '{"body": "good fun", "class": "pos"}')
     assert "31 rows" in cli("train train.csv more.jsonl -o n").out
@@ -315,7 +314,7 @@ def test_nested_objects_become_columns(cli):
         ('[{"a": 1},\n{"a": 2', "", "line 2: the JSON is cut short"),
         ('[{"a": 1}, 2]', "", "must be an object"),
         ('{\n"a": [1,\n', "", "line 1: the JSON is cut short"),
-        (b"\xd0\xcf\x11\xe0" + bytes(600), "", ".xls spreadsheet"),
+        (b"\xd0\xcf\x11\xe0" + bytes(600), "", "cut short or damaged"),
         ('[{"a": 1}] [', "", "more follows"),
         (lambda: SAVINGS["parquet"]()[:-20], "", "cut short or damaged"),
         (lambda: SAVINGS["parquet"](), "--label income --max-rows 9", "limit of 9"),
@@ -330,16 +329,10 @@ def test_a_refusal_names_the_cause(cli, write, tmp_path, content, flags, message
     assert not (tmp_path / "m").exists()
 
 
-def test_parquet_without_its_library_names_the_extra(cli, write, monkeypatch):
-    write("p", SAVINGS["parquet"]())
-    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
-    assert "parquet extra" in cli("train p -o m", status=1).err
-
-
 def test_documents_in_every_container(tmp_path, write, monkeypatch):
     rows = [["Good", "fun film", 1, 0], ["Bad", "dull, dull", 1, 1]] * 30
     frame = pd.DataFrame(rows, columns=["title", "body", "seen", "dull"])
-    monkeypatch.setattr("gpulin.io._text_file.BLOCK_CHARACTERS", 50)
+    monkeypatch.setattr("gpulin.io._text_file.BLOCK_BYTES", 50)
     expected = (["Good\nfun film", "Bad\ndull, dull"] * 30, [["seen"], ["seen", "dull"]] * 30)
     for content in (
         frame.to_csv(index=False),

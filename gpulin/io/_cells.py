@@ -1,4 +1,4 @@
-"""A table's cells as text, whatever type their file or frame gave them."""
+"""Any column as Arrow's, and its cells as text, whatever type their file or frame gave them."""
 
 import contextlib
 import datetime
@@ -12,12 +12,13 @@ from gpulin._jit import LazyModule
 
 pa: Any = LazyModule("pyarrow")
 pc: Any = LazyModule("pyarrow.compute")
-STRINGS = np.dtypes.StringDType()
 # In lower case. The last of them are a spreadsheet's errors.
 MISSING = frozenset(
     ["", "?", "-", "--", ".", "\N{EM DASH}", "\N{EN DASH}", "na", "n/a", "n.a.", "nan", "nat"]
 ) | {"null", "<na>", "\\n", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 _THOUSANDS = re.compile(r"\.[0-9]{3}$")
+_ROWS_OF_A_CHUNK = 200
+_LISTS = (list, tuple, np.ndarray)
 TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
@@ -40,36 +41,6 @@ def cell_text(value: Any) -> str:
     if isinstance(value, datetime.datetime):  # a spreadsheet has no date without a time
         text = text.removesuffix(" 00:00:00")
     return "" if text in ("<NA>", "NaT") else text
-
-
-def as_strings(values: Iterable[Any]) -> np.ndarray:
-    if isinstance(values, np.ndarray):
-        if values.dtype.kind in "TUiu":
-            return values.astype(STRINGS, copy=False)
-        # As a list, float32 would gain digits, and some times would be integers.
-        values = values if values.dtype.kind in "fM" else values.tolist()
-    texts = [x if type(x) is str else cell_text(x) for x in values]
-    try:
-        return np.array(texts, STRINGS)
-    except UnicodeError:  # half of a surrogate pair, as where JSON was cut inside an emoji
-        return np.array([x.encode(errors="replace").decode() for x in texts], STRINGS)
-
-
-def as_column(values: Any) -> np.ndarray:
-    """Floats stay numbers: as text, 1.234 could be read with a decimal comma, as 1234."""
-    if isinstance(values, np.ndarray) and values.dtype.kind != "O":
-        return as_strings(values)
-    types = set(map(type, values)) - {type(None)}
-    is_exact = (type(x) is not int or abs(x) < 2**53 for x in values)
-    if float in types and types <= {int, float} and all(is_exact):
-        return np.array(list(values), float)
-    return as_strings(values)
-
-
-def join_columns(parts: list[np.ndarray]) -> np.ndarray:
-    if len({part.dtype.kind for part in parts} - set("iuf")):
-        parts = list(map(as_strings, parts))
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def as_text(values: Any) -> Any:
@@ -131,10 +102,18 @@ def _converted(values: Any) -> Any:
         return pa.array(values, pa.string(), from_pandas=True)
     values = values.tolist() if hasattr(values, "tolist") else list(values)
     types = set(map(type, values)) - {type(None)}
+    are_lists = not types.isdisjoint(_LISTS)
+    if are_lists:
+        values = [x if type(x) in _LISTS else [x] if cell_text(x) else None for x in values]
+        types = set().union(*(map(type, x[:1] if hasattr(x, "dtype") else x or ()) for x in values))
     # Arrow would take other mixtures too, such as a number among dates for a time.
-    if types <= {int, float} or types <= {list, tuple, np.ndarray}:
-        with contextlib.suppress(pa.ArrowException, OverflowError, UnicodeError):
+    if all(issubclass(x, int | float | np.number) and x is not bool for x in types):
+        with contextlib.suppress(pa.ArrowException, OverflowError):
             return pa.array(values, from_pandas=True)
+    if are_lists:
+        ends = np.cumsum([0, *(0 if x is None else len(x) for x in values)])
+        items = _texts(y for x in values if x is not None for y in x)
+        return pa.LargeListArray.from_arrays(ends, items.combine_chunks())
     # Among text, the number 1.125 must not be open to a reading as 1125.
     return _texts(
         f"{x}0" if isinstance(x, float) and _THOUSANDS.search(str(x)) else x for x in values
@@ -145,3 +124,21 @@ def _texts(values: Iterable[Any]) -> Any:
     """Half of a surrogate pair, as where JSON was cut inside an emoji, becomes "?"."""
     texts = [cell_text(x).encode(errors="replace") for x in values]
     return pa.chunked_array([pa.array(texts, pa.large_string())])
+
+
+def joined_tables(tables: list[Any]) -> Any:
+    """Of the same columns, whose types may differ as those of a JSON field do."""
+    if any(table.schema != tables[0].schema for table in tables):
+        columns = map(_joined, zip(*(table.columns for table in tables), strict=True))
+        table = pa.table(list(columns), tables[0].column_names)
+    else:
+        table = pa.concat_tables(tables)
+    return table.combine_chunks() if len(table) < _ROWS_OF_A_CHUNK * len(tables) else table
+
+
+def _joined(parts: Any) -> Any:
+    if all(is_text(part.type) for part in parts):
+        parts = [part.cast(pa.large_string()) for part in parts]
+    if len({part.type for part in parts}) > 1:
+        return as_arrow([x for part in parts for x in part.to_pylist()])
+    return pa.chunked_array([x for part in parts for x in part.chunks], parts[0].type)

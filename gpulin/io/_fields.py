@@ -1,15 +1,15 @@
-"""Which field holds the text, and which the label."""
+"""What a caller asks of a file, and finding columns by their names."""
 
 import functools
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gpulin._validation import option
-from gpulin.io._text_file import TextFile
+from gpulin.io._text_file import MAX_EXPANSION, MAX_LINE_LENGTH, TextFile
 
-MAX_COLUMNS = 100_000
+MAX_ROWS, MAX_COLUMNS = 100_000_000, 100_000
 # The first name wins over the others, which are equals.
 _USUAL_NAMES = {
     "text": "text review message sentence content body comment tweet document doc sms post "
@@ -23,30 +23,47 @@ Column = str | int
 
 
 class Request(NamedTuple):
-    """The caller's options."""
+    """The caller's options, which beat the file's own evidence, which beats the `record`."""
 
     text: tuple[Column, ...] = ()
     label: tuple[Column, ...] = ()
     labelled: bool = True
+    format: str | None = None
+    encoding: str | None = None
     delimiter: str | None = None
     header: bool | None = None
     quoted: bool | None = None
     sheet: str | None = None
     id: Column | None = None
-    """A further column to give."""
-    expected: tuple[str, ...] = ()
-    """All the columns of the table that a model was trained on."""
-    max_columns: int = MAX_COLUMNS
-    roles: tuple[str, ...] = ()
-    """For each column of a model's headerless file, "text" or "label" if it was given as that."""
+    """A further column to give, which messages call `id_role`."""
     id_role: str = "id"
-    """What messages call `id`."""
+    weight: Column | None = None
+    max_rows: int = MAX_ROWS
+    max_columns: int = MAX_COLUMNS
+    max_line_length: int = MAX_LINE_LENGTH
+    max_expansion: int = MAX_EXPANSION
+    record: Mapping[str, Any] = {}
+    """What was settled of an earlier file, such as the one that a model was trained on."""
+
+    @property
+    def expected(self) -> list[str]:
+        """All the columns of the earlier file, if it was a table of features."""
+        return self.record.get("columns", [])
+
+    def columns(self, role: str, names: list[str]) -> tuple[Column, ...]:
+        """Those given for the text or the label, or else the record's if the file has any."""
+        earlier = as_columns(self.record.get(role))
+        return getattr(self, role) or earlier * any(matches(role, x, names) for x in earlier)
 
     def matches(self, names: list[str]) -> tuple[list[int], list[int]]:
         """Where the text could be, and where the label could."""
         text, label = (
-            [position for given in columns or [None] for position in matches(role, given, names)]
-            for role, columns in (("text", self.text), ("label", self.label))
+            [
+                i
+                for given in self.columns(role, names) or [None]
+                for i in matches(role, given, names)
+            ]
+            for role in ("text", "label")
         )
         return text, label
 
@@ -58,25 +75,13 @@ class Request(NamedTuple):
     @property
     def names(self) -> list[str]:
         """Those that the caller asks for."""
-        return [x for x in (*self.text, *self.label, self.id) if isinstance(x, str)]
+        return [x for x in (*self.text, *self.label, self.id, self.weight) if isinstance(x, str)]
 
-
-class Record(NamedTuple):
-    line: int
-    text: str
-    label: Any
-    """A string, JSON's list, fastText's tuple, or None if it was not asked for."""
-    id: str | None = None
-
-
-class Batch(NamedTuple):
-    """Rows of one file, with their labels as they were written."""
-
-    name: str
-    lines: Sequence[int]
-    X: Any
-    labels: Sequence[Any]
-    ids: Sequence[Any] = ()
+    @property
+    def sought(self) -> list[str]:
+        """The names that would show a row to be the header."""
+        earlier = (x for role in ("text", "label") for x in as_columns(self.record.get(role)))
+        return [*self.names, *self.expected, *map(str, earlier)]
 
 
 def as_columns(given: Any) -> tuple[Column, ...]:

@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gpulin._validation import option, warn
-from gpulin.io._cells import TRUTHS
-from gpulin.io._fields import Batch
-from gpulin.io._text_file import TextFile
+from gpulin.io._cells import TRUTHS, as_text, cell_text, is_list
+from gpulin.io._values import factorize
 
 _BITS = {"1": 1, "1.0": 1, "1.": 1, "true": 1, "0": 0, "0.0": 0, "0.": 0, "false": 0}
 _MARKS = _BITS | TRUTHS | {"+1": 1, "y": 1, "t": 1, "x": 1, "-1": 0, "n": 0, "f": 0, "": 0}
@@ -17,17 +18,47 @@ _ITEM = re.compile(rf"[,\s]*+(?:{_QUOTED}|([^,]+))")
 _ESCAPE = re.compile(r"\\u[0-9a-f]{4}|\\.")
 
 
-def marked_labels(file: TextFile, line: int, names: list[str], cells: list[str]) -> list[str]:
-    """The names of the columns that have a 1, or another way to say yes."""
-    marks = [_MARKS.get(cell.strip().lower()) for cell in cells]
-    if None in marks:
-        wrong = marks.index(None)
-        raise file.error(
-            line,
-            f"{names[wrong]!r} is {cells[wrong][:30]!r}, but each of several label columns must "
-            f"hold 0 or 1. See {option('label')}.",
-        )
-    return [name for name, mark in zip(names, marks, strict=True) if mark]
+class Written(NamedTuple):
+    """Some rows' labels, as their file has them."""
+
+    name: str
+    lines: np.ndarray
+    distinct: list[Any]
+    """Strings, or tuples of them."""
+    codes: np.ndarray
+    are_lists: bool = False
+    """Whether their format says so. fastText's tuples are lists only if some row has several."""
+
+    def place(self, code: int) -> str:
+        return f"{self.name}, line {self.lines[np.argmax(self.codes == code)]}"
+
+    def of_rows(self, rows: np.ndarray) -> "Written":
+        used, codes = np.unique(self.codes[rows], return_inverse=True)
+        distinct = [self.distinct[i] for i in used]
+        return self._replace(lines=self.lines[rows], distinct=distinct, codes=codes)
+
+
+def written_labels(name: str, lines: np.ndarray, columns: dict[str, Any]) -> Written:
+    """From one column, or from a column of marks for each label."""
+    first, *others = columns.values()
+    if not others and not is_list(first.type):
+        distinct, codes = factorize(as_text(first))
+        return Written(name, lines, distinct.to_pylist(), codes)
+    rows: list[Any] = [[] for _ in lines] if others else first.to_pylist()
+    for label, column in columns.items() if others else ():
+        own = written_labels(name, lines, {label: as_text(column)})
+        marks = [_MARKS.get(cell.strip().lower()) for cell in own.distinct]
+        if None in marks:
+            wrong = marks.index(None)
+            raise ValueError(
+                f"{own.place(wrong)}: {label!r} is {own.distinct[wrong][:30]!r}, "
+                f"but each of several label columns must hold 0 or 1. See {option('label')}."
+            )
+        for row in np.flatnonzero(np.array(marks)[own.codes]).tolist():
+            rows[row].append(label)
+    known: dict[Any, int] = {}
+    numbers = [known.setdefault(tuple(map(cell_text, x or ())), len(known)) for x in rows]
+    return Written(name, lines, list(known), np.array(numbers, int), True)
 
 
 class Labels:
@@ -51,11 +82,11 @@ class Labels:
         self._is_settled = self._bracketed = False
         self._may_split = may_split or bool(self.several)
 
-    def settle(self, batches: Sequence[Batch]) -> None:
+    def settle(self, batches: Sequence[Written]) -> None:
         if self._is_settled or self.several is False:
             return
         self._is_settled, name = True, batches[0].name
-        written = dict.fromkeys((*x,) if type(x) is list else x for b in batches for x in b.labels)
+        written = dict.fromkeys(x for batch in batches for x in batch.distinct)
         strings = [x.strip() for x in written if type(x) is str and x.strip()]
         reading = self._read_strings(strings)
         if reading and not self._may_split:
@@ -64,7 +95,7 @@ class Labels:
                 f"{option('multilabel', True)} or {option('label_separator')}."
             )
             reading, self.separator, self._bracketed = None, None, False
-        has_lists = any(type(label) is list for batch in batches for label in batch.labels)
+        has_lists = any(batch.are_lists for batch in batches)
         rows = [items for items in map(self._items, written) if items]
         if self.multi_hot is None and (has_lists or reading or self.separator) and _are_bits(rows):
             self.multi_hot = True
@@ -96,28 +127,25 @@ class Labels:
                 )
         return None
 
-    def read(self, batch: Batch) -> list[Any]:
+    def read(self, batch: Written) -> list[Any]:
         self.settle([batch])
-        known: dict[Any, list[str]] = {}
-        rows = []
-        for line, label in zip(batch.lines, batch.labels, strict=True):
-            key = label if type(label) is str else tuple(label)
-            if (labels := known.get(key)) is None:
-                labels = known[key] = self._labels(f"{batch.name}, line {line}", label)
-            rows.append(list(labels) if self.several else labels[0])
-        return rows
+        known = [self._labels(batch, code) for code in range(len(batch.distinct))]
+        if self.several:
+            return [list(known[code]) for code in batch.codes.tolist()]
+        return np.array([labels[0] for labels in known], object)[batch.codes].tolist()
 
-    def _labels(self, place: str, label: Any) -> list[str]:
-        items = self._items(label)
+    def _labels(self, batch: Written, code: int) -> list[str]:
+        items = self._items(batch.distinct[code])
         if self.multi_hot:
             if not all(item.lower() in _BITS for item in items):
-                raise ValueError(f"{place}: the labels must be zeros and ones, as in other rows.")
+                message = "the labels must be zeros and ones, as in other rows."
+                raise ValueError(f"{batch.place(code)}: {message}")
             return [str(i) for i, item in enumerate(items) if _BITS[item.lower()]]
         labels = list(dict.fromkeys(items))
         if not self.several and len(labels) != 1:
             raise ValueError(
-                f"{place}: the row has {len(labels) or 'no'} labels. If rows may have any number, "
-                f"pass {option('multilabel')} or {option('label_separator')}."
+                f"{batch.place(code)}: the row has {len(labels) or 'no'} labels. If rows may have "
+                f"any number, pass {option('multilabel')} or {option('label_separator')}."
             )
         return labels
 

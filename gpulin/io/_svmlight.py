@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from gpulin import _validation as rules
-from gpulin._arrays import CsrParts, output_backend, weighted_matrix
+from gpulin._arrays import CsrParts, output_backend
+from gpulin._arrays.output import csr_output
 from gpulin._jit.threads import map_stream, thread_count
 from gpulin._validation import option
 from gpulin.io._svmlight_lines import Rows, parse_block
-from gpulin.io._text_file import MAX_LINE_LENGTH, TextFile, batched, open_text
+from gpulin.io._text_file import MAX_LINE_LENGTH, TextFile
 
 MAX_INDEX = 1 << 28
 _INDEX = rules.Rule(
@@ -34,7 +35,7 @@ def read_svmlight(
     source: Any,
     *,
     n_features: int | None = None,
-    zero_based: bool | None = None,
+    zero_based: bool | str | None = None,
     multilabel: bool | None = None,
     labelled: bool = True,
     dtype: Any = np.float32,
@@ -52,9 +53,10 @@ def read_svmlight(
     n_features : int, optional
         The width of `X`. Features beyond it are dropped, with a warning. For a test file, pass
         this and `zero_based` as the training file gave them.
-    zero_based : bool, optional
-        By default, indices start at 1 unless a 0 occurs, or all are below a width that the file's
-        first line gives, as `rows features labels`.
+    zero_based : bool or "auto", optional
+        By default indices start at 1, unless all are below a width that the file's first line
+        gives, as `rows features labels`. With "auto" they also start at 0 if a 0 occurs, so two
+        files may get different columns for one feature.
     multilabel : bool, optional
         By default, true if some row has labels joined by commas.
     labelled : bool, default=True
@@ -69,7 +71,7 @@ def read_svmlight(
     max_index : int, default=2**28
         A file with a larger feature index is refused.
     max_line_length : int, default=2**26
-        A limit, in characters, past which a file is refused.
+        A limit, in bytes, past which a file is refused.
 
     Returns
     -------
@@ -79,7 +81,7 @@ def read_svmlight(
     """
     for name, value, rule in (
         ("n_features", n_features, rules.NONE | _INDEX),
-        ("zero_based", zero_based, rules.NONE | rules.FLAG),
+        ("zero_based", zero_based, rules.NONE | rules.FLAG | rules.one_of("auto")),
         ("multilabel", multilabel, rules.NONE | rules.FLAG),
         ("chunk_rows", chunk_rows, rules.NONE | rules.COUNT),
         ("n_jobs", n_jobs, rules.NONE | rules.NON_ZERO),
@@ -88,11 +90,11 @@ def read_svmlight(
         rules.require(name, value, rule)
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}.")
-    file = open_text(source, None, max_line_length)
+    file = source if isinstance(source, TextFile) else TextFile(source, None, max_line_length)
     builder = _Builder(file, n_features, zero_based, multilabel, labelled)
     sizes = _SIZES.match(file.sample)
 
-    def parse(_thread: int, block: tuple[int, str]) -> Rows:
+    def parse(_thread: int, block: tuple[int, bytes]) -> Rows:
         first, text = block
         text = text[sizes.end() :] if sizes and first == 1 else text
         return parse_block(file, first, text, int(max_index), np.dtype(dtype))
@@ -102,7 +104,7 @@ def read_svmlight(
             if sizes:
                 builder.declare_width(int(sizes[2]), int(max_index))
             # What a live pipe has brought cannot wait for a whole chunk.
-            runs: Any = batched(file, file.blocks(), 16) if file.pipe else [file.blocks()]
+            runs: Any = zip(file.byte_blocks()) if file.is_live else [file.byte_blocks()]
             empty = True
             for run in runs:
                 for rows in _regroup(map_stream(parse, run, thread_count(n_jobs)), chunk_rows):
@@ -141,7 +143,7 @@ class _Builder:
 
     file: TextFile
     n_features: int | None
-    zero_based: bool | None
+    zero_based: bool | str | None
     multilabel: bool | None
     labelled: bool
     widest: int = 1
@@ -161,12 +163,14 @@ class _Builder:
 
     def _matrix(self, rows: Rows) -> Any:
         has_zero = rows.indices.min(initial=1) == 0
-        if self.zero_based is None:
-            self.zero_based = bool(has_zero or rows.indices.max(initial=0) < self.declared)
+        if self.zero_based in (None, "auto"):
+            is_shown = has_zero and (self.zero_based or self.declared)
+            self.zero_based = bool(is_shown or rows.indices.max(initial=0) < self.declared)
         if has_zero and not self.zero_based:
             raise self.file.error(
                 rows.line_of(int(rows.indices.argmin())),
-                f"the feature index is 0, but indices start at 1. See {option('zero_based')}.",
+                "the feature index is 0, but indices start at 1. If they start at 0, pass "
+                f"{option('zero_based', True)}, for this file and for those that go with it.",
             )
         values, indices = rows.values, rows.indices - np.int32(not self.zero_based)
         indptr, needed = np.append(0, rows.lengths.cumsum()), int(indices.max(initial=0)) + 1
@@ -184,7 +188,7 @@ class _Builder:
         index_type = np.int32 if len(values) < 2**31 else np.int64
         indexing = (indices.astype(index_type, copy=False), indptr.astype(index_type))
         parts = CsrParts(values, *indexing, (len(rows.lines), width), True)
-        return weighted_matrix(parts, None, output_backend("cpu", 1))
+        return csr_output(parts, output_backend("cpu", 1))
 
     def _labels(self, rows: Rows) -> Any:
         counts = rows.label_counts

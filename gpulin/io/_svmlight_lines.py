@@ -46,10 +46,10 @@ def looks_like_svmlight(sample: str) -> bool:
     return bool(regular) and 2 * (len(regular) + len(bare)) >= len(lines)
 
 
-def parse_block(file: TextFile, first: int, block: str, highest: int, dtype: np.dtype) -> Rows:
+def parse_block(file: TextFile, first: int, block: bytes, highest: int, dtype: np.dtype) -> Rows:
     compiled = len(file.sample) >= MIN_COMPILED_CHARACTERS and _jit.available()
     rows = _parse_compiled(first, block, highest) if compiled else None
-    rows = rows or _parse_in_python(file, first, block, highest)
+    rows = rows or _parse_in_python(file, first, block.decode(), highest)
     with np.errstate(all="ignore"):
         values = rows.values.astype(dtype)
     if not np.isfinite(values).all():
@@ -58,10 +58,9 @@ def parse_block(file: TextFile, first: int, block: str, highest: int, dtype: np.
     return rows._replace(values=values)
 
 
-def _parse_compiled(first: int, block: str, highest: int) -> Rows | None:
+def _parse_compiled(first: int, text: bytes, highest: int) -> Rows | None:
     from gpulin.io._svmlight_kernel import parse_svmlight
 
-    text = block.encode()
     line_count, pairs = text.count(b"\n"), len(text) // 4 + 1
     rows, labels = np.empty((line_count, 4), np.int64), np.empty(len(text) // 2 + 1)
     indices, values, unread = np.empty(pairs, np.int32), np.empty(pairs), np.empty((pairs, 3), int)

@@ -1,94 +1,201 @@
-"""The documents of a CSV or TSV file, or of a workbook."""
+"""An open file as named columns, whatever its format, and its rows as Arrow tables."""
 
-from collections.abc import Iterator
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
+from gpulin._arrays.host.memory import require_host_memory
 from gpulin._validation import option
-from gpulin.io._dialect import Trial, is_well_quoted
-from gpulin.io._fields import Record, Request, plain_name
-from gpulin.io._grid import Grid
-from gpulin.io._labels import marked_labels
-from gpulin.io._layout import Layout, find_layout
-from gpulin.io._text_file import TextFile
+from gpulin.io._cells import as_arrow, cell_text, joined_tables, pa
+from gpulin.io._fields import Request, check_width, listing, match_names
+from gpulin.io._text_file import TextFile, split_lines
+
+SAMPLE_ROWS = 2000
+_SAMPLE_CELLS = 500_000
+# A table of more cells must fill one in so many.
+_ANY_CELLS, _MAX_CELLS_FOR_A_VALUE = 1 << 22, 100
+_BYTES_OF_A_FEATURE = 12
+
+Objects = Iterator[list[tuple[int, dict[str, Any]]]]
+"""Blocks of rows with named fields, each with the number of its first line."""
 
 
-def grid_records(file: TextFile, grid: Grid, request: Request) -> Iterator[Record]:
-    if not grid.sample:
-        return
-    layout, trial = find_layout(file, grid, request), grid.trial
-    delimiter = trial.dialect.delimiter if trial else " "
-    text_is_last, blank = layout.width - 1 in layout.text, None
-    header = layout.header and list(map(plain_name, layout.header))
-    watch = _QuoteWatch(file, trial, layout) if trial and request.quoted is None else None
-    names = [layout.header[i].strip() if layout.header else f"column {i + 1}" for i in layout.label]
-    for line, cells in grid.rows:
-        if line < layout.first_line:
-            continue
-        # A row of one empty cell is written as "", to tell it from a blank line.
-        if not any(map(str.strip, cells)) and (cells != [""] or layout.width > 1):
-            blank = blank or line
-            continue
-        if blank:
-            file.note("blank", f"empty rows are skipped, the first in line {blank}.")
-        if header and len(cells) == len(header) and _is_repeat(cells, header, layout.text[0]):
-            file.note("header", f"line {line} repeats the header, and is skipped.")
-            continue
-        while len(cells) > layout.width and not cells[-1].strip():
-            cells.pop()
-        if len(cells) < layout.width or (trial and len(cells) > layout.width and not text_is_last):
-            raise wrong_width(file, line, len(cells), layout.width, delimiter)
-        if watch:
-            watch.check(line, cells)
-        if len(cells) > layout.width and text_is_last:
-            cells[layout.width - 1] = delimiter.join(cells[layout.width - 1 :])
-            message = f"text that spills into unnamed columns is rejoined with {delimiter!r}"
-            file.note("spill", f"{message}, the first in line {line}.")
-        text = "\n".join([cells[i] for i in layout.text])
-        if not text.strip():
-            file.note("empty", f"rows with no text are kept, the first in line {line}.")
-        if len(names) > 1:
-            label: Any = marked_labels(file, line, names, [cells[i] for i in layout.label])
-        else:
-            label = cells[layout.label[0]] if names else None
-        yield Record(line, text, label, None if layout.id is None else cells[layout.id])
+class Table:
+    """Looking at its names and first values says nothing. Its rows can be read once."""
+
+    names: list[str]
+    sample: list[list[str]]
+    """The first values of each column."""
+    has_header = True
+    has_columns = True
+    """False if the format itself says what is the text, and what the label."""
+    is_sparse = False
+    """Whether a row may leave out a column."""
+    row_count = 0
+    """Where the file gives it."""
+
+    def __init__(self, file: TextFile, request: Request, format: str) -> None:
+        self.file, self.request, self.format = file, request, format
+        self.roles: dict[str, str] = {}
+        """For some columns' names, what the format says: a kind, "label" or "weight"."""
+        self.settled: dict[str, Any] = {}
+        """What a later file is read by, where it leaves room for doubt."""
+
+    def blocks(self, columns: Sequence[int]) -> Iterator[Any]:
+        """Arrow tables of any size, as `numbered` makes them."""
+        raise NotImplementedError
+
+    def hold_documents(self, text: list[int], guess: str | None) -> None:
+        """Be read as documents, whose text is in these columns. A `guess` at them is said."""
+        if guess:
+            self.file.note(
+                "columns", f"{guess}. If not, pass {option('text')} or {option('label')}."
+            )
+
+    def tables(self, columns: Sequence[int], rows: int | None) -> Iterator[Any]:
+        """So many `rows` at a time, or all at once. A live pipe's come as soon as they can."""
+        held, count, size, checked = [], 0, 0, 0
+        if not rows:
+            self._check_size(self.row_count, len(columns))
+        for block in self.blocks(columns):
+            held.append(block)
+            count, size = (
+                count + len(block),
+                size + block.get_total_buffer_size() * bool(self.file.binary),
+            )
+            self.file.check_unpacked(size)
+            if not rows and count > checked:  # asking for the free memory takes time
+                self._check_size(count, len(columns))
+                checked = min(count + count // 10, self.request.max_rows)
+            if rows and count >= (1 if self.file.is_live else rows):
+                whole, due = (
+                    joined_tables(held),
+                    count if self.file.is_live else count - count % rows,
+                )
+                held, count = [whole[due:]] * (due < count), count - due
+                yield from (whole[start : start + rows] for start in range(0, due, rows))
+        if count:
+            yield joined_tables(held)
+        if self.file.encoding not in (None, "utf-8"):
+            self.settled["encoding"] = self.file.encoding
+
+    def _check_size(self, rows: int, columns: int) -> None:
+        if rows > (most := self.request.max_rows):
+            message = f"there are more rows than the limit of {most:,}"
+            raise self.file.error(None, f"{message}. Pass --stream, or raise {option('max_rows')}.")
+        purpose = f"A table of {rows:,} rows and {columns:,} columns"
+        require_host_memory(_BYTES_OF_A_FEATURE * rows * columns, purpose, "Pass --stream.")
 
 
-def wrong_width(file: TextFile, line: int, found: int, width: int, delimiter: str) -> ValueError:
-    return file.error(
-        line,
-        f"the row has {found} of {width} columns. Quote text that holds {delimiter!r} or a line "
-        f"break, or see {option('delimiter')}, {option('quoted')} and {option('format')}.",
-    )
+class ObjectTable(Table):
+    """Of rows with named fields, as JSON has."""
+
+    is_sparse = True
+
+    def __init__(
+        self,
+        file: TextFile,
+        request: Request,
+        format: str,
+        blocks: Objects,
+        names: Sequence[str] = (),
+    ) -> None:
+        """With `names`, the format has just these fields, and nothing is read yet."""
+        super().__init__(file, request, format)
+        self.has_columns = not names
+        first = [] if names else next(blocks, [])
+        self._blocks, top = itertools.chain([first], blocks), [x for _, x in first[:SAMPLE_ROWS]]
+        self.names = list(names or dict.fromkeys(key for record in top for key in record))
+        found = match_names(request.expected, self.names)
+        if file.is_live and any(x is not None for x in found):  # a later row may have the rest
+            self.names += [
+                name for name, x in zip(request.expected, found, strict=True) if x is None
+            ]
+        check_width(file, len(self.names), request)
+        top = top[: sample_rows(len(self.names))]
+        self.sample = [sample_of([x.get(name) for x in top]) for name in self.names]
+        self._wants_all = self.has_columns and not request.record
+
+    def hold_documents(self, text: list[int], guess: str | None) -> None:
+        super().hold_documents(text, guess)
+        self._wants_all = False
+
+    def blocks(self, columns: Sequence[int]) -> Iterator[Any]:
+        names, cells, filled = [self.names[i] for i in columns], 0, 0
+        for block in filter(None, self._blocks):
+            lines, records = zip(*block, strict=True)
+            if self._wants_all:
+                cells, filled = cells + len(block) * len(names), filled + sum(map(len, records))
+                check_cells(self.file, cells, filled, "Rows need mostly the same fields")
+                if late := set().union(*records).difference(self.names):
+                    message = "fields that the first rows lack are left out"
+                    self.file.note("late", f"{message}: {listing(sorted(late))}.")
+            yield numbered(lines, [[record.get(name) for record in records] for name in names])
 
 
-def _is_repeat(cells: list[str], header: list[str], text: int) -> bool:
-    return len(cells[text]) < 200 and list(map(plain_name, cells)) == header
+def open_file(source: Any, request: Request, **more: Any) -> TextFile:
+    more |= {"recorded": request.record.get("encoding"), "max_expansion": request.max_expansion}
+    return TextFile(source, request.encoding, request.max_line_length, **more)
 
 
-class _QuoteWatch:
-    """Says so if rows belie the guess about quotes."""
+def numbered(lines: Any, columns: Sequence[Any]) -> Any:
+    """An Arrow table whose first column has the numbers of the rows' lines."""
+    arrays = [np.asarray(lines, np.int64), *map(as_arrow, columns)]
+    return pa.table(arrays, list(map(str, range(len(arrays)))))
 
-    def __init__(self, file: TextFile, trial: Trial, layout: Layout) -> None:
-        self._file, self._dialect, self._layout = file, trial.dialect, layout
-        column = self._column = layout.label[0] if layout.label else None
-        rows = [] if column is None else [cells[column : column + 1] for _, cells in trial.rows]
-        self._labels = {cell.strip() for cells in rows for cell in cells}
-        if trial.doubtful:
-            message = "quotes are read as plain text"
-            file.note("quotes", f"{message}. If not, pass {option('quoted', True)}.")
 
-    def check(self, line: int, cells: list[str]) -> None:
-        text = cells[self._layout.text[0]]
-        if not self._dialect.quoted:
-            if text.startswith('"') and '""' in text[1:-1] and is_well_quoted(text):
-                message = f"line {line} looks quoted, but quotes are read as plain text"
-                self._file.note("quotes", f"{message}. If it is, pass {option('quoted', True)}.")
-        elif "\n" in text and any(map(self._looks_like_a_row, text.split("\n")[1:])):
-            message = f"the quoted text in line {line} holds what look like other rows"
-            self._file.note("quotes", f"{message}. If they are, pass {option('quoted', False)}.")
+def parsed_lines(
+    file: TextFile, parse: Callable[[int, str], Any], *, keep_blank: bool = False
+) -> Objects:
+    """Those that `parse` gives an object for. The lines before a bad one come before its error."""
+    if file.is_one_array:
+        raise file.error(None, f"this is one long JSON array. See {option('format')}.")
+    for first, block in file.blocks():
+        lines = (x for x in enumerate(split_lines(block), first) if keep_blank or x[1].strip())
+        yield from up_to_a_fault((x[0], own) for x in lines if (own := parse(*x)) is not None)
 
-    def _looks_like_a_row(self, line: str) -> bool:
-        cells, column = line.split(self._dialect.delimiter), self._column
-        if len(cells) < max(self._layout.width, 2):
-            return False
-        return self._dialect.delimiter == "\t" if column is None else cells[column] in self._labels
+
+def up_to_a_fault(items: Iterator[Any]) -> Iterator[list[Any]]:
+    """One list of them, if there are any, and then the error that ended it."""
+    found: list[Any] = []
+    try:
+        found.extend(items)
+    except ValueError:
+        yield from [found] * bool(found)
+        raise
+    yield from [found] * bool(found)
+
+
+def check_cells(file: TextFile, cells: int, filled: int, advice: str) -> None:
+    if cells > max(_ANY_CELLS, _MAX_CELLS_FOR_A_VALUE * filled):
+        message = f"{filled:,} values are spread over {cells:,} cells"
+        limit = f"the limit of {_MAX_CELLS_FOR_A_VALUE} cells for each"
+        raise file.error(None, f"{message}, above {limit}. {advice}.")
+
+
+def sample_rows(width: int) -> int:
+    return min(SAMPLE_ROWS, _SAMPLE_CELLS // max(width, 1) + 1)
+
+
+def sample_of(values: Sequence[Any]) -> list[str]:
+    """As text, with lists in brackets. Vectors are long, so a few must do."""
+    if any(type(x) is list and len(x) > 20 for x in values):
+        values = values[:50]
+    return [f"[{cell_text(x)}]" if type(x) is list else cell_text(x).strip() for x in values]
+
+
+def unnamed(position: int) -> str:
+    return f"column {position + 1}"
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    seen, taken, result = Counter[str](), set(names), []
+    for name in names:
+        seen[name] += 1
+        while seen[name] > 1 and f"{name} ({seen[name]})" in taken:
+            seen[name] += 1
+        result.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return result

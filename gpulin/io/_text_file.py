@@ -1,36 +1,43 @@
-"""A path or a stream as lines of text: decompressed, decoded, and bounded in length."""
+"""A path or a stream as lines of UTF-8: unpacked, decoded, and bounded in length."""
 
 import codecs
 import contextlib
 import io
-import itertools
 import os
 import re
+import select
+import stat
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 from gpulin import _validation as rules
 from gpulin._validation import option, warn
-from gpulin.io._pipe import Item, PipeText, is_pipe
 
 MAX_LINE_LENGTH = 1 << 26
-MAX_PACKED_BYTES = 1 << 31
-BLOCK_CHARACTERS = 1 << 20
+MAX_EXPANSION = 1000
+MAX_HELD_BYTES = 1 << 31
+BLOCK_BYTES = 1 << 20
 NOT_TEXT = "this is an archive, a spreadsheet or a model, and not text. Save it as CSV or xlsx."
-JSON_ARRAY = re.compile(r'\s*\[\s*\{\s*"')
+JSON_ARRAY = r'\s*\[\s*\{\s*"'
 
+_ALWAYS_UNPACKED_BYTES = 1 << 28
 _HEAD_BYTES = 512
-_PACKED = {b"PK\3\4": "xlsx", b"PAR1\x15": "parquet"}
+_BINARY = re.compile(
+    rb"(?P<zip>PK\x03\x04)|(?P<parquet>PAR1\x15)|(?P<xls>\xd0\xcf\x11\xe0)|(?P<npy>\x93NUMPY)|"
+    rb'(?P<safetensors>.{4}\0{4}\{\s*")|(?P<pickle>\x80[\2-\5][\x95c}\](])|(?P<arrow>ARROW1\0)|'
+    rb"(?P<tar>.{257}ustar)",
+    re.DOTALL,
+)
 _UNREAD = {
-    b"\xd0\xcf\x11\xe0": "this is an .xls spreadsheet or another old Office file, or has a "
-    "password. Save it as xlsx or CSV, with no password.",
-    b"ARROW1\0": "this is an Arrow or Feather file. Save it as Parquet or CSV.",
-} | dict.fromkeys(_PACKED, NOT_TEXT)
-# What "surrogateescape" leaves for a byte that is not UTF-8. A file may mix the two encodings.
-_NOT_UTF8 = re.compile("[\udc80-\udcff]")
-_WINDOWS_1252 = {
-    0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(128, 256)
+    "pickle": "this is a pickle, which could run any code. Save it as .npy or Parquet.",
+    "arrow": "this is an Arrow or Feather file. Save it as Parquet or CSV.",
+    "tar": "this is a tar archive. Unpack it first.",
 }
+# So many bytes at once, in several lines, are a file that is being copied into a pipe. Its writer
+# gets a moment to go on, and longer at the start, from which the format is judged.
+_BULK_BYTES = 4096
+_PAUSE_SECONDS, _FIRST_PAUSE_SECONDS = 0.005, 0.5
 
 
 class TextFile(contextlib.ExitStack):
@@ -41,39 +48,44 @@ class TextFile(contextlib.ExitStack):
         source: Any,
         encoding: str | None,
         max_line_length: int,
-        said: set[str] | None = None,
         *,
-        fallback: str | None = None,
-        may_be_packed: bool = False,
+        said: set[str] | None = None,
+        recorded: str | None = None,
+        max_expansion: int = MAX_EXPANSION,
+        may_be_binary: bool = False,
         live: bool = False,
     ) -> None:
         """`said` is the topics already noted, which the files of a folder share.
 
-        `fallback` is the encoding if the file is not UTF-8. One that `may_be_packed` may be
-        Parquet or xlsx, which has no lines. If it is `live` and a pipe, each line can be had as
-        soon as it has come.
+        The `recorded` encoding is for a file that is not Unicode. If it is `live` and a pipe, each
+        line can be had as soon as it has come.
         """
         super().__init__()
         rules.require("max_line_length", max_line_length, rules.COUNT)
-        self.max_line_length = max_line_length
-        self._said = set() if said is None else said
-        self._line, self._fallback, self._in_fallback = 1, fallback, False
-        self._is_one_array = False
-        self.pipe: PipeText | None = None
-        self.columns: dict[str, Any] = {}
-        """The names under which a reader found the text and the label."""
-        self.packed: Any = None
-        """The bytes of Parquet or xlsx, as a file that can seek."""
-        self.packed_format: str | None = None
+        self.max_line_length, self._max_expansion = max_line_length, max_expansion
+        self._said, self._recorded = (
+            set() if said is None else said,
+            recorded and codecs.lookup(recorded).name,
+        )
+        self._line, self._unpacked, self._held, self._rest = 1, 0, b"", b""
+        self._decoder: Any = None
+        self.encoding: str | None = None
+        """None while all has been ASCII."""
+        self.is_live = self.has_ended = self.is_one_array = self._after_return = False
+        self.binary_format: str | None = None
+        self.binary: Any = None
+        """The bytes of a format that has no lines, as a file that can seek."""
         is_path = isinstance(source, str | os.PathLike)
         if not is_path and not hasattr(source, "read"):
             raise ValueError(f"The source must be a path or an open file, not {source!r:.60}.")
         self.name = os.fspath(source) if is_path else str(getattr(source, "name", "<stream>"))
         try:
             stream = self.enter_context(open(source, "rb")) if is_path else source  # noqa: SIM115
+            if encoding := "utf-8" if isinstance(stream.read(0), str) else encoding:
+                self._use(encoding)
             with self.named_errors():
-                self._stream = self._decoded(stream, encoding, may_be_packed, live)
-            self.sample = self._read_block()
+                self._open(stream, may_be_binary, live and is_pipe(stream))
+            self.sample = "" if self.binary else self._read_block().decode()
             """The first lines, about a megabyte of them, or those that a pipe has brought."""
         except BaseException:
             self.close()
@@ -92,121 +104,147 @@ class TextFile(contextlib.ExitStack):
             self._said.add(topic)
             warn(f"{self.name}: {message}")
 
-    def blocks(self) -> Iterator[tuple[int, str]]:
+    def byte_blocks(self) -> Iterator[tuple[int, bytes]]:
         """Runs of whole lines, each with the number of its first. A JSON array is cut anywhere."""
-        first, block = 1, self.sample
+        first, block = 1, self.sample.encode()
         while block:
             following = self._line
             yield first, block
             first, block = following, self._read_block()
 
-    def lines(self) -> Iterator[str]:
-        if self._is_one_array:
-            raise self.error(None, f"this is one long JSON array. See {option('format')}.")
-        return itertools.chain.from_iterable(split_lines(block) for _, block in self.blocks())
+    def blocks(self) -> Iterator[tuple[int, str]]:
+        return ((first, block.decode()) for first, block in self.byte_blocks())
 
     def wait_for_more(self) -> bool:
         """Add a pipe's next lines to the sample, if there will be any."""
-        more = self._read_block() if self.pipe and len(self.sample) < BLOCK_CHARACTERS else ""
-        self.sample += more
+        more = self._read_block() if self.is_live and len(self.sample) < BLOCK_BYTES else b""
+        self.sample += more.decode()
         return bool(more)
 
-    def _decoded(self, source: Any, encoding: str | None, may_be_packed: bool, live: bool) -> Any:
-        encoding = "utf-8" if isinstance(source.read(0), str) else encoding
-        raw = source.raw if live and is_pipe(source) else None
-        stream: Any = io.BufferedReader(_Borrowed(raw, 1) if raw else _Borrowed(source))
-        plain = stream
-        if (unpacked := _decompressed(stream)) is not stream:
-            stream = io.BufferedReader(_Borrowed(self.enter_context(unpacked)))
-        head = stream.peek()[:_HEAD_BYTES]
-        if head[257:262] == b"ustar":
-            raise self.error(None, "this is a tar archive. Unpack it first.")
-        self.packed_format = next((x for key, x in _PACKED.items() if head.startswith(key)), None)
-        if self.packed_format and may_be_packed:
-            can_seek = stream is plain and getattr(source, "seekable", bool)()
-            self.packed, self._guessing = source if can_seek else self._in_memory(stream), False
-            return io.StringIO()
-        if message := next((x for key, x in _UNREAD.items() if head.startswith(key)), None):
-            raise self.error(None, message)
-        encoding = encoding or self._wide_encoding(head)
-        self._guessing = not encoding
+    def check_unpacked(self, size: int) -> None:
+        if size > max(_ALWAYS_UNPACKED_BYTES, self._max_expansion * self._packed.size):
+            message = f"it unpacks to more than the limit of {self._max_expansion:,} times its size"
+            raise self.error(None, f"{message}. If that is right, raise {option('max_expansion')}.")
+
+    def _open(self, source: Any, may_be_binary: bool, live: bool) -> None:
+        from xopen import xopen
+
+        self._packed = _Borrowed(source.raw, 1) if live else _Borrowed(source, _HEAD_BYTES)
+        plain = self._stream = io.BufferedReader(self._packed)
+        # xopen misses zstd's skippable frames, and takes any text that starts "BZh" for bzip2.
+        format = "zst" if re.match(rb"[P-_]\*M\x18", plain.peek()) else None
+        if not re.match(b"BZh(?![1-9]1AY&SY)", plain.peek()):
+            # Given no name, it goes by the content. With no threads, it starts no program.
+            unpacked = xopen(plain, "rb", threads=0, format=format)  # type: ignore[call-overload]
+            if unpacked is not plain:
+                self._stream = io.BufferedReader(
+                    _Borrowed(self.enter_context(unpacked), _HEAD_BYTES)
+                )
+        if not (found := _BINARY.match(self._stream.peek())):
+            self.is_live = live and self._stream is plain
+        elif found.lastgroup in _UNREAD or not may_be_binary:
+            raise self.error(None, _UNREAD.get(found.lastgroup or "", NOT_TEXT))
+        elif self._stream is plain and getattr(source, "seekable", bool)():
+            self.binary_format, self.binary = found.lastgroup, source
+            self._packed.size = source.seek(0, os.SEEK_END)
+        else:
+            self.binary_format, self.binary = found.lastgroup, io.BytesIO()
+            while self.binary.write(self._read_bytes()):
+                if self._unpacked > MAX_HELD_BYTES:
+                    raise self.error(None, "above 2 GiB, it must be a file that is not compressed.")
+
+    def _read_bytes(self) -> bytes:
+        data = self._arrived() if self.is_live else self._stream.read(BLOCK_BYTES)
+        self.has_ended = len(data) < (1 if self.is_live else BLOCK_BYTES)
+        self._unpacked += len(data)
+        self.check_unpacked(self._unpacked)
+        return data
+
+    def _arrived(self) -> bytes:
+        """All that a pipe holds, so that batches grow until the reader keeps up with the writer."""
+        pause = _PAUSE_SECONDS if self._unpacked else _FIRST_PAUSE_SECONDS
+        data = bytearray(last := self._stream.read1(BLOCK_BYTES))
+        while last and len(data) < BLOCK_BYTES:
+            is_bulk = len(data) >= _BULK_BYTES and last.count(b"\n") > 1
+            if not select.select([self._packed.stream], [], [], pause * is_bulk)[0]:
+                break
+            data += (last := self._stream.read1(BLOCK_BYTES))
+        return bytes(data)
+
+    def _use(self, encoding: str) -> None:
         try:
-            codec = encoding if codecs.lookup(encoding or "utf-8").name != "utf-8" else "utf-8-sig"
-            errors = "surrogateescape" if self._guessing else "strict"
-            if raw and stream is plain:
-                self.pipe = PipeText(stream, raw, codec or "utf-8", errors)
-            return self.pipe or io.TextIOWrapper(stream, codec, errors)
+            "".encode(encoding)  # refuses a codec that is not for text
         except LookupError:
             raise ValueError(f"encoding={encoding!r} is not a text encoding.") from None
+        self.encoding = codecs.lookup(encoding).name.removesuffix("-sig")
+        if self.encoding != "utf-8":
+            self._decoder = codecs.getincrementaldecoder(encoding)()
 
-    def _in_memory(self, stream: Any) -> io.BytesIO:
-        held = io.BytesIO()
-        while held.write(stream.read(BLOCK_CHARACTERS)):
-            if held.tell() > MAX_PACKED_BYTES:
-                limit = f"{MAX_PACKED_BYTES / 2**30:g} GiB"
-                raise self.error(None, f"above {limit}, it must be a file that is not compressed.")
-        return held
+    def _as_utf8(self, data: bytes) -> bytes:
+        """Whole characters. The encoding is judged at the first bytes that are not ASCII."""
+        data = self._held + data
+        if not self.encoding and (b"\0" in data or not _is_utf8(data, self.has_ended)):
+            import chardet
 
-    def _wide_encoding(self, head: bytes) -> str | None:
-        """Statistical detectors miss short UTF-16, and take other short files for it."""
-        if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-            return "utf-32"
-        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return "utf-16"
-        if self._fallback and 0 in "\n".encode(self._fallback):
-            # A cut inside the last character leaves up to three bytes.
-            if 0 in head or _NOT_UTF8.search(head.decode(errors="surrogateescape")[:-3]):
-                return self._fallback
-            self._fallback = None
-        if 4 * head.count(0) <= len(head):
-            return None
-        encoding = "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-        self.note("encoding", f"read as {encoding}, for its zero bytes.")
-        return encoding
-
-    def _read_block(self) -> str:
-        limit = self.max_line_length
-        with self.named_errors():
-            block = self._stream.read(BLOCK_CHARACTERS)
-            if self._line == 1 and len(block) == BLOCK_CHARACTERS and "\n" not in block:
-                self._is_one_array |= JSON_ARRAY.match(block) is not None
-            if block and not block.endswith("\n") and not self._is_one_array:
-                block += self._stream.readline(min(limit, 2**62) + 1)
-        if len(block) > limit:
-            for offset, length in enumerate(map(len, block.split("\n"))):
-                if length > limit:
-                    raise self.error(
-                        self._line + offset,
-                        f"the line is longer than {limit:,} characters. If that is right, raise "
-                        f"{option('max_line_length')}.",
-                    )
-        found = self._guessing and not block.isascii() and _NOT_UTF8.search(block)
-        if self._fallback and (found or self._in_fallback):
-            self._in_fallback = True
-            with self.named_errors():
-                block = block.encode(errors="surrogateescape").decode(self._fallback)
-        elif found:
-            line = self._line + block.count("\n", 0, found.start())
-            self.note(
-                "encoding",
-                f"line {line} is not UTF-8, so such bytes are read as Windows-1252. If that is "
-                f"wrong, pass {option('encoding')}.",
+            era = chardet.EncodingEra.MODERN_WEB
+            found = chardet.detect(
+                data, max_bytes=len(data), encoding_era=era, prefer_superset=True
             )
-            block = _NOT_UTF8.sub(lambda match: match[0].translate(_WINDOWS_1252), block)
-        self._line += block.count("\n")
-        return block if self._is_one_array or block[-1:] in ("", "\n") else block + "\n"
+            guess = found["encoding"] or "utf-8"
+            is_plain = "utf" in f"{guess} {self._recorded}".lower()
+            self._use(guess if is_plain else self._recorded or guess)
+            if self.encoding not in ("utf-8", "utf-16", "utf-32", self._recorded):
+                self.note(
+                    "encoding", f"read as {guess}. If that is wrong, pass {option('encoding')}."
+                )
+        if self._decoder:
+            self._held = b""
+            return self._decoder.decode(data, self.has_ended).encode()
+        whole = len(data) if data.isascii() else codecs.utf_8_decode(data, None, self.has_ended)[1]
+        data, self._held = data[:whole], data[whole:]
+        self.encoding = self.encoding or (None if data.isascii() else "utf-8")
+        return data
+
+    def _read_block(self) -> bytes:
+        pieces, size, limit = [self._rest], len(self._rest), self.max_line_length
+        while not self.has_ended and size <= limit:
+            with self.named_errors():
+                data = self._as_utf8(self._read_bytes())
+            if self._line == 1 and not size:
+                data = data.removeprefix(codecs.BOM_UTF8)
+                is_long = len(data) > BLOCK_BYTES / 2 and b"\n" not in data
+                self.is_one_array |= bool(is_long and re.match(JSON_ARRAY.encode(), data))
+            was_cut, self._after_return = self._after_return, data.endswith(b"\r")
+            data = data.removeprefix(b"\n" * was_cut)
+            pieces.append(
+                data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+            )
+            if b"\n" in pieces[-1] or (self.is_one_array and data):
+                break
+            size += len(data)
+        block = b"".join(pieces)
+        for offset, line in enumerate(block.split(b"\n") if len(block) > limit else ()):
+            if len(line) > limit and not self.is_one_array:
+                message = f"the line is longer than {limit:,} bytes. If that is right"
+                raise self.error(
+                    self._line + offset, f"{message}, raise {option('max_line_length')}."
+                )
+        if self.has_ended and block[-1:] not in (b"", b"\n"):
+            block += b"\n"
+        end = len(block) if self.is_one_array else block.rfind(b"\n") + 1
+        block, self._rest = block[:end], block[end:]
+        self._line += block.count(b"\n")
+        return block
 
     @contextlib.contextmanager
-    def named_errors(self, damage: type[Exception] | tuple[()] = ()) -> Iterator[None]:
+    def named_errors(self, damage: type[BaseException] | tuple[()] = ()) -> Iterator[None]:
         """A library's faults become one message. `damage` adds those that would pass through."""
         try:
             yield
         except UnicodeError as error:
             where = f"after line {self._line}, " * (self._line > 1)
-            message = (
-                f"{where}the text is not in its encoding ({error}). Pass {option('encoding')}."
-            )
-            raise self.error(None, message) from None
+            message = f"{where}the text is not in its encoding ({error})"
+            raise self.error(None, f"{message}. Pass {option('encoding')}.") from None
         except (MemoryError, ImportError, Warning):
             raise
         except Exception as error:  # each decompressor has its own class
@@ -215,15 +253,12 @@ class TextFile(contextlib.ExitStack):
             raise self.error(None, f"the file is cut short or damaged ({error}).") from error
 
 
-def open_text(source: Any, encoding: str | None, max_line_length: int) -> TextFile:
-    return source if isinstance(source, TextFile) else TextFile(source, encoding, max_line_length)
-
-
-def batched(file: TextFile | None, items: Iterator[Item], size: int | None) -> Iterator[list[Item]]:
-    """Of what is read from `file`: so many at a time or, from a live pipe, those that have come."""
-    if file and file.pipe and size:
-        return file.pipe.batches(items, size)
-    return iter(lambda: list(itertools.islice(items, size)), [])
+def is_pipe(stream: Any) -> bool:
+    """Windows cannot ask a pipe whether it has more."""
+    try:
+        return sys.platform != "win32" and not stat.S_ISREG(os.fstat(stream.raw.fileno()).st_mode)
+    except (AttributeError, OSError):
+        return False
 
 
 def split_lines(block: str) -> list[str]:
@@ -231,30 +266,28 @@ def split_lines(block: str) -> list[str]:
     return block.split("\n")[:-1]
 
 
-def _decompressed(stream: io.BufferedReader) -> Any:
-    from xopen import xopen
-
-    # xopen would take any text that starts with these three letters for bzip2.
-    if re.match(b"BZh(?![1-9]1AY&SY)", stream.peek()):
-        return stream
-    # Given no name, it goes by the content. With no threads, it starts no program.
-    return xopen(stream, "rb", threads=0)
+def _is_utf8(data: bytes, is_whole: bool) -> bool:
+    with contextlib.suppress(UnicodeError):
+        return data.isascii() or bool(codecs.utf_8_decode(data, None, is_whole))
+    return False
 
 
 class _Borrowed(io.RawIOBase):
     """Any stream as bytes, in pieces long enough to peek at, even from a pipe. It stays open."""
 
-    def __init__(self, stream: Any, least: int = _HEAD_BYTES) -> None:
-        self._stream, self._least, self._pending, self._ended = stream, least, b"", False
+    def __init__(self, stream: Any, least: int) -> None:
+        self.stream, self._least, self._pending, self._ended = stream, least, b"", False
+        self.size = 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         while len(self._pending) < self._least and not self._ended:
-            more = self._stream.read(len(buffer))
+            more = self.stream.read(len(buffer))
             self._pending += more.encode() if isinstance(more, str) else more
             self._ended = not more
         data, self._pending = self._pending[: len(buffer)], self._pending[len(buffer) :]
         buffer[: len(data)] = data
+        self.size += len(data)
         return len(data)

@@ -36,7 +36,10 @@ class Spelling(NamedTuple):
 
 
 class Cells:
-    def __init__(self, name: str, values: Any, *, is_categorical: bool = False) -> None:
+    def __init__(
+        self, name: str, values: Any, *, is_categorical: bool = False, is_quiet: bool = False
+    ) -> None:
+        self._is_quiet = is_quiet
         self.name, self.array, self.is_categorical = name, as_arrow(values), is_categorical
         kind = self.array.type
         own = "vector" if is_list(kind) else "date" if pa.types.is_temporal(kind) else "number"
@@ -123,7 +126,8 @@ class Cells:
         return np.array(found, float)[codes]
 
     def _note_unread(self, kind: str, texts: Any) -> None:
-        if example := next((x for x in texts if bare(x).lower() not in _NO_VALUE), None):
+        example = next((x for x in texts if bare(x).lower() not in _NO_VALUE), None)
+        if example and not self._is_quiet:
             message = f"In {self.name!r}, values that are not {kind}s are taken as missing"
             warn(f"{message}, such as {example[:40]!r}.")
 
@@ -188,6 +192,22 @@ def choose_readings(
             warn(f"In {cells.name!r}, as in {spelling.ambiguous!r}, {guess}. If not, pass {flag}.")
         chosen.append(choice)
     return chosen
+
+
+def typed_column(cells: Cells, kind: str, is_second: bool) -> Any:
+    """Text as numbers or dates, unless a value, a code's zeros or a zone would be lost."""
+    texts = _without_markers(pc.utf8_trim_whitespace(cells.array))
+    odd = r"^-?(0[0-9]|[0-9]{19,}$)" if kind == "number" else r"^\d\d?:|:.*([-+]\d|\.\d)"
+    if pc.any(pc.match_substring_regex(texts, odd)).as_py():
+        return cells.array
+    if kind == "number" and all(x.lstrip("-").isdecimal() for x in cells.sample):
+        with contextlib.suppress(pa.ArrowInvalid):
+            return texts.cast(pa.int64())
+    values = Cells(cells.name, texts, is_quiet=True).values(kind, is_second)
+    if np.isnan(values).sum() > texts.null_count:
+        return cells.array
+    numbers = pa.array(values, from_pandas=True)
+    return numbers if kind == "number" else numbers.cast(pa.int64()).cast(pa.timestamp("s"))
 
 
 def factorize(column: Any) -> tuple[Any, np.ndarray]:

@@ -33,4 +33,4 @@ from gpulin._workflow.reading.source import Source
 from gpulin._workflow.reading.spellings import distinct_labels, known_spelling, look_alikes
 from gpulin.io._fields import as_columns, listing
 from gpulin.io._labels import are_joined
-from gpulin.io._pipe import is_pipe
+from gpulin.io._text_file import is_pipe

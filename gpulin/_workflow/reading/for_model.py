@@ -11,7 +11,6 @@ from gpulin._validation import warn
 from gpulin._workflow.reading.options import Reading
 from gpulin._workflow.reading.rows import Chunks, Origins
 from gpulin._workflow.reading.source import Source
-from gpulin.io._cells import as_strings
 
 CHUNK_ROWS = 10_000
 
@@ -48,11 +47,10 @@ def read_for(
     if table := table_step(record):
         kept = {"columns": table.feature_names_in_.tolist()} | kept
         reading["needed"] = table._needed_columns()
-        given = {name: getattr(options, name) for name in ("decimal", "day_first")}
-        table.set_params(**{name: value for name, value in given.items() if value is not None})
-    source = Source(paths, options, kind, kept, labelled=labelled, origins=origins)
-    if kind == "svmlight":
-        source.refuse_if_dense(record.names)
+        # Training's are in the columns' readings, which yield to a file that plainly differs.
+        table.set_params(decimal=options.decimal, day_first=options.day_first)
+    source = Source(paths, options, kind, kept, labelled=labelled, origins=origins, part=part)
+    if source.kind == "svmlight":
         if "zero_based" not in kept and options.zero_based is None:
             warn("Indices are taken to start at 1. If not, pass --zero-based.")
         reading["zero_based"] = kept.get("zero_based", False)
@@ -64,5 +62,5 @@ def read_for(
 def blank_row(record: ModelRecord) -> Any:
     """One that the model can take, or None if it has no vectorizer."""
     if table := table_step(record):
-        return {name: as_strings([""]) for name in table.feature_names_in_}
+        return {name: [""] for name in table.feature_names_in_}
     return ["warm up"] if input_kind(record) == "text" else None

@@ -7,21 +7,14 @@ import os
 from typing import Any, ClassVar
 
 from gpulin import _validation as rules
-from gpulin.io._documents import DELIMITER
-from gpulin.io._fields import MAX_COLUMNS, as_columns
+from gpulin.io._fields import MAX_COLUMNS, MAX_ROWS, as_columns
 from gpulin.io._formats import FORMATS
+from gpulin.io._read import COLUMN, COLUMNS, RULES, WORD
 from gpulin.io._svmlight import MAX_INDEX
-from gpulin.io._text_file import MAX_LINE_LENGTH
+from gpulin.io._text_file import MAX_EXPANSION, MAX_LINE_LENGTH
 
-MAX_ROWS = 100_000_000
 FILE_FORMATS = (*FORMATS, "svmlight")
-WORD = rules.Rule("a string that is not empty", lambda x: isinstance(x, str) and bool(x))
 PATH = rules.Rule("a path", lambda x: isinstance(x, str | os.PathLike))
-COLUMN = WORD | rules.WHOLE
-COLUMNS = rules.Rule(
-    "a column's name or number, or a list of them",
-    lambda x: all(map(COLUMN.accepts, x if isinstance(x, list | tuple) else [x])),
-)
 
 
 def setting(rule: rules.Rule, default: Any = None, *, on: Any = None) -> Any:
@@ -54,7 +47,7 @@ class Reading:
     label_separator: str | None = setting(WORD)
     format: str | None = setting(rules.one_of(*FILE_FORMATS))
     encoding: str | None = setting(WORD)
-    delimiter: str | None = setting(DELIMITER)
+    delimiter: str | None = setting(RULES["delimiter"])
     header: bool | None = setting(rules.FLAG)
     quoted: bool | None = setting(rules.FLAG)
     sheet: str | None = setting(WORD)
@@ -65,6 +58,7 @@ class Reading:
     max_index: int = setting(rules.COUNT, MAX_INDEX)
     max_columns: int = setting(rules.COUNT, MAX_COLUMNS)
     max_line_length: int = setting(rules.COUNT, MAX_LINE_LENGTH)
+    max_expansion: int = setting(rules.COUNT, MAX_EXPANSION)
     # These settle the features, so only the options of training make them fields.
     all_columns = numeric = categorical = date = ignore = ngrams = chars = None  # type: Any
     max_rows = MAX_ROWS

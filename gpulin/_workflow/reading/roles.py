@@ -1,4 +1,4 @@
-"""Whether a file with columns holds documents or a table of features, and each column's role."""
+"""Whether a file with columns holds documents, vectors or a table, and each column's role."""
 
 import re
 from typing import Any
@@ -6,11 +6,16 @@ from typing import Any
 from gpulin._tables.kinds import judge_kind, mean_words
 from gpulin._validation import option
 from gpulin._workflow.reading.options import Reading
-from gpulin.io._cells import as_strings
-from gpulin.io._columns import Table, unnamed
 from gpulin.io._fields import as_columns, find_fields, listing, match_names, plain_name
-from gpulin.io._formats import Content
-from gpulin.io._layout import longest_column, mean_length, repeating_column
+from gpulin.io._roles import (
+    Roles,
+    extra_columns,
+    given_columns,
+    longest_column,
+    mean_length,
+    repeating_column,
+)
+from gpulin.io._table import Table, unnamed
 from gpulin.io._values import Cells
 
 KIND_OPTIONS = {"numeric": "number", "categorical": "category", "date": "date", "ignore": "ignore"}
@@ -21,41 +26,76 @@ _MANY_CLASSES = 30
 _JOINED_WORDS = re.compile(r"[^\W\d_]{2}[./\\][^\W\d_]")
 
 
-def text_columns(content: Content, table: Table, options: Reading) -> list[int] | None:
-    """Those that make this a file of documents, if they are known. None if it is a table."""
-    request, names, sample = content.request, table.names, table.sample
-    if options.all_columns or any(getattr(options, name) for name in KIND_OPTIONS):
-        return None
+def _is_a_table(table: Table, options: Reading) -> bool:
+    """By what the caller says, or the format."""
+    flags = ("all_columns", "cross", *KIND_OPTIONS)
+    return bool(table.roles) or any(getattr(options, name, None) for name in flags)
+
+
+def _vector_columns(table: Table) -> list[int]:
+    pairs = enumerate(zip(table.names, table.sample, strict=True))
+    return [
+        i
+        for i, (name, x) in pairs
+        if any(y[:1] in "[{(" for y in x[:20] if y) and Cells(name, x).are_vectors
+    ]
+
+
+def holds_vectors(table: Table, options: Reading) -> bool:
+    return not options.text and not _is_a_table(table, options) and len(_vector_columns(table)) == 1
+
+
+def vector_roles(table: Table) -> Roles:
+    request, names = table.request, table.names
+    found = _positions(as_columns(request.record.get("vector")), names) or _vector_columns(table)
+    if len(found) != 1:
+        message = f"the model takes svmlight or vectors, but no one column of {listing(names)}"
+        raise table.file.error(None, f"{message} holds vectors.")
+    labels = _given_labels(table) if request.labelled else []
+    taken = found + extra_columns(table).all
+    if request.labelled and not (labels := labels or repeating_column(table.sample, taken)):
+        raise table.file.error(
+            None, f"cannot tell which of {listing(names)} is the label. Pass --label."
+        )
+    table.settled["vector"] = names[found[0]]
+    table.settled |= {"label": [names[i] for i in labels]} if labels else {}
+    return Roles(labels, [], {names[found[0]]: found[0]})
+
+
+def holds_documents(table: Table, options: Reading) -> bool:
+    request, names, sample = table.request, table.names, table.sample
+    if _is_a_table(table, options):
+        return False
     if request.text or len(names) < 2:
-        return _positions(request.text, names)
+        return True
     try:
-        labels = _given_labels(content, table)
+        labels = _given_labels(table)
     except ValueError:  # each way of reading has its own message for this
         labels = []
-    groups = id_position(content, table)
-    named = [i for i in request.matches(names)[0] if i not in labels + groups]
-    if len(text := named or longest_column(sample, labels + groups)) != 1:
-        return [] if len(names) == 2 and max(map(mean_words, sample)) >= 2 else None
+    extra = extra_columns(table).all
+    named = [i for i in request.matches(names)[0] if i not in labels + extra]
+    if len(text := named or longest_column(sample, labels + extra)) != 1:
+        return len(names) == 2 and max(map(mean_words, sample)) >= 2
     name, column = names[text[0]], sample[text[0]]
-    is_asked = plain_name(name) == "text" or options.chars or options.ngrams
-    if (kind := _kind(name, column)) in ("number", "date"):
-        return text if is_asked and len(names) == 2 else None
-    taken = text + groups + (labels or repeating_column(sample, text + groups) or [len(names) - 1])
+    is_asked = bool(plain_name(name) == "text" or options.chars or options.ngrams)
+    if (kind := _kind(name, column)) in ("number", "date", "vector"):
+        return is_asked and len(names) == 2
+    taken = text + extra + (labels or repeating_column(sample, text + extra) or [len(names) - 1])
     rest = ((names[i], sample[i]) for i in range(min(len(names), 100)) if i not in taken)
     others = sum(any(values) and _kind(own, values) != "ignore" for own, values in rest)
     if is_asked or named:
-        return text if is_asked or others < 2 or mean_words(column) >= 2 else None
+        return is_asked or others < 2 or mean_words(column) >= 2
     if others > 1 and mean_length(column) < _LENGTH_OF_A_DOCUMENT and not _is_prose(column):
         if kind == "text":
             message = f"every column is used. For the text in {name!r} alone, pass --text."
-            content.file.note("table", message)
-        return None
+            table.file.note("table", message)
+        return False
     if others == 1 and kind == "ignore" and all(map(_JOINED_WORDS.search, filter(None, column))):
-        return text
+        return True
     # The longest column may be the label itself.
     fewest = min((len(set(values)) for values in sample if values is not column), default=0)
     is_label = not labels and 2 * len(set(column)) <= fewest
-    return None if (others or is_label) and kind != "text" and mean_words(column) < 3 else text
+    return not (others or is_label) or kind == "text" or mean_words(column) >= 3
 
 
 def _is_prose(values: list[str]) -> bool:
@@ -67,24 +107,8 @@ def _is_prose(values: list[str]) -> bool:
     return is_varied and 2 * capitals < len(words) and mean_words(filled) >= 3
 
 
-def guess_text_field(content: Content, table: Table, text: list[int]) -> None:
-    """The reader of rows of cells makes this guess itself, but that of objects goes by names."""
-    request = content.request
-    if text and not (content.is_grid or request.text or request.matches(table.names)[0]):
-        content.request = request._replace(text=(name := table.names[text[0]],))
-        content.file.note("columns", f"{name!r} is taken as the text. If not, pass --text.")
-
-
-def id_position(content: Content, table: Table) -> list[int]:
-    """That of the column of ids or groups, if one is asked for."""
-    request = content.request
-    if request.id is None or not table.names:
-        return []
-    return find_fields(content.file, None, request.id_role, [request.id], table.names)
-
-
 def _kind(name: str, values: list[str]) -> str:
-    return judge_kind(Cells(name, as_strings(values)))[0]
+    return judge_kind(Cells(name, values))[0]
 
 
 def _positions(columns: Any, names: list[str]) -> list[int]:
@@ -93,47 +117,36 @@ def _positions(columns: Any, names: list[str]) -> list[int]:
     return [position for position in found if position is not None]
 
 
-def note_left_out(content: Content, table: Table, text: list[int]) -> None:
-    """Once a file's documents are being read, so that the names of their columns are known."""
-    roles = content.file.columns
-    used = [str(x).strip() for role in ("text", "label") for x in as_columns(roles.get(role))]
-    taken = _positions(used or content.request.label, table.names) + text
-    taken += id_position(content, table)
-    if not used and not content.request.label:
-        taken += repeating_column(table.sample, taken)
+def note_left_out(table: Table, used: Roles) -> None:
+    taken = {*used.label, *used.text, *used.features.values(), *extra_columns(table).all}
     left = [
         name
         for i, name in enumerate(table.names)
         if i not in taken and any(table.sample[i]) and (name != unnamed(i) or not table.has_header)
     ]
     if left:
-        message = f"only the text is used, and not {listing(left)}"
-        content.file.note("left", f"{message}. To use every column, pass --all-columns.")
+        message = f"only the {'text' if used.text else 'vector'} is used, and not {listing(left)}"
+        table.file.note("left", f"{message}. To use every column, pass --all-columns.")
 
 
-def _given_labels(content: Content, table: Table) -> list[int]:
-    """Those that the caller gives, or the one with a usual name."""
-    names = table.names
-    if not table.has_header and (absent := [x for x in content.request.names if x not in names]):
-        message = f"there is no header that has {listing(absent)}"
-        raise content.file.error(None, f"{message}. Give the column's number, from 1.")
-    if not content.request.label:  # `y` and `V1` are as usual for features
-        amounts = {i for i in content.request.matches(names)[1] if _is_continuous(table.sample[i])}
-        names = ["" if i in amounts else name for i, name in enumerate(names)]
-    return find_fields(content.file, None, "label", content.request.label, names)
+def _given_labels(table: Table) -> list[int]:
+    """`y` and `V1` are as usual for features, so amounts under such a name are no labels."""
+    usual = [] if table.request.label else table.request.matches(table.names)[1]
+    amounts = {i for i in usual if _is_continuous(table.sample[i])}
+    return given_columns(table, "label", amounts)
 
 
 def _is_continuous(values: list[str]) -> bool:
     is_varied = len(set(values)) > max(len(values) / 2, _MANY_CLASSES)
-    return is_varied and Cells("", as_strings(values[:50])).spelling("number").readable == 1
+    return is_varied and Cells("", values[:50]).spelling("number").readable == 1
 
 
-def training_roles(content: Content, table: Table, options: Reading) -> tuple[list[int], Any]:
+def training_roles(table: Table, options: Reading) -> tuple[list[int], Any]:
     """The positions of the labels, and the kinds that the options give to other columns."""
-    file, names, kinds = content.file, table.names, dict[str, str]()
+    file, names, kinds = table.file, table.names, dict[str, str]()
     if not names or not table.sample[0]:
         raise file.error(None, "there are no rows.")
-    if not (labels := _given_labels(content, table)):
+    if not (labels := _given_labels(table)):
         labels = _guess_label(table)
         if not labels:
             message = f"cannot tell which of {listing(names)} is the label"
@@ -147,8 +160,11 @@ def training_roles(content: Content, table: Table, options: Reading) -> tuple[li
         for position in find_fields(file, None, flag, columns, names) if columns else ():
             if position in labels or kinds.setdefault(names[position], kind) != kind:
                 raise file.error(None, f"--{flag} gives {names[position]!r} a second role.")
-    for position in id_position(content, table):  # a model must do without its groups' names
+    for position in extra_columns(table).all:  # a model must do without groups and weights
         kinds.setdefault(names[position], "ignore")
+    kinds = {
+        x: own for x, own in table.roles.items() if own != "label" and names.index(x) not in labels
+    } | kinds
     # pandas and R write their index first, with no name.
     is_index = table.has_header and names[0] == unnamed(0) and 0 not in labels
     if is_index and names[0] not in kinds and _kind("index", table.sample[0]) == "ignore":
@@ -162,6 +178,8 @@ def training_roles(content: Content, table: Table, options: Reading) -> tuple[li
 def _guess_label(table: Table) -> list[int]:
     """Without a header it is by custom at one end. Otherwise it is the only one that repeats."""
     repeats = [i for i, x in enumerate(table.sample) if any(x) and 2 * len(set(x)) <= len(x)]
+    if len(table.names) == 2 and not repeats and len(set(table.sample[1])) < len(table.sample[1]):
+        return [1]
     ends = [] if table.has_header else [i for i in (len(table.names) - 1, 0) if i in repeats]
     if len(ends) == 2:  # numbers with many values are more likely a feature
         last, first = (len(set(table.sample[i])) for i in ends)
@@ -176,11 +194,9 @@ def _guess_label(table: Table) -> list[int]:
     return ends or (repeats if len(repeats) == 1 else [])
 
 
-def later_roles(
-    content: Content, table: Table, needed: list[str], label_names: list[str]
-) -> tuple[Any, list[int]]:
+def later_roles(table: Table, needed: list[str], label_names: list[str]) -> tuple[Any, list[int]]:
     """Where a later file has each column that is `needed`, and its labels if they are sought."""
-    file, request, names = content.file, content.request, table.names
+    file, request, names = table.file, table.request, table.names
     features = [name for name in request.expected if name not in label_names]
     had_header = any(x not in (unnamed(i), f"x{i}") for i, x in enumerate(request.expected))
     is_given = request.label and (request.labelled or len(names) > len(features))
@@ -191,7 +207,7 @@ def later_roles(
             labels = [i for i, name in enumerate(request.expected) if name in label_names]
         elif not labels and not label_names and len(names) > len(features):
             labels = [len(names) - 1]
-        order = _in_order(content, table, len(features), labels)
+        order = _in_order(table, len(features), labels)
         positions = dict(zip(features, order, strict=True))
         if had_header:
             file.note("order", "with no header, columns are taken in the training file's order.")
@@ -203,16 +219,16 @@ def later_roles(
         file.note("absent", f"{message}. They are taken as missing values.")
     if not request.labelled:
         return found, []
-    return found, labels or _later_labels(content, table, features, label_names)
+    return found, labels or _later_labels(table, features, label_names)
 
 
-def _in_order(content: Content, table: Table, count: int, labels: list[int]) -> list[int]:
+def _in_order(table: Table, count: int, labels: list[int]) -> list[int]:
     """The positions of so many features, which are all but the labels and any extra id."""
-    request, rest = content.request, [i for i in range(len(table.names)) if i not in labels]
+    request, rest = table.request, [i for i in range(len(table.names)) if i not in labels]
     if len(rest) > count and request.id is not None:
         rest = sorted(set(rest).difference(_positions([request.id], table.names)))
     if len(rest) != count or (request.labelled and not labels):
-        raise content.file.error(
+        raise table.file.error(
             None,
             f"there are {len(table.names)} columns with no names to match, but the model has "
             f"{count} and the label. See {option('header')} and {option('delimiter')}.",
@@ -220,15 +236,15 @@ def _in_order(content: Content, table: Table, count: int, labels: list[int]) -> 
     return rest
 
 
-def _later_labels(content: Content, table: Table, features: list[str], own: list[str]) -> list[int]:
+def _later_labels(table: Table, features: list[str], own: list[str]) -> list[int]:
     if own and len(labels := _positions(own, table.names)) == len(own):
         return labels
     taken = set(_positions(features, table.names))
     rest = ["" if i in taken else name for i, name in enumerate(table.names)]
-    labels = find_fields(content.file, None, "label", (), rest) if len(own) < 2 else []
+    labels = find_fields(table.file, None, "label", (), rest) if len(own) < 2 else []
     if not own and not labels and len(taken) == len(rest) - 1:
         labels = [i for i in range(len(rest)) if i not in taken]
     if not labels:
         message = f"the label, {listing(own)}, is not" if own else "cannot tell the label"
-        raise content.file.error(None, f"{message} among {listing(table.names)}. Pass --label.")
+        raise table.file.error(None, f"{message} among {listing(table.names)}. Pass --label.")
     return labels

@@ -5,53 +5,65 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
-from gpulin.io._cells import cell_text, join_columns
-from gpulin.io._fields import Batch
+from gpulin.io._cells import as_text, joined_tables, pa
+from gpulin.io._roles import Batch
 
 Chunks = Iterable[tuple[Any, Any]]
 
 
 class Origins:
-    """Where the rows of the latest chunk stand in their files, and their ids or groups."""
+    """Where the rows of the latest chunk stand in their files, their ids or groups, and weights."""
 
     def __init__(self) -> None:
-        self.places: list[tuple[str, int | str]] = []
-        self.ids: list[Any] = []
-        self.weights: np.ndarray | None = None
+        self.note([])
 
-    def note(self, batches: Iterable[Batch]) -> None:
-        self.places, self.ids = [], []
-        for batch in batches:
-            ids = batch.ids or [None] * len(batch.lines)
-            # A folder's document has no line, and its file for an id.
-            pairs = zip(batch.lines, ids, strict=True)
-            self.places += [(batch.name, line) if line else (own, "") for line, own in pairs]
-            self.ids += ids
+    def note(self, batches: list[Batch]) -> None:
+        self._batches, self._places = [batch._replace(X=None) for batch in batches], []
+        self.ids: list[Any] = [own for batch in batches for own in batch.ids]
+        self.weights: np.ndarray | None = None
+        if any(batch.weights is not None for batch in batches):
+            parts = [np.ones(len(x.lines)) if x.weights is None else x.weights for x in batches]
+            self.weights = np.concatenate(parts)
+
+    @property
+    def places(self) -> list[tuple[str, int | str]]:
+        """A folder's document has no line, and its file for an id."""
+        self._places = self._places or [
+            (batch.name, line) if line else (batch.ids[row], "")
+            for batch in self._batches
+            for row, line in enumerate(batch.lines.tolist())
+        ]
+        return self._places
 
 
 def input_cells(X: Any, row: int) -> dict[str, str]:
-    """A row's text, or a table's columns. svmlight's pairs would tell a reader nothing."""
+    """A row's text, or a table's columns. Plain numbers would tell a reader nothing."""
     if isinstance(X, list):
         return {"text": X[row]}
-    columns = X.items() if isinstance(X, dict) else ()
-    return {name: cell_text(column[row : row + 1].tolist()[0]) for name, column in columns}
+    names = X.column_names if isinstance(X, pa.Table) else ()
+    return {name: as_text(X[name][row : row + 1])[0].as_py() for name in names}
 
 
-def joined_rows(parts: list[Any], *, take: bool = False) -> Any:
-    """Lists of documents or dicts of columns, as one. `take` frees each column as it is copied."""
+def joined_rows(parts: list[Any]) -> Any:
+    if len(parts) == 1:
+        return parts[0]
     if isinstance(parts[0], list):
         return list(itertools.chain.from_iterable(parts))
-    get: Any = dict.pop if take else dict.get
-    return {name: join_columns([get(part, name) for part in parts]) for name in list(parts[0])}
+    if not scipy.sparse.issparse(parts[0]):
+        return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else joined_tables(parts)
+    for matrix in parts:
+        matrix.resize(matrix.shape[0], max(x.shape[1] for x in parts))
+    return scipy.sparse.vstack(parts, "csr")
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
     if isinstance(X, list):
         return [X[row] for row in rows.tolist()]
-    return {name: column[rows] for name, column in X.items()} if isinstance(X, dict) else X[rows]
+    return X.take(rows) if isinstance(X, pa.Table) else X[rows]
 
 
 def without_columns(X: Any, names: Iterable[str]) -> Any:
     """A table's other columns."""
-    return {name: column for name, column in X.items() if name not in names}
+    return X.drop_columns(list(set(names) & set(X.column_names)))

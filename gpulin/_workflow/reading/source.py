@@ -1,33 +1,36 @@
-"""Files as chunks of rows: documents, svmlight or a table's columns."""
+"""Files as chunks of rows: documents, a table's columns, vectors or svmlight."""
 
-import codecs
 import contextlib
 import itertools
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from tqdm import tqdm
 
-from gpulin._storage.record import ModelRecord, name_of
-from gpulin._workflow.reading import roles
-from gpulin._workflow.reading.input_file import InputFile
+from gpulin._storage.record import ModelRecord
+from gpulin._workflow.reading import roles, vectors
+from gpulin._workflow.reading.labels import with_labels
 from gpulin._workflow.reading.options import Reading, refuse_options
 from gpulin._workflow.reading.rows import Chunks, Origins, joined_rows
 from gpulin._workflow.reading.spellings import one_spelling
-from gpulin._workflow.reading.tables import check_size, table_batches, without_blank_labels
-from gpulin.io import read_svmlight
-from gpulin.io._fields import Batch, Column, as_columns, one_or_list
-from gpulin.io._labels import Labels
+from gpulin.io._arrays import ARRAY_FORMATS
+from gpulin.io._fields import Column, Request, as_columns, find_fields, one_or_list
+from gpulin.io._formats import open_source, open_table
+from gpulin.io._roles import Batch, Roles, batches, document_roles
+from gpulin.io._svmlight_lines import looks_like_svmlight
+from gpulin.io._table import Table
+from gpulin.io._text_file import TextFile
 
 _COLUMN_OPTIONS = ("text", "label", "label_separator", "delimiter", "header", "quoted", "sheet")
 _TABLE_OPTIONS = ("all_columns", *roles.KIND_OPTIONS, "decimal", "day_first")
 _FOREIGN_OPTIONS = {
-    "svmlight": (*_COLUMN_OPTIONS, *_TABLE_OPTIONS, "id"),
-    "text": ("zero_based", *_TABLE_OPTIONS),
-    "table": ("zero_based",),
+    "svmlight": (*_COLUMN_OPTIONS, *_TABLE_OPTIONS, "id", "weight", "labels"),
+    "text": ("zero_based", *_TABLE_OPTIONS, "labels"),
+    "table": ("zero_based", "labels"),
+    "vectors": ("zero_based", "text", *_TABLE_OPTIONS),
 }
 
 
@@ -44,48 +47,63 @@ class Source:
         labelled: bool = True,
         group: Column | None = None,
         origins: Origins | None = None,
+        part: str = "train",
     ) -> None:
-        """For a model, `kind` is what it takes: "text", "table" or "svmlight".
+        """For a model, `kind` is what it takes: "text", "table" or "svmlight" (or vectors).
 
         `origins` is told of each labelled chunk's rows, with their values in the column `group`.
         """
-        self._group, self._origins = group, origins
-        self._paths, self._options, self._labelled = paths, options, labelled
+        self._paths, self._options, self._part = paths, options, part
+        self._labelled, self._origins, self._is_new = labelled, origins or Origins(), kind is None
         self.settled: dict[str, Any] = dict(kept or {})
-        """Once it is read, the options under which a later file reads as this one did."""
+        """Once it is read, the record by which a later file reads as this one did."""
         self.column_kinds: dict[str, str] = {}
-        """Those that the options give to a table's columns."""
-        self._first = InputFile(paths[0], options, self.settled, labelled, group)
-        self.name = ", ".join([self._first.name, *paths[1:]])
-        self._text: list[int] | None = None
-        self.kind = kind or self._choose_kind()
-        what = "a table" if self.kind == "table" else self.kind
-        reason = f"to {self.name}, which is read as {what}"
-        refuse_options(options, _FOREIGN_OPTIONS[self.kind], reason)
-        if options.encoding and self.kind != "svmlight":
-            with contextlib.suppress(LookupError):  # which the reader names
-                if codecs.lookup(options.encoding).name not in ("utf-8", "utf-8-sig"):
-                    self.settled["encoding"] = options.encoding
+        """Those that the options or the format give to a table's columns."""
+        given = {x: getattr(options, x) for x in Request._fields if hasattr(options, x)}
+        given |= {role: as_columns(given[role]) for role in ("text", "label")}
+        given |= {"labelled": labelled and options.labels is None, "record": dict(self.settled)}
+        self._request = Request(
+            **given | ({} if group is None else {"id": group, "id_role": "group"})
+        )
+        self._file, self._table = self._open(paths[0]), None
+        self.name = ", ".join([self._file.name, *paths[1:]])
+        with contextlib.ExitStack() as opening:
+            opening.push(self._file)
+            self.kind = kind if kind in ("text", "table") else self._choose_kind()
+            what = "a table" if self.kind == "table" else self.kind
+            reason = f"to {self.name}, which is read as {what}"
+            refuse_options(options, _FOREIGN_OPTIONS[self.kind], reason)
+            opening.pop_all()
+
+    def column_name(self, column: Column) -> str:
+        """Of a new model's table."""
+        names = self.settled["columns"]
+        return names[find_fields(self._file, None, "cross", [column], names)[0]]
+
+    def _open(self, path: str) -> TextFile:
+        source = sys.stdin.buffer if path == "-" else path
+        return open_source(source, self._request, live=not self._labelled)
+
+    def _is_svmlight(self, file: TextFile) -> bool:
+        format = self._options.format
+        return format == "svmlight" or (format is None and looks_like_svmlight(file.sample))
 
     def _choose_kind(self) -> str:
-        if not self._first.has_columns:
-            return "svmlight" if self._first.is_svmlight else "text"
-        content, table = self._first.content, self._first.table
-        self._text = roles.text_columns(content, table, self._options)
-        if self._text is not None:
-            roles.guess_text_field(content, table, self._text)
+        file = self._file
+        if file.binary_format in ARRAY_FORMATS:
+            return "vectors"
+        may_be_vectors = file.binary or re.search(r"[\[{(]\s*[-+.\d]", file.sample)
+        if self._is_svmlight(file) or not (self._is_new or may_be_vectors):
+            return "svmlight"
+        table = self._table = open_table(file, self._request)
+        if not self._is_new or roles.holds_vectors(table, self._options):
+            return "vectors"
+        if not table.has_columns or roles.holds_documents(table, self._options):
             return "text"
-        labels, self.column_kinds = roles.training_roles(content, table, self._options)
+        labels, self.column_kinds = roles.training_roles(table, self._options)
         self.settled["label"] = one_or_list([table.names[i] for i in labels])
         self.settled["columns"] = table.names
         return "table"
-
-    def _inputs(self) -> Iterator[InputFile]:
-        reading = (self._options, self.settled, self._labelled, self._group)
-        later = (InputFile(path, *reading) for path in self._paths[1:])
-        for each in itertools.chain([self._first], later):
-            with each.file or contextlib.nullcontext():
-                yield each
 
     def read(
         self, rows: int | None = None, record: ModelRecord | None = None, **reading: Any
@@ -94,138 +112,102 @@ class Source:
 
         Unlabelled chunks have ids in place of labels, if a column of them is asked for.
         """
+        options, names = self._options, record.names if record else []
         if self.kind == "svmlight":
-            chunks = self._svmlight(rows, reading)
-            chunks = chunks if rows else iter([_joined_svmlight(list(chunks))])
-        else:
-            batches = self._table(rows, **reading) if self.kind == "table" else self._text_of(rows)
-            if not self._labelled:
-                return ((batch.X, batch.ids) for batch in self._counted(batches))
-            chunks = self._with_labels(self._counted(batches), rows, record)
-        names = record.names if record else []
-        return one_spelling(chunks, self.name, names) if self._labelled else chunks
+            if record and options.format != "svmlight":
+                vectors.refuse_if_dense(self._file, names)
+            given = {name: getattr(options, name) for name in ("zero_based", "multilabel")}
+            reading = {"zero_based": "auto", "chunk_rows": rows} | reading
+            reading |= {name: value for name, value in given.items() if value is not None}
+        found = self._batches(rows, reading)
+        if not self._labelled:
+            return ((batch.X, batch.ids) for batch in found)
+        if options.labels is not None:
+            found = vectors.with_labels_from(options.labels, self._request, found)
+        groups = ([batch] for batch in found) if rows else map(list, [found])
+        if self.kind == "svmlight":
+            return one_spelling(map(self._as_read, groups), self.name, names)
+        chunks = with_labels(groups, options, self.settled, record, self._origins)
+        chunks = one_spelling(chunks, self.name, names)
+        return map(_with_numbers, chunks) if self.kind == "vectors" and not rows else chunks
 
-    def _svmlight(self, rows: int | None, reading: dict[str, Any]) -> Iterator[Any]:
-        given = {name: getattr(self._options, name) for name in ("zero_based", "multilabel")}
-        reading |= {name: value for name, value in given.items() if value is not None}
-        reading |= {"chunk_rows": rows, "max_index": self._options.max_index}
-        read: list[Batch] = []
-        with self._progress() as bar:
-            for each in self._inputs():
-                if each.file is None or each.file.packed:
-                    raise ValueError(f"{each.name} is not in svmlight, the model's format.")
-                if each.is_empty and not self._labelled:
-                    continue
-                result = read_svmlight(each.file, labelled=self._labelled, **reading)
-                for chunk in result if rows else [result]:
-                    X, y = chunk
-                    self.settled["zero_based"] = reading["zero_based"] = chunk.zero_based
-                    reading["multilabel"] = isinstance(y, list)
-                    if self._origins:
-                        read = [*([] if rows else read), self._svmlight_origins(each.name, chunk)]
-                        self._origins.note(read)
-                    yield X, [list(map(name_of, row)) for row in y] if isinstance(y, list) else y
-                    bar.update(X.shape[0])
+    def _as_read(self, group: list[Batch]) -> tuple[Any, Any]:
+        self._origins.note(group)
+        return joined_rows([x.X for x in group]), joined_rows([x.labels for x in group])
 
-    def _svmlight_origins(self, name: str, chunk: Any) -> Batch:
-        if self._group is not None and (self._group != "qid" or chunk.query_ids is None):
-            raise ValueError(f"{name} is in svmlight, whose only groups are qid:N, as --group qid.")
-        groups = [] if self._group is None else list(map(str, chunk.query_ids.tolist()))
-        return Batch(name, chunk._lines.tolist(), None, (), groups)
-
-    def refuse_if_dense(self, labels: list[str]) -> None:
-        """Rows of plain numbers would be read as labels with no features."""
-        sample = self._first.file.sample if self._first.file else ""
-        if self._options.format == "svmlight" or re.search(r"\d:[-+.\d]", sample):
-            return
-        lines = {line.partition("#")[0].strip().lstrip("+") for line in sample.split("\n")}
-        if not lines <= {"", *labels}:
-            raise ValueError(
-                f"{self.name} has no index:value pairs, but the model takes the svmlight format. "
-                "Write the rows so, or train on a table. If it is svmlight, pass --format."
-            )
-
-    def _text_of(self, rows: int | None) -> Iterator[Batch]:
-        for each in self._inputs():
-            for batch in each.documents(rows):
-                if self._text is not None:
-                    roles.note_left_out(each.content, each.table, self._text)
-                    self._text = None
-                yield batch
-            if each is self._first and each.file:
-                self.settled |= {k: x for k, x in each.file.columns.items() if k != "group"}
-
-    def _table(self, rows: int | None, needed: list[str] | None = None) -> Iterator[Batch]:
-        """With the columns that a model has `needed`. For a new one, ignored columns are blank."""
-        label_names, count = list(map(str, as_columns(self.settled.get("label")))), 0
-        allowed = 0
-        given = needed or [name for name in self.settled["columns"] if name not in label_names]
-        wanted = [name for name in given if self.column_kinds.get(name) != "ignore"]
-        for each in self._inputs():
-            if not each.is_empty and not each.has_columns:
-                raise ValueError(f"{each.name} is not a table, as the model needs. See --format.")
-            if each.is_empty or not (table := each.table).names:
-                continue
-            if needed is None and each is self._first:
-                own = {name: i for i, name in enumerate(table.names)}
-                found, labels = [own[x] for x in wanted], [own[x] for x in label_names]
-            else:
-                found, labels = roles.later_roles(each.content, table, wanted, label_names)
-            features = dict.fromkeys(given) | dict(zip(wanted, found, strict=True))
-            if not rows:
-                check_size(self.name, count + table.row_count, len(given), self._options)
-            size = rows or table.best_batch
-            for batch in table_batches(each.content, table, features, labels, size):
-                count += len(batch.lines)
-                if not rows and count > allowed:  # asking for the free memory takes time
-                    check_size(self.name, count, len(given), self._options)
-                    allowed = min(count + count // 10, self._options.max_rows)
-                yield batch
+    def _batches(self, rows: int | None, reading: dict[str, Any]) -> Iterator[Batch]:
+        # No bar among the answers to lines that someone types.
+        is_quiet = self._file.is_live or not getattr(self._options, "verbose", False)
+        count, widths = 0, set()
+        with tqdm(desc="Reading", unit=" rows", disable=is_quiet, leave=False, delay=1) as bar:
+            for file in itertools.chain([self._file], map(self._open, self._paths[1:])):
+                with file:
+                    for batch in self._of_file(file, rows, reading):
+                        widths |= {batch.X.shape[1]} if self.kind == "vectors" else set()
+                        if len(widths) > 1:
+                            raise file.error(
+                                None, f"the vectors have several sizes: {sorted(widths)}."
+                            )
+                        count += len(batch.lines)
+                        bar.update(len(batch.lines))
+                        yield batch
+                        del batch
+                self._request = self._request._replace(record=dict(self.settled))
         if self._labelled and not count:
             raise ValueError(f"{self.name}: there are no rows.")
 
-    def _with_labels(
-        self, batches: Iterator[Batch], rows: int | None, record: ModelRecord | None
-    ) -> Iterator[Any]:
-        settled, separator = self.settled, self._options.label_separator
-        several, multi_hot = self._options.multilabel, None
-        if record:
-            several = record.multilabel if several is None and not separator else several
-            separator = separator or (settled.get("label_separator") if several else None)
-            multi_hot = settled.get("multi_hot", False)
-        labels = Labels(separator, several, multi_hot)
-        for group in ([batch] for batch in batches) if rows else [list(batches)]:
-            labels.settle(group)
-            found = {"label_separator": labels.separator, "multi_hot": labels.multi_hot}
-            settled |= {name: value for name, value in found.items() if value}
-            if self.kind == "table" and not labels.several:
-                group = [batch for batch in map(without_blank_labels, group) if batch.lines]
-            if group:
-                y = list(itertools.chain.from_iterable(map(labels.read, group)))
-                if self._origins:
-                    self._origins.note(group)
-                yield joined_rows([batch.X for batch in group], take=True), y
-            elif not rows:
-                raise ValueError(f"{self.name}: no row has a label.")
-
-    def _progress(self) -> tqdm:
-        """Not among the answers to lines that someone types."""
-        is_live = self._first.file and self._first.file.pipe
-        return tqdm(desc="Reading", unit=" rows", disable=is_live or None, leave=False, delay=1)
-
-    def _counted(self, batches: Iterator[Batch]) -> Iterator[Batch]:
-        with self._progress() as bar:
-            for batch in batches:
+    def _of_file(
+        self, file: TextFile, rows: int | None, reading: dict[str, Any]
+    ) -> Iterator[Batch]:
+        request, is_first = self._request, file is self._file and self._is_new
+        if self.kind == "svmlight":
+            for batch in vectors.svmlight_batches(file, self._options, request, reading):
+                self.settled["zero_based"] = reading["zero_based"]
                 yield batch
-                bar.update(len(batch.lines))
+        elif self.kind == "vectors" and file.binary_format in ARRAY_FORMATS:
+            if (request.id, request.weight) != (None, None):
+                raise file.error(None, "arrays have no columns for ids, groups or weights.")
+            yield from vectors.array_batches(file, request.labelled, rows, self._part)
+        elif self._is_svmlight(file):
+            message = f"{file.name} looks like svmlight, but the model takes {self.kind}"
+            raise ValueError(f"{message}. If it is not svmlight, pass --format.")
+        elif file.binary_format or file.sample.strip() or self.kind == "text":
+            table = self._table if file is self._file and self._table else open_table(file, request)
+            found = batches(table, self._roles(table, is_first, reading.get("needed")), rows)
+            yield from map(vectors.as_vectors, found) if self.kind == "vectors" else found
+            if is_first:
+                self.settled |= (
+                    table.settled | {"format": "vw"} if table.format == "vw" else table.settled
+                )
+
+    def _roles(self, table: Table, is_first: bool, needed: list[str] | None) -> Roles:
+        """A table gives what a model has `needed`. For a new one, ignored columns are blank."""
+        if self.kind != "table":
+            found = document_roles(table) if self.kind == "text" else roles.vector_roles(table)
+            if is_first and table.has_columns:
+                roles.note_left_out(table, found)
+            return found
+        if not table.has_columns:
+            raise ValueError(f"{table.file.name} is not a table, as the model needs. See --format.")
+        label_names = list(map(str, as_columns(self.settled.get("label"))))
+        given = needed or [name for name in self.settled["columns"] if name not in label_names]
+        crosses = getattr(self._options, "cross", None) if needed is None else None
+        crossed = {self.column_name(column) for cross in crosses or () for column in cross}
+        wanted = [x for x in given if self.column_kinds.get(x) != "ignore" or x in crossed]
+        if is_first:
+            own = {name: i for i, name in enumerate(table.names)}
+            places, labels = [own[x] for x in wanted], [own[x] for x in label_names]
+        elif table.names:
+            places, labels = roles.later_roles(table, wanted, label_names)
+        else:
+            return Roles([])
+        return Roles(labels, [], dict.fromkeys(given) | dict(zip(wanted, places, strict=True)))
 
 
-def _joined_svmlight(chunks: list[Any]) -> Any:
-    if len(chunks) == 1:
-        return chunks[0]
-    matrices, labels = zip(*chunks, strict=True)
-    for matrix in matrices:
-        matrix.resize(matrix.shape[0], max(x.shape[1] for x in matrices))
-    are_lists = isinstance(labels[0], list)
-    y = list(itertools.chain.from_iterable(labels)) if are_lists else np.concatenate(labels)
-    return scipy.sparse.vstack(matrices, "csr"), y
+def _with_numbers(chunk: tuple[Any, Any]) -> tuple[Any, Any]:
+    """Whole numbers stay so, that a layer's outputs may be in their order."""
+    X, y = chunk
+    are_whole = isinstance(y[0], str) and all(
+        re.fullmatch("0|-?[1-9][0-9]{0,17}", x) for x in set(y)
+    )
+    return X, np.array(list(map(int, y))) if are_whole else y

@@ -4,18 +4,18 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpulin._validation import option
-from gpulin.io._fields import Request
+from gpulin.io._fields import Request, check_width, plain_name
+from gpulin.io._table import SAMPLE_ROWS
 from gpulin.io._text_file import TextFile, split_lines
 
 MAX_TITLE_ROWS = 20
 DELIMITERS = "\t;,|"
-SAMPLE_LINES = 2000
 _WELL_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
-Row = tuple[int, list[str]]
+Row = tuple[int, list[Any]]
 """The number of its first line, and its cells."""
 
 
@@ -25,7 +25,7 @@ class Dialect(NamedTuple):
     spaced: bool
     """Whether a space follows each delimiter, as people type them."""
 
-    def rows(self, file: TextFile, lines: Iterable[str]) -> Iterator[Row]:
+    def rows(self, file: TextFile, lines: Iterable[str], first: int = 1) -> Iterator[Row]:
         # The limit is the whole process's, so it is only ever raised.
         csv.field_size_limit(max(csv.field_size_limit(), min(file.max_line_length, 2**31 - 1)))
         reader = csv.reader(
@@ -35,11 +35,11 @@ class Dialect(NamedTuple):
             skipinitialspace=self.spaced,
             strict=True,
         )
-        line = 1
+        line = first
         try:
             for cells in reader:
                 yield line, cells
-                line = reader.line_num + 1
+                line = reader.line_num + first
         except csv.Error as error:
             raise file.error(
                 line,
@@ -62,19 +62,31 @@ class Trial(NamedTuple):
 
 
 def choose_dialect(file: TextFile, request: Request) -> Trial:
-    lines = split_lines(file.sample)[:SAMPLE_LINES]
+    lines, recorded = split_lines(file.sample)[:SAMPLE_ROWS], request.record.get("delimiter", "")
     declared = re.fullmatch(r'"?sep=(.)"?', lines[0], re.IGNORECASE)
-    delimiters = request.delimiter or (declared[1] if declared else DELIMITERS)
-    expected = {".csv": ",", ".tsv": "\t", ".tab": "\t"}.get(file.suffix)
-    trials = [_choose_quoting(file, lines, delimiter, request) for delimiter in delimiters]
+    delimiters = request.delimiter or (declared[1] if declared else DELIMITERS + recorded)
+    if '"' not in lines[0]:  # before so many cells are made
+        check_width(file, 1 + max(map(lines[0].count, delimiters)), request)
+    # Beside another delimiter, a comma in a lone column of numbers is their decimal mark.
+    numbers = sum(bool(re.fullmatch(r"[^,;\w]*[\d. ]+(,\d+\W*)?", x)) for x in lines[1:] or lines)
+    if recorded not in ("", ",") and delimiters != "," and 2 * numbers >= len(lines):
+        delimiters = delimiters.replace(",", "")
+    usual = {".csv": ",", ".tsv": "\t", ".tab": "\t"}.get(file.suffix, ",")
 
     def merit(trial: Trial) -> tuple[float, ...]:
-        is_table, delimiter = trial.width > 1, trial.dialect.delimiter
+        is_table, own = trial.width > 1, trial.dialect.delimiter
         # Commas are common in text, so they lose a tie to a delimiter that is not.
-        fallback = delimiter == (expected or ",")
-        return trial.names_found, is_table * round(trial.regularity, 1), fallback and not is_table
+        doubt = (own == recorded != "," and is_table, own == usual and not is_table)
+        return trial.names_found, is_table * round(trial.regularity, 1), *doubt
 
-    return max(trials, key=merit)
+    trials = (_choose_quoting(file, lines, x, request) for x in dict.fromkeys(delimiters))
+    best = max(trials, key=merit)
+    if best.width > 1 or request.delimiter or not (request.labelled or request.expected):
+        return best
+    # Lines of words are a table only if all have as many, and some are numbers.
+    spaced = _choose_quoting(file, lines, " ", request)
+    is_regular = spaced.width > 2 and spaced.regularity == 1
+    return spaced if is_regular and any(x[-1:].isdigit() for x in spaced.rows[-1][1]) else best
 
 
 def _choose_quoting(file: TextFile, lines: list[str], delimiter: str, request: Request) -> Trial:
@@ -88,11 +100,15 @@ def _choose_quoting(file: TextFile, lines: list[str], delimiter: str, request: R
     )
     if request.quoted is not None:
         return _try(file, lines, Dialect(delimiter, request.quoted, spaced), request)
-    quoted, plain = (
-        _try(file, lines, Dialect(delimiter, x, spaced), request) for x in (True, False)
-    )
+    quoted = _try(file, lines, Dialect(delimiter, True, spaced), request)
+    plain = quoted._replace(dialect=Dialect(delimiter, False, spaced))
+    if '"' in file.sample:
+        plain = _try(file, lines, plain.dialect, request)
+    is_open = quoted.share_read == 1 and quoted.regularity == plain.regularity
     cells = [cell for _, row in plain.rows for cell in row if '"' in cell]
-    mostly_quoted = 2 * sum(map(is_well_quoted, cells)) > len(cells)
+    mostly_quoted = 2 * sum(map(bool, map(_WELL_QUOTED.fullmatch, cells))) > len(cells)
+    if is_open and not mostly_quoted and request.record.get("delimiter") == delimiter:
+        return quoted if request.record["quoted"] else plain
     if delimiter != "\t":
         stray = quoted.share_read < 1 and plain.regularity == 1 and plain.width > 1
         return plain._replace(doubtful=True) if stray and not mostly_quoted else quoted
@@ -100,10 +116,6 @@ def _choose_quoting(file: TextFile, lines: list[str], delimiter: str, request: R
     if mostly_quoted or (quoted.share_read == 1 and quoted.regularity > plain.regularity):
         return quoted
     return plain._replace(doubtful=quoted.regularity == 1 and len(quoted.rows) < len(plain.rows))
-
-
-def is_well_quoted(cell: str) -> bool:
-    return _WELL_QUOTED.fullmatch(cell) is not None
 
 
 def _try(file: TextFile, lines: list[str], dialect: Dialect, request: Request) -> Trial:
@@ -114,14 +126,20 @@ def _try(file: TextFile, lines: list[str], dialect: Dialect, request: Request) -
                 rows.append(row)
     except ValueError:
         # A sample may end inside a quoted field.
-        was_cut = len(lines) == SAMPLE_LINES or len(file.sample) >= 2**20
-        was_cut |= file.pipe is not None and not file.pipe.has_ended
+        was_cut = len(lines) == SAMPLE_ROWS or not file.has_ended
         if next(unread, None) is not None or not was_cut:
             share_read = (rows[-1][0] if rows else 0) / (len(lines) + 1)
     widths = Counter(len(cells) for _, cells in rows)
     width = max(widths, key=lambda size: (widths[size], size), default=0)
     body = [len(cells) for _, cells in rows]
     body = body[body.index(width) :] if body else [1]
-    found = (sum(map(bool, request.matches(cells))) for _, cells in rows[:MAX_TITLE_ROWS])
+    found = (names_in(cells, request) for _, cells in rows[:MAX_TITLE_ROWS])
     regularity = share_read * body.count(width) / len(body)
     return Trial(dialect, rows, share_read, max(found, default=0), width, regularity)
+
+
+def names_in(cells: list[str], request: Request) -> int:
+    """Whether they name the text, the label, or all the columns that are expected but one."""
+    expected = set(map(plain_name, request.expected))
+    has_all = len(expected) > 2 and len(expected.difference(map(plain_name, cells))) <= 1
+    return sum(map(bool, request.matches(cells))) + has_all

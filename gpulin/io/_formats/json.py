@@ -1,5 +1,6 @@
 """The rows of a JSON file: its objects, or those that its one object holds."""
 
+import functools
 import itertools
 import json
 import re
@@ -8,8 +9,8 @@ from typing import Any
 
 from gpulin._validation import option
 from gpulin.io._fields import Request, match_names
-from gpulin.io._objects import Objects
-from gpulin.io._text_file import BLOCK_CHARACTERS, TextFile
+from gpulin.io._table import SAMPLE_ROWS, Objects, parsed_lines
+from gpulin.io._text_file import BLOCK_BYTES, TextFile
 
 MAX_DEPTH = 100
 LINES_SUFFIXES = (".jsonl", ".ndjson")
@@ -21,41 +22,40 @@ Row = dict[str, Any]
 
 
 def json_objects(file: TextFile, request: Request, format: str) -> Objects:
-    objects = json_items(file) if format == "json" else json_lines(file)
-    # A pipe's writer may be waiting for the answer to its first line.
-    is_waiting = file.pipe and format == "jsonl" and "\n" not in file.sample.strip()
-    first = list(itertools.islice(objects, 1 if is_waiting else 2))
+    is_lines = format == "jsonl"
+    blocks = (
+        parsed_lines(file, functools.partial(_object, file)) if is_lines else _grouped(_items(file))
+    )
+    first = next(blocks, [])
     may_hold_rows = file.sample.lstrip().startswith("{") and file.suffix not in LINES_SUFFIXES
     if len(first) == 1 and may_hold_rows:
         line, whole = first[0]
         if (rows := _inner_rows(file, request, whole, _flattened(file, line, whole))) is not None:
-            first, objects = [], itertools.chain(zip(itertools.repeat(line), rows), objects)
-    for line, record in itertools.chain(first, objects):
-        yield line, _flattened(file, line, record)
+            first, blocks = [], itertools.chain(_grouped((line, x) for x in rows), blocks)
+    for block in filter(None, itertools.chain([first], blocks)):
+        yield [(line, _flattened(file, line, record)) for line, record in block]
 
 
-def json_lines(file: TextFile) -> Objects:
-    for number, line in enumerate(file.lines(), 1):
-        if not line.strip():
-            continue
-        try:
-            record = json.loads(line)
-        except RecursionError:
-            raise file.error(number, _TOO_DEEP) from None
-        except ValueError as error:
-            record = getattr(error, "msg", "a number is too long")
-        if not isinstance(record, dict):
-            cause = f" ({record:.60})" if isinstance(record, str) else ""
-            cause = ", and not an array" if line.lstrip().startswith("[") else cause
-            raise file.error(
-                number,
-                f"JSON Lines needs one whole object on each line{cause}. For one array of objects, "
-                f"see {option('format')}.",
-            )
-        yield number, record
+def _grouped(objects: Iterator[tuple[int, Row]]) -> Objects:
+    return iter(lambda: list(itertools.islice(objects, SAMPLE_ROWS)), [])
 
 
-def json_items(file: TextFile) -> Objects:
+def _object(file: TextFile, number: int, line: str) -> Row:
+    try:
+        record = json.loads(line)
+    except RecursionError:
+        raise file.error(number, _TOO_DEEP) from None
+    except ValueError as error:
+        record = getattr(error, "msg", "a number is too long")
+    if not isinstance(record, dict):
+        cause = f" ({record:.60})" if isinstance(record, str) else ""
+        cause = ", and not an array" if line.lstrip().startswith("[") else cause
+        message = f"JSON Lines needs one whole object on each line{cause}"
+        raise file.error(number, f"{message}. For one array of objects, see {option('format')}.")
+    return record
+
+
+def _items(file: TextFile) -> Iterator[tuple[int, Row]]:
     """An array's objects, or objects that follow each other. Only one need fit in memory."""
     blocks, decode = (block for _, block in file.blocks()), json.JSONDecoder().raw_decode
     text, line = next(blocks, "[]"), 1
@@ -81,7 +81,7 @@ def json_items(file: TextFile) -> Objects:
                     f"characters. If it is that long, raise {option('max_line_length')}.",
                 ) from None
             # Doubling keeps the time linear.
-            if not (more := "".join(itertools.islice(blocks, len(text) // BLOCK_CHARACTERS + 1))):
+            if not (more := "".join(itertools.islice(blocks, len(text) // BLOCK_BYTES + 1))):
                 if not is_array and not text:
                     return
                 cause = getattr(error, "msg", "a number is too long")

@@ -1,0 +1,121 @@
+"""Formats with a row to a line: plain documents, fastText, Vowpal Wabbit and ARFF."""
+
+import functools
+import re
+from typing import Any
+
+from gpulin.io._fields import Request
+from gpulin.io._table import ObjectTable, Table, parsed_lines
+from gpulin.io._text_file import TextFile
+
+# `re` searches many times faster for a pattern that starts with plain text.
+_FASTTEXT_LABEL = re.compile(r"__label__(?<!\S__label__)(\S+)\s*")
+_JOINED_LABELS = re.compile(r"[,;]__label__")
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+# A label, an importance, a base that is not used, and a tag.
+VOWPAL_START = re.compile(
+    rf"\s*+(?:(?P<label>{_NUMBER}(?:,\d+)*+)\s++(?:(?P<weight>{_NUMBER})\s++(?:{_NUMBER}\s++)?)?)?"
+    r"(?:'(?P<quoted>[^\s|]*+)\s*+|(?P<tag>[^\s|]++))?\|"
+)
+_QUOTED = r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)\""""
+_ATTRIBUTE = re.compile(rf"\s*@attribute\s+(?:{_QUOTED}|([^\s{{]+))\s*(.*)", re.IGNORECASE)
+_ARFF_VALUE = re.compile(rf"\s*+(?:{_QUOTED}|([^,]*+))\s*+,")
+_ARFF_PAIR = re.compile(rf"\s*+(\d+)\s++(?:{_QUOTED}|([^,]*+))\s*+,")
+_ARFF_KINDS = {"{": "category", "d": "date", "n": "number", "r": "number", "i": "number"}
+
+
+def plain_lines(file: TextFile, request: Request) -> Table:
+    """A blank line is a document too, so that results line up with the input."""
+    rows = parsed_lines(file, lambda _, line: {"text": line}, keep_blank=not request.labelled)
+    return ObjectTable(file, request, "lines", rows, ["text"])
+
+
+def fasttext(file: TextFile, request: Request) -> Table:
+    def parse(number: int, line: str) -> dict[str, Any]:
+        parts = _FASTTEXT_LABEL.split(line)
+        labels = [x for part in parts[1::2] for x in _JOINED_LABELS.split(part)]
+        if (bare := [label.rstrip(",;") or label for label in labels]) != labels:
+            file.note("commas", f"commas after labels are dropped, the first in line {number}.")
+        return {"text": "".join(parts[::2]).strip(), "label": bare}
+
+    rows = parsed_lines(file, parse, keep_blank=not request.labelled)
+    return ObjectTable(file, request, "fasttext", rows, ["text", "label"])
+
+
+def vowpal_wabbit(file: TextFile, request: Request) -> Table:
+    """A namespace's plain words are one column. `a:1` and `a=b` each make another."""
+    table = ObjectTable(file, request, "vw", parsed_lines(file, functools.partial(_example, file)))
+    for name, values in zip(table.names, table.sample, strict=True):
+        if "." not in name and any(" " in x for x in values):
+            table.roles[name] = "text"
+    own = {"label": "label", "weight": "weight", "tag": "ignore"}
+    table.roles |= {name: role for name, role in own.items() if name in table.names}
+    return table
+
+
+def _example(file: TextFile, number: int, line: str) -> dict[str, Any]:
+    if not (start := VOWPAL_START.match(line)):
+        message = "of Vowpal Wabbit's format, only `label importance tag|features` can be read"
+        raise file.error(number, f"{message}, and not {line[:40]!r}.")
+    row: dict[str, Any] = {}
+    for part in line[start.end() :].split("|"):
+        space, *features = ("features" * part[:1].isspace() + part).split() or [""]
+        space, _, scale = space.partition(":")
+        for feature in features:
+            name, has_value, value = feature.partition(":")
+            if has_value and not all(re.fullmatch(_NUMBER, x) for x in (value, scale or "1")):
+                raise file.error(number, f"expected name:number, but found {feature[:40]!r}.")
+            if has_value:
+                row[f"{space}.{name}"] = float(value) * float(scale or 1)
+            else:
+                name, has_name, word = feature.partition("=")
+                key, word = (f"{space}.{name}", word) if has_name else (f"|{space}", name)
+                row[key] = f"{row[key]} {word}" if key in row else word
+    own = {
+        "label": start["label"],
+        "weight": start["weight"],
+        "tag": start["quoted"] or start["tag"],
+    }
+    return row | {name: value for name, value in own.items() if value}
+
+
+def arff(file: TextFile, request: Request) -> Table:
+    """Weka's format, dense or sparse. By its custom, the last attribute is the label."""
+    zeros: dict[str, str] = {}
+    kinds: dict[str, str] = {}
+    has_data = False
+
+    def parse(number: int, line: str) -> dict[str, Any] | None:
+        nonlocal has_data
+        line = line.strip()
+        if not has_data and (found := _ATTRIBUTE.match(line)):
+            name, kind = _unquoted(*found.groups("")[:3]), found[4]
+            if name in zeros or kind.lower().startswith("relational"):
+                raise file.error(number, f"the attribute {name!r} is relational, or comes twice.")
+            first = _ARFF_VALUE.match(kind.strip("{} ") + ",") if kind[:1] == "{" else None
+            zeros[name] = _unquoted(*first.groups("")) if first else "0"
+            kinds[name] = _ARFF_KINDS.get(kind[:1].lower(), "")
+        if not has_data or line.startswith("%"):
+            has_data |= line.lower().startswith("@data")
+            return None
+        if not line.startswith("{"):
+            values = [_unquoted(*x) for x in _ARFF_VALUE.findall(line + ",")]
+            if len(values) != len(zeros):
+                raise file.error(number, f"the row has {len(values)} of {len(zeros)} values.")
+            return dict(zip(zeros, values, strict=True))
+        names, pairs = list(zeros), _ARFF_PAIR.findall(line.strip("{} ") + ",")
+        if any(len(x[0]) > 9 or int(x[0]) >= len(names) for x in pairs):
+            raise file.error(number, f"an index is outside the {len(names)} attributes.")
+        return zeros | {names[int(x[0])]: _unquoted(*x[1:]) for x in pairs}
+
+    table = ObjectTable(file, request, "arff", parsed_lines(file, parse))
+    table.roles = {name: kinds[name] for name in table.names if kinds.get(name)}
+    table.roles |= {
+        name: "label" for name in table.names[-1:] if not request.matches(table.names)[1]
+    }
+    return table
+
+
+def _unquoted(single: str, double: str, bare: str) -> str:
+    escapes = {"n": "\n", "t": "\t", "r": "\r"}
+    return re.sub(r"\\(.)", lambda x: escapes.get(x[1], x[1]), single or double) or bare.strip()
