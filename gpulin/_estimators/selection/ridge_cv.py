@@ -263,7 +263,7 @@ class RidgeClassifierCV(Search, RidgeClassifier):
         has its own.
     intercept_ : ndarray of shape (n_outputs,)
         What is added to each output's score.
-    pos_label_ : label or None
+    pos_label_ : int, str, another label or None
         The positive class of two, and otherwise None.
     classes_ : ndarray of shape (n_classes,)
         The sorted classes or, for multilabel data, the labels' numbers from 0.

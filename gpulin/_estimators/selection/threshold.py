@@ -101,7 +101,7 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
     thresholds_ : ndarray of shape (n_outputs,)
         One for two classes, which is the positive one's; otherwise one for each class or label.
         With `min_precision` and `fallback`, each is the one cutoff. Infinity stands for never.
-    pos_label_ : label or None
+    pos_label_ : int, str, another label or None
         The positive class of two, and otherwise None.
     abstains_on_unknown_ : bool
         Whether a row that has no feature with a weight gets the fallback.
