@@ -132,3 +132,11 @@ def test_naive_bayes_holds_no_array_of_rows_by_classes():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.15 * 8 * len(y) * 500
+
+
+def test_chunks_agree_on_the_offsets():
+    array = pytest.importorskip("dask.array")
+    order = np.argsort(YEARS)
+    rows = array.from_array(X[order], chunks=(70, 3))
+    assert gpulin.LinearSVC().fit(rows, T[order] > 0).score(X, T > 0) >= 0.94
+    assert gpulin.LinearSVR().fit(rows, T[order] + 1000).score(X, T + 1000) >= 0.95

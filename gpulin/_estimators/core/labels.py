@@ -203,6 +203,9 @@ def _read_vector(values: Array, classes: Any) -> Labels:
             )
     if len(found) <= 2:
         codes = (values != found[0]).astype(np.intp)
+    elif values.dtype.kind == "O":  # a search would compare objects several times a row
+        places = {label: place for place, label in enumerate(found.tolist())}
+        codes = np.fromiter(map(places.__getitem__, values.tolist()), np.intp, len(values))
     else:
         codes = xp.searchsorted(xp.asarray(found), values)
     if len(found) < len(known):
@@ -273,6 +276,9 @@ def distinct_labels(values: Array) -> np.ndarray:
     if kind == "c":
         raise ValueError("Complex data not supported: labels must be integers or strings.")
     xp = namespace(values)
+    is_countable = xp is np and kind == "i" and values.ndim == 1 and len(values)
+    if is_countable and 0 <= values.min() <= values.max() < len(values):
+        return np.bincount(values).nonzero()[0].astype(values.dtype)  # quicker than `unique`
     with device_of(values):
         distinct = xp.unique(values)
         if kind in "fmM" and not xp.isfinite(distinct).all():

@@ -51,15 +51,17 @@ def are_far_targets(targets: Targets) -> bool:
 def column_offsets(data: TrainingSet, is_penalised: bool) -> Offsets:
     """Of uploaded rows. Without a penalty, a column's size says nothing of its weight's."""
     rows, width = data.shape
-    columns = np.flatnonzero(data.parts.total(_feature_squares) > 2 * rows * is_penalised)
+    (columns,) = (data.parts.total(_feature_squares) > 2 * rows * is_penalised).nonzero()
     if not len(columns):
         return Offsets()
     blocks = data.parts.total(_sample, _SAMPLE_ROWS / rows)
+    if not blocks:
+        return Offsets()
     sample = joined_rows(blocks) if blocks[1:] else blocks[0]
     if hasattr(sample, "nnz"):
         counts = np.bincount(sample.indices, minlength=width)
         columns = columns[2 * counts[columns] > sample.shape[0]]
-    if not len(columns) or not sample.shape[0]:
+    if not len(columns):
         return Offsets()
     ordered = np.sort(to_numpy(sample[:, columns]), axis=0)
     cut = int(_TRIMMED * len(ordered))
@@ -83,9 +85,12 @@ def _feature_squares(part: Part) -> np.ndarray:
 def _sample(part: Part, share: float) -> list[Any]:
     """Of the rows with a weight, on the host."""
     assert part.matrix
-    rows = np.arange(len(part.samples))
-    rows = rows if part.samples.all() else rows[to_numpy(part.samples > 0)]
-    rows = rows[evenly_spaced(len(rows), math.ceil(share * len(part.samples)))]
+    size = math.ceil(share * len(part.samples))
+    if part.samples.all():
+        rows = evenly_spaced(len(part.samples), size)
+    else:
+        rows = np.flatnonzero(to_numpy(part.samples > 0))
+        rows = rows[evenly_spaced(len(rows), size)]
     if not len(rows):
         return []
     return [_on_host(part.matrix.take_rows(rows).values)]
