@@ -4,14 +4,14 @@ import copy
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sized
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from gpulin import _jit
-from gpulin._jit.waiting import only_from_cache
+from gpulin._jit.waiting import NotCompiled, only_from_cache
 
 # Below this many characters Python is quick enough, and nobody should wait for the compiler.
 MIN_COMPILED_CHARACTERS = 100_000
@@ -57,9 +57,20 @@ def choose_kernels(
     if size >= enough or not isinstance(documents, list) or are_files:
         return documents, nullcontext
     _done_without_kernels += size
-    if _done_without_kernels < loading and not _jit.is_loaded():
+    if _done_without_kernels < (0 if _jit.is_loaded() else loading):
         return documents, None
-    return documents, only_from_cache if len(documents) <= _MAX_ROWS_OF_A_REQUEST else nullcontext
+    return documents, _if_cached if len(documents) <= _MAX_ROWS_OF_A_REQUEST else nullcontext
+
+
+@contextmanager
+def _if_cached() -> Iterator[None]:
+    global _done_without_kernels
+    try:
+        with only_from_cache():
+            yield
+    except NotCompiled:  # looking again must be paid for too
+        _done_without_kernels = -_COST_OF_LOADING * MIN_COMPILED_CHARACTERS
+        raise
 
 
 def _measure(documents: Any, are_files: bool, enough: int) -> tuple[Iterable[Any], int]:
