@@ -1,75 +1,69 @@
-import importlib.metadata
-import platform
-import re
-from pathlib import Path
+import sys
 
-import gpulin
-from bench import (
+from bench import machine, own_file, quick, sweep
+from bench.options import parse_options
+from bench.race import HEADER
+from bench.report import RECORD, draw_chart, speedups
+from bench.sections import (
     accel,
-    certified,
+    calls,
     decisions,
-    entrants,
-    estimators,
     files,
     labels,
-    models,
+    races,
     resources,
     scaling,
-    selection,
-    sweep,
+    serving,
     tables,
     text,
 )
-from bench.options import parse_options
 
 _SECTIONS = {
-    "jobs": estimators.run_jobs,
-    "race": certified.run,
-    "corners": certified.run_corners,
-    "sweep": sweep.run,
-    "online": estimators.run_online,
-    "cores": estimators.run_cores,
-    "classes": estimators.run_many_classes,
-    "labels": labels.run,
-    "scoring": estimators.run_scoring,
+    "race": races.run,
+    "corners": races.run_corners,
+    "models": races.run_other_models,
+    "defaults": races.run_defaults,
+    "jobs": calls.run_jobs,
+    "embeddings": calls.run_embeddings,
+    "classes": calls.run_many_classes,
+    "online": calls.run_online,
+    "selection": calls.run_searches,
+    "cores": resources.run_cores,
     "resources": resources.run,
+    "scoring": serving.run,
     "text": text.run,
-    "selection": selection.run,
+    "labels": labels.run,
     "decisions": decisions.run,
-    "models": models.run,
     "accel": accel.run,
     "files": files.run,
     "tables": tables.run,
     "scaling": scaling.run,
+    "sweep": sweep.run,
 }
 
 
-def _describe_machine() -> str:
-    info = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    distributions = importlib.metadata.packages_distributions()
-    versions = [f"gpulin {gpulin.__version__}"]
-    for name, module in {"NumPy": "numpy", "Numba": "numba", **entrants.PEERS}.items():
-        found = distributions.get(module)
-        versions.append(f"{name} {importlib.metadata.version(found[0]) if found else 'missing'}")
-    processor = model[1] if model else platform.processor()
-    python = platform.python_version()
-    return f"{processor}, {entrants.CORES} cores. Python {python}, {', '.join(versions)}."
-
-
 def main(arguments: list[str] | None = None) -> None:
-    options = parse_options(arguments)
-    print(_describe_machine())
-    if options.device == "cuda":
+    options = parse_options(arguments, _SECTIONS)
+    RECORD.path, RECORD.about, RECORD.tables = options.json, machine.about(), []
+    print(machine.described(RECORD.about), flush=True)
+    if options.file:
+        own_file.run(options.file, options)
+    elif options.device == "cuda":
         from bench import cuda
 
         cuda.run(options)
-        return
-    if options.data is None:
-        print("No --data folder was given, so only the rows on generated data run.")
-    for section in options.sections:
-        _SECTIONS[section](options)
+    elif options.long or options.data or options.sections:
+        for section in options.sections or _SECTIONS:
+            _SECTIONS[section](options)
+    else:
+        quick.run(options)
+    race = next((table for table in RECORD.tables if table["header"] == HEADER), None)
+    if options.chart and race:
+        draw_chart(speedups(race), options.chart)
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(130)

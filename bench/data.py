@@ -1,40 +1,47 @@
-"""The public data sets, read from a folder laid out as docs/performance.md describes."""
+"""The data sets as matrices, by the names that rows of the tables give them."""
 
-import csv
 import functools
-import lzma
 from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.datasets import load_svmlight_file
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
-from sklearn.preprocessing import MultiLabelBinarizer
+from sklearn.preprocessing import MultiLabelBinarizer, StandardScaler
 
-from bench import generated
+from bench import generated, sources
+from bench.sources import read_table as read_table
 
-_TEXT = {
-    "IMDB counts": ("imdb", CountVectorizer),
-    "IMDB tf-idf": ("imdb", TfidfVectorizer),
-    "IMDB bigrams": (
-        "imdb",
-        functools.partial(TfidfVectorizer, ngram_range=(1, 2), min_df=2, sublinear_tf=True),
+# The others are tf-idf of words.
+_VECTORIZERS = {
+    "IMDB counts": CountVectorizer,
+    "IMDB bigrams": functools.partial(
+        TfidfVectorizer, ngram_range=(1, 2), min_df=2, sublinear_tf=True
     ),
-    "20 Newsgroups": ("20news", TfidfVectorizer),
-    "Reuters": ("reuters", TfidfVectorizer),
+    "2,000 IMDB counts": CountVectorizer,
+    "2,000 IMDB bigrams": functools.partial(TfidfVectorizer, ngram_range=(1, 2)),
 }
-# A source of documents, how many to take, and their features.
+# How many documents to take, and of how many of the commonest classes.
 SAMPLES = {
-    "500 SMS": ("sms", 500, TfidfVectorizer),
-    "3,500 SMS": ("sms", 3500, TfidfVectorizer),
-    "1,000 cooking questions": ("cooking", 1000, TfidfVectorizer),
-    "10,000 GoEmotions": ("goemotions", 10_000, TfidfVectorizer),
-    "2,000 IMDB counts": ("imdb", 2000, CountVectorizer),
-    "2,000 IMDB bigrams": ("imdb", 2000, functools.partial(TfidfVectorizer, ngram_range=(1, 2))),
+    "500 SMS": (500, 2),
+    "5,000 SMS": (5000, 2),
+    "1,000 cooking questions": (1000, 80),
+    "10,000 GoEmotions in 6 classes": (10_000, 6),
+    "10,000 GoEmotions in 28 classes": (10_000, 28),
+    "2,000 IMDB counts": (2000, 2),
+    "2,000 IMDB bigrams": (2000, 2),
 }
-_MAX_SAMPLE_CLASSES = 80
-GENERATED = "Generated embeddings"
+# The function, the number of training rows, and its other arguments.
+_GENERATED: dict[str, tuple[Any, int, tuple[int, ...]]] = {
+    "Generated text": (generated.zipf_text, 50_000, (50_000, 60)),
+    "A million generated texts": (generated.zipf_text, 1_000_000, (100_000, 40)),
+    "A million generated vectors": (generated.embeddings, 1_000_000, (128, 2)),
+    "Generated embeddings in 30 classes": (generated.embeddings, 10_000, (256, 30)),
+    "Generated embeddings in 150 classes": (generated.embeddings, 15_000, (384, 150)),
+    "Generated embeddings in 1,000 classes": (generated.embeddings, 50_000, (512, 1000)),
+    "Wide normal rows in 5 classes": (generated.nearly_separable, 5000, (1024, 5)),
+}
+_TEST_ROWS = 10_000
 
 
 class Dataset(NamedTuple):
@@ -44,88 +51,43 @@ class Dataset(NamedTuple):
     test_y: Any = None
 
 
-@functools.cache
+@functools.lru_cache(8)
 def load(folder: Path, name: str) -> Dataset:
-    if name == GENERATED:
-        return Dataset(*generated.embeddings(50_000, 512, 1_000))
-    if name in _TEXT:
-        return _load_text(folder, name)
+    if name.endswith(", standardised"):
+        X, y, test_X, test_y = load(folder, name.removesuffix(", standardised"))
+        scaler = StandardScaler()
+        return Dataset(scaler.fit_transform(X), y, scaler.transform(test_X), test_y)
+    if name in _GENERATED:
+        make, rows, arguments = _GENERATED[name]
+        X, y = make(rows + _TEST_ROWS, *arguments)
+        return Dataset(X[:rows], y[:rows], X[rows:], y[rows:])
+    source = sources.source_of(name) or name
+    X, y = sources.read(folder, source)
     if name in SAMPLES:
-        return _load_sample(folder, *SAMPLES[name])
-    if name == "Fashion-MNIST":
-        first, second, test = (
-            np.load(folder / f"fashion-mnist-{part}.npz") for part in ("train-1", "train-2", "test")
-        )
-        X, y = (np.concatenate([first[key], second[key]]) for key in "Xy")
-        return Dataset(X / np.float32(255), y, test["X"] / np.float32(255), test["y"])
-    with lzma.open(folder / f"{name}.xz") as file:
-        X, y = load_svmlight_file(file)
-    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
-    return Dataset(X, y)
-
-
-def _load_text(folder: Path, name: str) -> Dataset:
-    stem, make_vectorizer = _TEXT[name]
-    (texts, y), (test_texts, test_y) = (
-        read_table(folder / f"{stem}-{part}.tsv.xz") for part in ("train", "test")
-    )
-    vectorizer = make_vectorizer()
-    X, test_X = vectorizer.fit_transform(texts), vectorizer.transform(test_texts)
-    if stem != "reuters":
+        return _sample(X, y, name)
+    if not isinstance(X, list | np.ndarray):
+        return Dataset(X, y)
+    test_X, test_y = sources.read(folder, source, "test")
+    if isinstance(X, np.ndarray):
+        largest = np.float32(255 if X.dtype == np.uint8 else 1)
+        return Dataset(X / largest, y, test_X / largest, test_y)
+    vectorizer = _VECTORIZERS.get(name, TfidfVectorizer)()
+    X, test_X = vectorizer.fit_transform(X), vectorizer.transform(test_X)
+    if source not in ("Reuters", "cooking"):
         return Dataset(X, np.array(y), test_X, np.array(test_y))
     binarizer = MultiLabelBinarizer()
     indicator = binarizer.fit_transform(labels.split() for labels in y)
-    return Dataset(X, indicator, test_X, binarizer.transform(labels.split() for labels in test_y))
-
-
-def load_tagged(folder: Path, name: str) -> Dataset:
-    """The tf-idf of "cooking" or "Reuters" in float32, with sparse indicator matrices."""
-    (texts, tags), (test_texts, test_tags) = (_tagged(folder, name, x) for x in ("train", "test"))
-    vectorizer = TfidfVectorizer(dtype=np.float32)
-    binarizer = MultiLabelBinarizer(sparse_output=True).fit(tags)
-    X, test_X = vectorizer.fit_transform(texts), vectorizer.transform(test_texts)
     known = set(binarizer.classes_)
-    test_y = binarizer.transform([known.intersection(x) for x in test_tags])
-    return Dataset(X.sorted_indices(), binarizer.transform(tags), test_X, test_y)
+    test_y = binarizer.transform(known.intersection(labels.split()) for labels in test_y)
+    return Dataset(X, indicator, test_X, test_y)
 
 
-def _tagged(folder: Path, name: str, part: str) -> tuple[list[str], list[list[str]]]:
-    if name == "Reuters":
-        texts, tags = read_table(folder / f"reuters-{part}.tsv.xz")
-        return texts, [x.split() for x in tags]
-    with lzma.open(folder / f"cooking-{part}.txt.xz", "rt", encoding="utf-8") as file:
-        rows = [line.split() for line in file]
-    texts = [" ".join(x for x in row if not x.startswith("__label__")) for row in rows]
-    return texts, [[x for x in row if x.startswith("__label__")] for row in rows]
-
-
-def _load_sample(folder: Path, source: str, rows: int, make_vectorizer: Any) -> Dataset:
+def _sample(texts: list[str], labels: list[str], name: str) -> Dataset:
     """The first documents of the commonest classes, each under its first label."""
-    pairs = _documents(folder, source)
-    common = dict(Counter(label for _, label in pairs).most_common(_MAX_SAMPLE_CLASSES))
-    texts, y = zip(*[pair for pair in pairs if pair[1] in common][:rows], strict=True)
-    return Dataset(make_vectorizer().fit_transform(texts), np.array(y))
-
-
-def _documents(folder: Path, source: str) -> list[tuple[str, str]]:
-    if source == "sms":
-        with open(folder / "sms-spam.csv", encoding="latin-1", newline="") as file:
-            return [(row[1], row[0]) for row in csv.reader(file)][1:]
-    if source == "cooking":
-        with lzma.open(folder / "cooking-train.txt.xz", "rt", encoding="utf-8") as file:
-            return [
-                (line.split("__label__")[-1].split(" ", 1)[1], line.split()[0]) for line in file
-            ]
-    if source == "goemotions":
-        with lzma.open(folder / "goemotions-train.tsv.xz", "rt", encoding="utf-8") as file:
-            return [(row[0], row[1].split(",")[0]) for row in csv.reader(file, delimiter="\t")]
-    return list(zip(*read_table(folder / f"{source}-train.tsv.xz"), strict=True))
-
-
-def read_table(path: Path) -> tuple[list[str], list[str]]:
-    with lzma.open(path, "rt", encoding="utf-8", newline="\n") as file:
-        rows = [line.rstrip("\n").split("\t") for line in file][1:]
-    return [row[1] for row in rows], [row[0] for row in rows]
+    (rows, classes), firsts = SAMPLES[name], np.array([x.split()[0] for x in labels])
+    kept = np.flatnonzero(np.isin(firsts, list(dict(Counter(firsts).most_common(classes)))))[:rows]
+    X = _VECTORIZERS.get(name, TfidfVectorizer)().fit_transform(texts[row] for row in kept)
+    return Dataset(X, firsts[kept])
 
 
 def as_float(X: Any, dtype: Any) -> Any:

@@ -1,11 +1,13 @@
 """Who races, and how each is called. Every fit has no intercept, and returns `coef_`."""
 
+import functools
 import importlib
 import importlib.util
 import itertools
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import joblib
@@ -14,16 +16,20 @@ import numpy as np
 from bench.objectives import EPSILON, L1_RATIOS, SVR_LOSSES
 
 CORES = joblib.cpu_count()
+# Each one's module, and how to get it.
 PEERS = {
-    "scikit-learn": "sklearn",
-    "LIBLINEAR": "liblinear",
-    "Snap ML": "snapml",
-    "PyTorch": "torch",
-    "cuML": "cuml",
-    "skglm": "skglm",
-    "LibMultiLabel": "libmultilabel",
-    "napkinXC": "napkinxc",
-    "fastText": "fasttext",
+    "scikit-learn": ("sklearn", "pip install scikit-learn"),
+    "LIBLINEAR": ("liblinear", "pip install liblinear-multicore"),
+    "Snap ML": ("snapml", "pip install snapml"),
+    "PyTorch": ("torch", "pip install torch"),
+    "cuML": ("cuml", "install RAPIDS' cuML for your CUDA"),
+    "skglm": ("skglm", "pip install skglm"),
+    "LibMultiLabel": ("libmultilabel", "pip install libmultilabel"),
+    "napkinXC": ("napkinxc", "pip install napkinxc"),
+    "fastText": ("fasttext", "pip install fasttext-wheel"),
+    "Vowpal Wabbit": ("vowpalwabbit", "pip install vowpalwabbit"),
+    "pandas": ("pandas", "pip install pandas"),
+    "dask-ml": ("dask_ml", "pip install dask-ml"),
 }
 _NO_LIMIT = 1_000_000
 
@@ -34,10 +40,12 @@ class Entrant:
     solver: str
     dtype: str = "float32"
     gpu: bool = False
+    threads: int = CORES
+    """For BLAS, OpenMP and the library's own pool."""
 
     def __str__(self) -> str:
-        where = "GPU" if self.gpu else ""
-        return " ".join(filter(None, (self.library, self.solver, where)))
+        name = " ".join(filter(None, (self.library, self.solver, "GPU" * self.gpu)))
+        return name + ", one thread" * (self.threads < CORES)
 
     def ladder(self) -> list[float]:
         """Tolerances from loose to tight, in the same steps for all."""
@@ -48,13 +56,28 @@ class Entrant:
         return [10 ** (-step / 3) for step in range(6 if by_mean_gradient else -5, 28)]
 
 
+@functools.cache
 def is_installed(library: str) -> bool:
-    return importlib.util.find_spec(PEERS[library]) is not None
+    """If not, the first call says how to get it."""
+    module, advice = PEERS[library]
+    if importlib.util.find_spec(module) is None:
+        print(f"Skipping {library}: to race it, {advice}.", file=sys.stderr)
+        return False
+    return True
 
 
 def peers(loss: str, X: Any, y: np.ndarray, gpu: bool = False) -> list[Entrant]:
     """Every installed peer that can solve this problem, the likeliest winners first."""
-    return [peer for peer in _all_peers(loss, X, y, gpu) if is_installed(peer.library)]
+    found = [peer for peer in _all_peers(loss, X, y, gpu) if is_installed(peer.library)]
+    return [form for peer in found for form in thread_settings(peer)]
+
+
+def thread_settings(peer: Entrant) -> list[Entrant]:
+    """A library that shares small products among threads is often faster on one."""
+    has_no_pool = peer.library == "LIBLINEAR" or (
+        peer.library == "scikit-learn" and peer.solver in ("dual", "primal", "sag", "saga")
+    )
+    return [peer] if has_no_pool or peer.gpu or CORES == 1 else [replace(peer, threads=1), peer]
 
 
 def _all_peers(loss: str, X: Any, y: np.ndarray, gpu: bool) -> Iterator[Entrant]:
@@ -234,7 +257,7 @@ def _fit_snapml(
 
     options: dict[str, Any] = {"use_gpu": entrant.gpu, "regularizer": 1 / C}
     if tol is not None:
-        options.update(tol=tol, max_iter=_NO_LIMIT, n_jobs=256 if entrant.gpu else CORES)
+        options.update(tol=tol, max_iter=_NO_LIMIT, n_jobs=256 if entrant.gpu else entrant.threads)
     if loss == "lasso":
         model = snapml.LinearRegression(penalty="l1", dual=False, **options)
     elif loss == "logistic":
@@ -256,6 +279,7 @@ def _fit_torch(
     from torch.nn import functional
 
     device = "cuda" if entrant.gpu else "cpu"
+    torch.set_num_threads(entrant.threads)
 
     def tensor(matrix: Any) -> Any:
         if isinstance(matrix, np.ndarray):

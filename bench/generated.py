@@ -85,3 +85,37 @@ def embeddings(rows: int, features: int, classes: int) -> tuple[np.ndarray, np.n
         block = (block * spectrum) @ rotation
         X[first : first + len(block)] = block / np.linalg.norm(block, axis=1, keepdims=True)
     return X, labels
+
+
+def nearly_separable(rows: int, features: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Standard normal rows, labelled by a linear model with a little noise."""
+    generator = np.random.default_rng(0)
+    X = generator.standard_normal((rows, features), np.float32)
+    scores = X @ generator.standard_normal((features, classes)) / features**0.5
+    return X, (scores + 0.1 * generator.standard_normal(scores.shape)).argmax(axis=1)
+
+
+def tokens(count: int, tags: int) -> tuple[list[dict[str, Any]], np.ndarray]:
+    """A tagger's features and tags. Words follow Zipf's law, and a tenth take a second tag."""
+    generator, size = np.random.default_rng(0), 30_000
+    lengths = generator.integers(2, 10, size)
+    letters = np.array(list("abcdefghijklmnopqrstuvwxyz"))
+    spelling = ["".join(generator.choice(letters, length)) for length in lengths]
+    usual, second = ((tags + 1) ** generator.random((2, size))).astype(int) - 1
+    ranks = (size ** generator.random(count + 2)).astype(int) - 1
+    y = np.where(generator.random(count + 2) < 0.1, second[ranks], usual[ranks])
+    words = [spelling[rank] for rank in ranks]
+    features = [
+        {
+            "word": word,
+            "prefix": word[0],
+            "suffix": word[-3:],
+            "ending": word[-2:],
+            "before": before,
+            "after": after,
+            "tag before": f"T{tag}",
+            "is short": len(word) < 4,
+        }
+        for before, word, after, tag in zip(words, words[1:], words[2:], y, strict=False)
+    ]
+    return features, y[1:-1]

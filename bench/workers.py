@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
+from threadpoolctl import threadpool_limits
 
 from bench import entrants
 from bench.data import as_float
@@ -93,14 +94,15 @@ def _serve(connection: Any) -> None:
             X = as_float(task.X, entrant.dtype)
             sparse_only = entrant.library == "LIBLINEAR"
             converted[entrant.dtype] = scipy.sparse.csr_matrix(X) if sparse_only else X
-            if entrant.library == "skglm":  # it compiles for each type, and only what a fit reaches
-                _fit_or_report(entrant, 1e-4, task._replace(X=X))
+            if entrant.library in ("gpulin", "skglm"):  # they compile only what a fit reaches
+                _fit_or_report(entrant, 1e-3, task._replace(X=X))
         X = converted[entrant.dtype]
         if not warm:
             _fit_or_report(entrant, 0.1, task._replace(X=X[:600], y=task.y[:600]))
             warm = True
-        connection.send(None)
-        connection.send(_fit_or_report(entrant, tol, task._replace(X=X)))
+        with threadpool_limits(entrant.threads):
+            connection.send(None)
+            connection.send(_fit_or_report(entrant, tol, task._replace(X=X)))
 
 
 def _fit_or_report(

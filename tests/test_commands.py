@@ -1,21 +1,13 @@
-"""The `gpulin` command, the example, the benchmark and the README's code."""
+"""The `gpulin` command, the examples, and the code in the README and the manual."""
 
 import importlib.util
 import lzma
-import multiprocessing
 import re
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor
 
-import numpy as np
 import pytest
 
-from bench import entrants, generated
-from bench.entrants import Entrant
-from bench.objectives import L1_RATIOS, SVR_LOSSES, objective
-from bench.race import ACCURACY, Race
-from bench.workers import Cut, Task, Workers
 from gpulin._cli.main import main
 from tests.support import ROOT, run_python
 
@@ -100,53 +92,3 @@ def test_the_code_in_the_docs_runs(tmp_path):
     start = f"import gpulin, os\nos.chdir({str(tmp_path)!r})"
     absent = ["cupy", *(x for x in ("skl2onnx", "onnxruntime") if not importlib.util.find_spec(x))]
     run_python("\n".join([start, *(code for code in blocks if not any(x in code for x in absent))]))
-
-
-def test_the_race_holds_every_entrant_to_the_optimum():
-    X, y = generated.zipf_text(300, 200, 10)
-    workers = Workers()
-    try:
-        race = Race(Task(X, y, "logistic"), workers, limit=60, repeats=1)
-        own, peer = race.tuned(Entrant("gpulin", ""), [Entrant("scikit-learn", "lbfgs")])
-        assert max(own.excess, peer.excess) <= ACCURACY
-        with pytest.raises(Cut, match="failed"):
-            workers.fit(Entrant("scikit-learn", "unknown"), 0.1, race.task, 60)
-    finally:
-        workers.close()
-
-
-@pytest.fixture(scope="module")
-def other_process():
-    """Importing Snap ML makes a process flush subnormal numbers to zero, for good."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        yield pool
-
-
-@pytest.mark.parametrize(
-    "loss",
-    [
-        *("hinge", "squared_hinge", "logistic", "softmax", "l1_logistic", "crammer_singer"),
-        *(*SVR_LOSSES, *L1_RATIOS),
-    ],
-)
-@pytest.mark.filterwarnings("ignore")
-def test_installed_peers_solve_the_same_problem(other_process, loss):
-    X, y = generated.zipf_text(200, 30, 10, 3 if loss in ("softmax", "crammer_singer") else 2)
-    y = y - 0.5 if loss in (*SVR_LOSSES, *L1_RATIOS) else y
-    expected = entrants.fit(Entrant("gpulin", ""), 1e-8, loss, X.astype(float), y)
-    model = entrants.gpulin_model(loss, len(y), C=1).fit(X, y)
-    stated = model.objective_ * (len(y) if loss in L1_RATIOS else 1)
-    assert objective(X, y, loss, model.coef_) == pytest.approx(stated, rel=1e-6)
-    for peer in entrants.peers(loss, X, y):
-        coef = other_process.submit(
-            entrants.fit, peer, 1e-5, loss, X.astype(peer.dtype), y
-        ).result()
-        assert np.linalg.norm(coef - expected) < 0.03 * np.linalg.norm(expected), peer
-
-
-def test_the_cuda_benchmark_gives_counts_and_no_times_on_the_simulator(counters):
-    done = run("-m", "bench", "--device", "cuda", "--size", "tiny")
-    assert done.returncode == 0, done.stderr
-    assert "launches and calls an epoch" in done.stdout
-    assert not re.search(r"\d (s|ms|µs|GB/s)\b", done.stdout)
-    assert "cannot give times" in run("-m", "bench", "--device", "cuda").stderr

@@ -13,10 +13,9 @@ from tests.support import ROOT
 LAYERS = [
     "__main__",
     "_cli",
-    "_ahead",
     "__init__",
     "_workflow",
-    "accel plots _streaming _diagnostics",
+    "accel plots _ahead _diagnostics",
     "_storage",
     "_estimators _tables",
     "text io metrics",
@@ -34,7 +33,7 @@ HOMES = {
     "cupy cupyx": r"\._arrays\.|\.cuda$",
     "numba llvmlite": r"\._jit\.",
     "dask distributed": r"\._dask\.",
-    "scipy": r"^gpulin\.(?!_solvers|_losses|_penalties|_jit|_dask|_estimators|metrics)",
+    "scipy": r"^gpulin\.(?!_solvers|_losses|_penalties|_jit|_dask|_estimators|metrics)|\.selection",
     "sklearn": r"^gpulin\.(?!_solvers|_losses|_penalties|_jit|_dask)",
 }
 PATHS = {

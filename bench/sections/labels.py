@@ -1,7 +1,6 @@
 """Taggers with many labels: time, size and precision at 1, and memory at 10,000 labels."""
 
 import functools
-import importlib.util
 import multiprocessing
 import os
 import resource
@@ -16,13 +15,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 import gpulin
 from bench import data, generated
-from bench.entrants import CORES
+from bench.entrants import CORES, is_installed
 from bench.options import Options
-from bench.report import duration, print_table, ratio
-from bench.taggers import ONE_VS_REST, OTHERS, PRUNE, Train, Trained, train_gpulin
+from bench.report import duration, megabytes, print_table, ratio
+from bench.sections.taggers import ONE_VS_REST, OTHERS, PRUNE, Train, Trained, train_gpulin
 
 _ROWS, _FEATURES, _LABELS, _TEST_ROWS = 100_000, 100_000, 10_000, 5000
 # Peers train on two samples of the labels. The difference leaves out the time to take in `X`.
@@ -38,7 +38,10 @@ _OURS: dict[str, dict[str, Any]] = {
 def run(options: Options) -> None:
     for name in ("cooking", "Reuters"):
         if options.wants(name, name):
-            dataset = data.load_tagged(options.data, name)
+            X, Y, test_X, test_Y = data.load(options.data, name)
+            X, test_X = (data.as_float(x, np.float32) for x in (X, test_X))
+            Y, test_Y = map(scipy.sparse.csr_matrix, (Y, test_Y))
+            dataset = data.Dataset(X, Y, test_X, test_Y)
             title = "{}: {:,} rows x {:,} features, {:,} labels"
             title = title.format(name, *dataset.X.shape, dataset.y.shape[1])
             print_table(title, _HEADER, _real_rows(dataset, min(options.repeats, 3)))
@@ -70,17 +73,11 @@ def _median_fit(train: Train, dataset: data.Dataset, warm_ups: int, repeats: int
 def _row(name: str, result: Trained, ours: float, test_y: Any) -> list[str]:
     precision = gpulin.metrics.precision_at_k(test_y, result.best[:, None])
     times = [duration(result.seconds), ratio(result.seconds, ours)]
-    return [name, *times, _megabytes(result.size), f"{precision:.3f}"]
-
-
-def _megabytes(size: float) -> str:
-    return f"{size / 1e6:,.1f} MB"
+    return [name, *times, megabytes(result.size), f"{precision:.3f}"]
 
 
 def _peer_rows(peers: Any, row: Callable[[str, Train], list[str]]) -> Iterator[list[str]]:
-    for name, (module, train) in peers.items():
-        is_there = importlib.util.find_spec(module)
-        yield row(name, train) if is_there else [name, "not installed", "", "", ""]
+    return (row(name, train) for name, train in peers.items() if is_installed(name.split(",")[0]))
 
 
 def _real_rows(dataset: data.Dataset, repeats: int) -> Iterator[list[str]]:
@@ -117,8 +114,8 @@ def _whole_job(step: int) -> tuple[Trained, list[str]]:
     model.fit(X, Y)
     fitted, peak = time.perf_counter(), _peak_bytes()
     model.predict_top_k(X, 5)
-    facts = [f"{Y.shape[1]:,}", duration(fitted - start), _megabytes(peak), f"{model.coef_.nnz:,}"]
-    facts += [duration(time.perf_counter() - fitted), _megabytes(_peak_bytes())]
+    facts = [f"{Y.shape[1]:,}", duration(fitted - start), megabytes(peak), f"{model.coef_.nnz:,}"]
+    facts += [duration(time.perf_counter() - fitted), megabytes(_peak_bytes())]
     with tempfile.TemporaryDirectory() as folder:
         gpulin.save(model, path := Path(folder) / "model")
         size = path.stat().st_size
@@ -143,7 +140,7 @@ def _generated_rows(ours: Trained) -> Iterator[list[str]]:
         few, more = _apart(_fits, train, dataset.X, samples, dataset.test_X)
         counts = [sample.shape[1] for sample in samples]
         seconds = (more.seconds - few.seconds) / (counts[1] - counts[0]) * _LABELS
-        size = _megabytes(more.size / counts[1] * _LABELS)
+        size = megabytes(more.size / counts[1] * _LABELS)
         times = [duration(seconds), ratio(seconds, ours.seconds)]
         return [f"{name}, from {counts[1]} labels", *times, size, ""]
 

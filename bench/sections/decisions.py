@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from bench import data
+from bench import sources
 from bench.options import Options
 from bench.report import duration, print_table
 from gpulin._cli.main import main
@@ -38,9 +38,7 @@ def _rows(options: Options) -> Iterator[list[str]]:
     }
     for title, job in jobs.items():
         if options.wants(title, "20 Newsgroups"):
-            parts = (
-                data.read_table(options.data / f"20news-{x}.tsv.xz") for x in ("train", "test")
-            )
+            parts = (sources.read(options.data, "20 Newsgroups", x) for x in ("train", "test"))
             train, test = (np.array([y, texts], object).T for texts, y in parts)
             with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
                 _write("train.tsv", train)

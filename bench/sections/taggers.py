@@ -113,22 +113,18 @@ def _fasttext(X: Any, Y: Any, test_X: Any, folder: Path) -> Trained:
     return Trained(seconds, (folder / "model").stat().st_size, np.array(best))
 
 
-# By name: the module that it needs, and how it trains.
-ONE_VS_REST: dict[str, tuple[str, Train]] = {
-    "LIBLINEAR": ("liblinear", _liblinear),
-    "LibMultiLabel": ("libmultilabel", _libmultilabel),
-    "napkinXC, one-vs-rest": (
-        "napkinxc",
-        functools.partial(
-            _napkinxc,
-            "BR",
-            liblinear_solver="L2R_L2LOSS_SVC_DUAL",
-            liblinear_c=1,
-            weights_threshold=PRUNE,
-        ),
+ONE_VS_REST: dict[str, Train] = {
+    "LIBLINEAR": _liblinear,
+    "LibMultiLabel": _libmultilabel,
+    "napkinXC, one-vs-rest": functools.partial(
+        _napkinxc,
+        "BR",
+        liblinear_solver="L2R_L2LOSS_SVC_DUAL",
+        liblinear_c=1,
+        weights_threshold=PRUNE,
     ),
 }
-OTHERS: dict[str, tuple[str, Train]] = {
-    "napkinXC, label tree": ("napkinxc", functools.partial(_napkinxc, "PLT")),
-    "fastText": ("fasttext", _fasttext),
+OTHERS: dict[str, Train] = {
+    "napkinXC, label tree": functools.partial(_napkinxc, "PLT"),
+    "fastText": _fasttext,
 }

@@ -1,9 +1,8 @@
 """Streaming a large file, and Dask with one worker against two."""
 
 import importlib.util
+import json
 import os
-import subprocess
-import sys
 import tempfile
 import time
 import warnings
@@ -17,16 +16,17 @@ import numpy as np
 from bench import entrants, generated
 from bench.objectives import objective
 from bench.options import Options
-from bench.report import duration, print_table
+from bench.report import duration, megabytes, print_table
+from bench.timing import process_peak, process_seconds
 
 _STREAM_BYTES = 2_000_000_000
 _SPARSE, _DENSE, _CHUNKS = (400_000, 100_000, 100), (400_000, 100, 2), 4
 
 
 def run(options: Options) -> None:
-    if options.wants("stream") and hasattr(os, "wait4"):
+    if options.wants("Stream of 0.2 GB; Stream of 2 GB") and hasattr(os, "wait4"):
         header = ["File", "Rows", "Time", "Peak memory", "Accuracy"]
-        print_table("`gpulin train --stream --epochs 1`, sorted by label", header, _stream_rows())
+        print_table("A stream of text", header, _stream_rows(options))
     if options.wants("dask") and importlib.util.find_spec("distributed"):
         header = ["Data", "Workers", "gpulin", "Rounds", "Bytes a round", "dask-ml", "Its excess"]
         print_table("Logistic regression on Dask", header, _dask_rows())
@@ -49,36 +49,25 @@ def _write_sorted_text(path: Path, size: int) -> int:
     return rows
 
 
-def _stream_rows() -> Iterator[list[str]]:
+def _stream_rows(options: Options) -> Iterator[list[str]]:
     with tempfile.TemporaryDirectory(dir=".") as folder:
         data, test, model = (Path(folder, name) for name in ("data.txt", "test.txt", "model"))
         _write_sorted_text(test, 10**7)
-        # A fresh, small parent, because a child's peak starts from its parent's.
-        measure = (
-            "import os, subprocess, sys; child = subprocess.Popen(sys.argv[1:]);"
-            "_, status, usage = os.wait4(child.pid, 0);"
-            "print(usage.ru_maxrss); sys.exit(status > 0)"
-        )
-        gpulin = [sys.executable, "-m", "gpulin"]
-        subprocess.run(
-            [*gpulin, "train", test, "-o", model, "--stream"], check=True, capture_output=True
-        )
+        train = ("-m", "gpulin", "train", "-o", model, "--stream", "--epochs", "1")
+        process_seconds(*train, test)  # and compiles
         for size in (_STREAM_BYTES // 10, _STREAM_BYTES):
-            rows, start = _write_sorted_text(data, size), time.perf_counter()
-            train: list[Any] = [*gpulin, "train", data, "-o", model, "--stream", "--epochs", "1"]
-            peak = int(subprocess.check_output([sys.executable, "-c", measure, *train]).split()[-1])
-            seconds = time.perf_counter() - start
-            peak = peak * (1 if sys.platform == "darwin" else 1024)
-            accuracy = subprocess.check_output(
-                [*gpulin, "evaluate", model, test], text=True
-            ).split()[1]
-            yield [
-                f"{size / 1e9:g} GB",
-                f"{rows:,}",
-                duration(seconds),
-                f"{peak / 1e6:.0f} MB",
-                accuracy,
-            ]
+            if options.wants(f"Stream of {size / 1e9:g} GB"):
+                rows = _write_sorted_text(data, size)
+                seconds, peak = process_peak(*train, data)
+                report = process_seconds("-m", "gpulin", "evaluate", model, test, "--json")[1]
+                accuracy = f"{json.loads(report)['accuracy']:.4f}"
+                yield [
+                    f"{size / 1e9:g} GB",
+                    f"{rows:,}",
+                    duration(seconds),
+                    megabytes(peak),
+                    accuracy,
+                ]
 
 
 def _dask_rows() -> Iterator[list[Any]]:
@@ -132,6 +121,8 @@ def _time_gpulin(X: Any, y: Any) -> tuple[list[str], float]:
 
 
 def _time_dask_ml(X: Any, y: Any, whole: Any, labels: np.ndarray, optimum: float) -> list[str]:
+    if not entrants.is_installed("dask-ml"):
+        return ["missing", ""]
     try:
         from dask_ml.linear_model import LogisticRegression
 
