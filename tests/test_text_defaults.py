@@ -124,7 +124,7 @@ def test_dicts_give_scikit_learns_matrix(seen, later, sort, block):
     ours = text.DictVectorizer(sort=sort)
     theirs = feature_extraction.DictVectorizer(sort=sort, dtype=np.float32)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("gpulin.text._counting.dicts._BLOCK_PAIRS", block)
+        patch.setattr("gpulin.text._counting.dicts._BLOCK_ENTRIES", block)
         pairs = [(ours.fit_transform(iter(seen)), theirs.fit_transform(seen))]
         pairs += [(ours.transform(x), theirs.transform(x)) for x in (later, later[0], later[:1])]
     assert ours.feature_names_ == theirs.feature_names_

@@ -94,7 +94,7 @@ def starts_as_liblinear(path: Any) -> bool:
     if os.path.isfile(path):  # a pipe can be read only once
         with (
             contextlib.suppress(ValueError),
-            TextFile(path, "utf-8-sig", MAX_LINE_LENGTH) as file,
+            TextFile(path, None, MAX_LINE_LENGTH, said={"encoding"}) as file,
         ):
             return file.sample.lstrip().startswith(("solver_type", "svm_type"))
     return False

@@ -1,9 +1,11 @@
 """From dicts to entries. Keys and values repeat, so each distinct pair is named only once."""
 
 import itertools
+import struct
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from numbers import Number
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,8 @@ from sklearn.feature_extraction import DictVectorizer
 
 from gpulin._arrays import CsrParts
 
-# Rows of measurements repeat nothing. This bounds what is held of them as Python's objects.
-_BLOCK_PAIRS = 1 << 17
+# A run of rows is numbered while it is in the cache. A block bounds what is held as objects.
+_RUN_ENTRIES, _BLOCK_ENTRIES = 1 << 12, 1 << 21
 _NUMBERS = (float, int, np.bool_, type(None), Number)
 
 Columns = Callable[[list[Any]], Iterable[int]]
@@ -96,61 +98,101 @@ def _strings(key: Any, value: Any) -> list[str]:
     return items or []
 
 
+class _Numbering:
+    """Numbers a stream of items, so that equal ones get equal numbers."""
+
+    def __init__(self) -> None:
+        self.distinct = defaultdict[Any, int](itertools.count().__next__)
+        self._numbers: list[int] = []
+
+    def extend(self, items: list[Any]) -> None:
+        known = self.distinct
+        self._numbers += itemgetter(*items)(known) if len(items) > 1 else [known[x] for x in items]
+
+    def numbers(self) -> np.ndarray:
+        return np.frombuffer(struct.pack(f"{len(self._numbers)}q", *self._numbers), np.int64)
+
+
 def _read(rows: Any, separator: str, dtype: np.dtype, columns_of: Columns) -> list[np.ndarray]:
     """Values, columns and `indptr`, in the order in which they came."""
-    blocks = [_entries(*x, separator, dtype, columns_of) for x in _blocks(each_dict(rows))]
+    # A generator may change a row's lists once the next row is asked for.
+    run = _RUN_ENTRIES if isinstance(rows, Sized) else 0
+    blocks = [_entries(*x, separator, dtype, columns_of) for x in _blocks(each_dict(rows), run)]
     values, columns, lengths = map(np.concatenate, zip(*blocks, strict=True))
     if not len(lengths):
         raise ValueError("Sample sequence X is empty.")
     return [values, columns, np.append(0, lengths.cumsum())]
 
 
-def _blocks(rows: Iterator[Mapping[Any, Any]]) -> Iterator[tuple[Any, list[int], list[int]]]:
-    """Distinct pairs, the number among them of each pair in some rows, and those rows' ends."""
+def _blocks(
+    rows: Iterator[Mapping[Any, Any]], run: int
+) -> Iterator[tuple[_Numbering, _Numbering, list[int]]]:
+    """The keys and the values of some rows, and those rows' lengths."""
+    keys, values, lengths, size = _Numbering(), _Numbering(), list[int](), 0
     while True:
-        pairs = defaultdict[Any, int](itertools.count().__next__)
-        number_of, numbers, ends = pairs.__getitem__, list[int](), [0]
+        new_keys, new_values, before = list[Any](), list[Any](), len(lengths)
         for row in rows:
-            try:
-                numbers += map(number_of, row.items())
-            except TypeError:  # a list cannot be hashed
-                numbers[ends[-1] :] = map(number_of, _hashable(row))
-            ends.append(len(numbers))
-            if len(pairs) >= _BLOCK_PAIRS:
+            new_keys += row.keys()
+            new_values += row.values()
+            lengths.append(len(row))
+            if len(new_keys) >= run:
                 break
-        yield pairs, numbers, ends
-        if len(pairs) < _BLOCK_PAIRS:
+        keys.extend(new_keys)
+        try:
+            values.extend(new_values)
+        except TypeError:  # a list cannot be hashed
+            values.extend(list(map(_hashable, new_keys, new_values)))
+        if (is_done := len(lengths) == before) or (size := size + len(new_keys)) >= _BLOCK_ENTRIES:
+            yield keys, values, lengths
+            keys, values, lengths, size = _Numbering(), _Numbering(), [], 0
+        if is_done:
             return
 
 
-def _hashable(row: Mapping[Any, Any]) -> list[tuple[Any, Any]]:
-    return [
-        (key, value if isinstance(value, (str, *_NUMBERS)) else tuple(_strings(key, value)))
-        for key, value in row.items()
-    ]
+def _hashable(key: Any, value: Any) -> Any:
+    return value if isinstance(value, (str, *_NUMBERS)) else tuple(_strings(key, value))
+
+
+def _first_uses(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each distinct code first occurs, in order, and the rank among those of every code."""
+    if codes.max(initial=0) > 4 * len(codes):
+        codes = np.unique(codes, return_inverse=True)[1]
+    table = np.full(codes.max(initial=0) + 1, len(codes))
+    np.minimum.at(table, codes, np.arange(len(codes)))
+    firsts = np.sort(table[table < len(codes)])
+    table[codes[firsts]] = np.arange(len(firsts))
+    return firsts, table.take(codes)
 
 
 def _entries(
-    pairs: Iterable[tuple[Any, Any]],
-    numbers: list[int],
-    ends: list[int],
+    keys: _Numbering,
+    values: _Numbering,
+    lengths: list[int],
     separator: str,
     dtype: np.dtype,
     columns_of: Columns,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    names, values, sizes = _features(pairs, separator)
-    picks, indptr = np.fromiter(numbers, np.intp, len(numbers)), np.array(ends)
+    of_key, of_value, indptr = keys.numbers(), values.numbers(), np.cumsum([0, *lengths])
+    all_keys, all_values = (np.fromiter(x.distinct, object) for x in (keys, values))
+    numeric = {kind: issubclass(kind, _NUMBERS) for kind in set(map(type, all_values))}
+    is_number = np.fromiter(map(numeric.__getitem__, map(type, all_values)), bool)
+    amounts = np.array(np.where(is_number, all_values, 1).tolist(), dtype).take(of_value)
+    # All of a key's numbers are one feature.
+    kinds = np.cumsum(~is_number) * ~is_number
+    firsts, picks = _first_uses(kinds.take(of_value) * len(all_keys) + of_key)
+    pairs = zip(all_keys[of_key[firsts]], all_values[of_value[firsts]], strict=True)
+    names, _, sizes = _features(pairs, separator)
     if sizes:
-        counts = np.ones(len(names) - sum(sizes.values()) + len(sizes), np.intp)
+        counts = np.ones(len(firsts), np.intp)
         counts[list(sizes)] = list(sizes.values())
         lasts, counts = counts.cumsum()[picks], counts[picks]
-        starts = np.append(0, counts.cumsum())
+        starts, amounts = np.append(0, counts.cumsum()), amounts.repeat(counts)
         picks, indptr = (lasts - starts[1:]).repeat(counts) + np.arange(starts[-1]), starts[indptr]
     columns = np.fromiter(columns_of(names), np.int32, len(names)).take(picks)
     if len(unknown := np.flatnonzero(columns < 0)):
-        picks, columns = np.delete(picks, unknown), np.delete(columns, unknown)
+        amounts, columns = np.delete(amounts, unknown), np.delete(columns, unknown)
         indptr = indptr - unknown.searchsorted(indptr)
-    return np.array(values, dtype).take(picks), columns, np.diff(indptr)
+    return amounts, columns, np.diff(indptr)
 
 
 def _canonical(values: Any, columns: Any, indptr: Any, width: int) -> CsrParts:
