@@ -5,5 +5,5 @@ from pathlib import Path
 
 project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
 extras = project["optional-dependencies"]
-for requirement in (*project["dependencies"], *extras["dask"], *extras["plot"], *extras["parquet"]):
+for requirement in (*project["dependencies"], *extras["dask"], *extras["plot"], *extras["onnx"]):
     print(requirement.replace(">=", "=="))

@@ -90,5 +90,5 @@ def test_the_code_in_the_docs_runs(tmp_path):
     blocks = [code for page in pages if page.stem != "tutorial" for code in python_blocks(page)]
     assert blocks
     start = f"import gpulin, os\nos.chdir({str(tmp_path)!r})"
-    absent = ["cupy", *(x for x in ("skl2onnx", "onnxruntime") if not importlib.util.find_spec(x))]
+    absent = ["cupy", *(x for x in ("onnx", "onnxruntime") if not importlib.util.find_spec(x))]
     run_python("\n".join([start, *(code for code in blocks if not any(x in code for x in absent))]))
