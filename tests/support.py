@@ -84,7 +84,8 @@ def objective(model, X, y, weights=1.0):
     margins, penalty = np.where(truth, scores, -scores), _penalty(model, coef)
     if isinstance(model, gpulin.LinearSVC):
         losses = np.maximum(1 - margins, 0) ** (1 if model.loss == "hinge" else 2)
-        penalty += _penalty(model, intercept / model.intercept_scaling_)
+        scaling = getattr(model, "intercept_scaling_", model.intercept_scaling)
+        penalty += _penalty(model, intercept / (1 if scaling == "auto" else scaling))
     elif y.ndim == 1 and len(coef) > 1:
         losses = (logsumexp(scores, axis=1) - scores[truth])[:, None]
     else:

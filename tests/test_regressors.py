@@ -21,7 +21,8 @@ def rows(height=60, width=8, seed=0):
 
 def svr_objective(model, X, y, weights):
     excess = np.maximum(np.abs(X @ model.coef_ + model.intercept_ - y) - model.epsilon, 0)
-    squares = model.coef_ @ model.coef_ + np.sum((model.intercept_ / model.intercept_scaling_) ** 2)
+    scaling = getattr(model, "intercept_scaling_", model.intercept_scaling)
+    squares = model.coef_ @ model.coef_ + np.sum((model.intercept_ / scaling) ** 2)
     return squares / 2 + model.C * weights @ excess ** (1 + model.loss.startswith("squared"))
 
 

@@ -28,7 +28,6 @@ from gpulin._arrays.interface import (
     CsrParts,
     Matrix,
     Ops,
-    Weighting,
     weigh,
 )
 from gpulin._arrays.moments import (
@@ -39,6 +38,7 @@ from gpulin._arrays.moments import (
     evenly_spaced,
     sample_rows,
 )
+from gpulin._arrays.output import check_output_type, csr_output, normalise_rows
 from gpulin._arrays.place import (
     Place,
     backend_of,

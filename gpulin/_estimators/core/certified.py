@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
 from gpulin import _validation as rules
 from gpulin._arrays import Features
 from gpulin._arrays.unused import narrowed
@@ -79,12 +77,10 @@ class CertifiedModel(LinearModel):
         with self._draft() as draft:
             data = draft._read_training_set(X, y, sample_weight, on_dask=self._is_plain)
             data.require_classes(self.class_weight, 2)
-            loss = self._objective(data.targets).loss
-            blocks = isinstance(data.parts, LocalRows) and loss.coupled and loss.smooth
-            groups = self._can_group(data.targets)
-            if groups and data.targets.outputs >= 2 * MIN_GROUP and not self.warm_start:
+            is_many = self._can_group(data.targets) and data.targets.outputs >= 2 * MIN_GROUP
+            if is_many and not self.warm_start:
                 data = copied_to_workers(data)
-            with draft._fitting(data, in_blocks=blocks, in_groups=groups) as fit:
+            with draft._fitting(data) as fit:
                 draft._train(fit)
         return self
 
@@ -92,6 +88,10 @@ class CertifiedModel(LinearModel):
     def _fitting(self, data: TrainingSet, *held_out: Features, **job: Any) -> Iterator[Fit]:
         """`job` is for `Placement`. The block has to store weights on this model."""
         total = self.max_iter and self.max_iter * job.get("fits", 1)
+        objective = filled_in(self, data)
+        is_softmax = objective.loss.coupled and objective.loss.smooth
+        job["in_blocks"] = is_softmax and isinstance(data.parts, LocalRows)
+        job["in_groups"] = self._can_group(data.targets)
         with (
             self._on_used_features(data, *held_out) as (data, used),
             self._on_device(data, **job) as data,
@@ -99,73 +99,19 @@ class CertifiedModel(LinearModel):
         ):
             stopping = Stopping(float(self.tol) or _FINEST_TOL, self.max_iter, progress)
             others = [x if used is None else narrowed(x, used) for x in held_out]
-            fit = Fit(self, data.map(Part.uploaded), filled_in(self, data), stopping, others, used)
+            fit = Fit(self, data.map(Part.uploaded), objective, stopping, others, used)
             fit.allow_for_offsets()
             yield fit
 
-    def _train(self, fit: Any, stopping: Any = None) -> None:
-        (self._old_fit(fit, stopping) if stopping else fit).train()
+    def _train(self, fit: Fit) -> None:
+        fit.train()
 
     def _can_group(self, targets: Any) -> bool:
         is_several = self._is_plain and isinstance(targets, Labels) and targets.outputs > 1
-        return is_several and not self._loss(targets).coupled
+        return is_several and not self._objective(targets).loss.coupled
 
     def _bytes_of_a_feature(self, in_coef: int) -> int:
         return 0 if self.prune else in_coef
 
     def _smaller_model(self, targets: Any) -> str:
         return PRUNING_ADVICE if self._can_group(targets) else super()._smaller_model(targets)
-
-    # The searches still call what follows, until they use `_fitting`.
-
-    def _old_fit(self, data: Any, stopping: Any = None) -> Fit:
-        data = data if isinstance(data, TrainingSet) else TrainingSet(None, data, (0, 0))
-        objective = filled_in(self, data)
-        if objective.intercept_scaling == "auto":
-            objective = objective._replace(intercept_scaling=1.0)
-        return Fit(self, data.map(Part.uploaded) if stopping else data, objective, stopping, [])
-
-    def _any_fit(self, targets: Any = None) -> Fit:
-        twin = object.__new__(type(self))
-        vars(twin).update({"C_": 1.0, "alpha_": 1.0} | vars(self))
-        if targets is None:
-            targets = Labels(np.arange(2), np.arange(2))
-            vars(twin).update({"alpha": 1.0} if hasattr(twin, "alpha") else {"alpha_": 1.0})
-        fit = twin._old_fit(targets)
-        fit.model = self
-        return fit
-
-    @contextmanager
-    def _stopping(self, fits: int = 1) -> Iterator[Stopping]:
-        total = self.max_iter and self.max_iter * fits
-        with progress_bar(self.verbose, type(self).__name__, "gap", total) as progress:
-            yield Stopping(float(self.tol) or _FINEST_TOL, self.max_iter, progress)
-
-    def _loss(self, targets: Any) -> Any:
-        return self._any_fit(targets).objective.loss
-
-    def _bias(self) -> float:
-        return self._any_fit().objective.bias
-
-    def _balance(self, data: TrainingSet) -> Any:
-        objective = self._any_fit(data.targets).objective
-        return objective.C / (1 + objective.loss.quadratic), objective.alpha
-
-    def _units(self, targets: Any) -> Any:
-        objective = self._any_fit(targets).objective
-        return objective._replace(C=2.0 if objective.loss.quadratic else 1.0, alpha=1.0)
-
-    def _problem(self, shards: Any, targets: Any) -> Any:
-        return self._any_fit(targets).objective.problem(shards)
-
-    def _report(self, solution: Any, where: str = "") -> None:
-        self._any_fit().report(solution, where)
-
-    def _store_result(self, solution: Any, targets: Any) -> None:
-        self._any_fit(targets).record(solution)
-
-    def _drop_small_weights(self) -> None:
-        from gpulin._scoring import large_weights
-
-        if self.prune:
-            self.coef_ = large_weights(self.coef_, self.prune)

@@ -4,17 +4,16 @@ A penalty on that intercept would hold their weights down, so "auto" lifts it. A
 takes up any shift of a column, so one whose spread would drown in rounding is also moved to zero.
 """
 
-import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpulin._arrays import (
+    Array,
     CsrParts,
     Features,
     evenly_spaced,
-    joined_rows,
     namespace,
     read_features,
     to_csr,
@@ -33,8 +32,9 @@ _TRIMMED, _DEVIATIONS = 0.1, 2.56
 _FAR = 6
 # A column is shifted if its median is this many deviations from zero.
 _VERY_FAR = 64
-# Targets are far beyond this size, or beyond this many times their greatest spread.
-_FAR_TARGET, _FAR_TARGET_SPREADS = 10, 2
+# Targets are far beyond this many times their greatest spread, or if the penalty on their median
+# pulls as hard as this share of the rows.
+_FAR_SPREADS, _FAR_SHARE = 2, 0.1
 
 
 class Offsets(NamedTuple):
@@ -43,29 +43,23 @@ class Offsets(NamedTuple):
     """What to subtract from each column, if from any."""
 
 
-def are_far_targets(targets: Targets) -> bool:
+def are_far_targets(targets: Targets, C: float) -> bool:
     """While they are still measured from their medians."""
-    return np.abs(targets.offsets).max() > min(_FAR_TARGET, _FAR_TARGET_SPREADS * targets.scale)
+    limit = min(_FAR_SPREADS * targets.scale, _FAR_SHARE * C * targets.rows)
+    return np.abs(targets.offsets).max() > limit
 
 
 def column_offsets(data: TrainingSet, is_penalised: bool) -> Offsets:
     """Of uploaded rows. Without a penalty, a column's size says nothing of its weight's."""
     rows, width = data.shape
     (columns,) = (data.parts.total(_feature_squares) > 2 * rows * is_penalised).nonzero()
-    if not len(columns):
+    found = data.parts.total(_quantiles, columns) if len(columns) else []
+    if not found:
         return Offsets()
-    blocks = data.parts.total(_sample, _SAMPLE_ROWS / rows)
-    if not blocks:
-        return Offsets()
-    sample = joined_rows(blocks) if blocks[1:] else blocks[0]
-    if hasattr(sample, "nnz"):
-        counts = np.bincount(sample.indices, minlength=width)
-        columns = columns[2 * counts[columns] > sample.shape[0]]
-    if not len(columns):
-        return Offsets()
-    ordered = np.sort(to_numpy(sample[:, columns]), axis=0)
-    cut = int(_TRIMMED * len(ordered))
-    low, median, high = ordered[[cut, len(ordered) // 2, -1 - cut]]
+    low, median, high = found[0]
+    if found[1:]:
+        lows, medians, highs = np.stack(found, axis=1)
+        low, median, high = lows.min(axis=0), np.median(medians, axis=0), highs.max(axis=0)
     size, deviation = np.abs(median), (high - low) / _DEVIATIONS
     distance = (size**2 / (deviation**2 + 1)) @ (size > 1 + 2 * deviation)
     # A column of ones is not worth a copy.
@@ -82,25 +76,42 @@ def _feature_squares(part: Part) -> np.ndarray:
     return part.matrix.feature_squares
 
 
-def _sample(part: Part, share: float) -> list[Any]:
-    """Of the rows with a weight, on the host."""
+def _quantiles(part: Part, columns: np.ndarray) -> list[np.ndarray]:
+    """Each column's low end, median and high end, in a sample of the rows that have a weight."""
     assert part.matrix
-    size = math.ceil(share * len(part.samples))
-    if part.samples.all():
-        rows = evenly_spaced(len(part.samples), size)
-    else:
-        rows = np.flatnonzero(to_numpy(part.samples > 0))
-        rows = rows[evenly_spaced(len(rows), size)]
+    rows, found = evenly_spaced(len(part.samples), _SAMPLE_ROWS), np.zeros((3, len(columns)))
+    if not part.samples.all():
+        xp = namespace(part.samples)
+        (weighted,) = xp.nonzero(part.samples)
+        rows = to_numpy(weighted[xp.asarray(evenly_spaced(len(weighted), _SAMPLE_ROWS))])
     if not len(rows):
         return []
-    return [_on_host(part.matrix.take_rows(rows).values)]
+    sample, are_full = part.matrix.take_rows(rows).values, slice(None)
+    if isinstance(sample, CsrParts):
+        sample, are_full = _full_columns(sample, columns)
+    elif len(columns) < sample.shape[1]:
+        sample = sample[:, namespace(sample).asarray(columns)]
+    if sample.size:
+        xp, cut = namespace(sample), int(_TRIMMED * len(rows))
+        places = xp.asarray([cut, len(rows) // 2, len(rows) - 1 - cut])
+        found[:, are_full] = to_numpy(xp.sort(sample.T.astype(float, order="C"))[:, places]).T
+    return [found]
 
 
-def _on_host(values: Any) -> Any:
-    if not isinstance(values, CsrParts):
-        return to_numpy(values).astype(float)
-    data, *places = map(to_numpy, values[:3])
-    return to_csr((data.astype(float), *places), values.shape)
+def _full_columns(sample: CsrParts, columns: np.ndarray) -> tuple[Array, Array]:
+    """Those that most rows have, as an array; and which they are."""
+    xp, (rows, width) = namespace(sample.data), sample.shape
+    indices = sample.indices.astype(np.intp)
+    counts = xp.bincount(indices, minlength=width) if len(indices) else xp.zeros(width)
+    are_full = to_numpy(2 * counts[xp.asarray(columns)] > rows)
+    full = xp.asarray(columns[are_full])
+    table = xp.zeros((rows, len(full)))
+    if len(full):
+        places = xp.minimum(xp.searchsorted(full, indices), len(full) - 1)
+        (kept,) = xp.nonzero(full[places] == indices)
+        own = xp.searchsorted(sample.indptr, kept, side="right") - 1
+        table[own, places[kept]] = sample.data[kept]
+    return table, are_full
 
 
 def shifted(features: Features, centres: np.ndarray) -> Features:
@@ -108,7 +119,9 @@ def shifted(features: Features, centres: np.ndarray) -> Features:
     values = features.values
     if isinstance(values, CsrParts):
         ones = to_csr(np.ones((values.shape[0], 1)))
-        return read_features(_on_host(values) - ones @ to_csr(centres[None]))
+        data, *places = map(to_numpy, values[:3])
+        matrix = to_csr((data.astype(float), *places), values.shape)
+        return read_features(matrix - ones @ to_csr(centres[None]))
     with features.device():
         xp = namespace(values)
         values = xp.array(values, dtype=np.float64, order="C")

@@ -50,6 +50,7 @@ def read_chunks(model: Any, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
         whole = copy.copy(found[0])
         whole.offsets = np.median([each.offsets for each in found], axis=0)
         whole.scale = max(x.scale + float(np.abs(x.offsets - whole.offsets).max()) for x in found)
+        whole.rows = shape[0]
         whole = model._in_units(whole)
     return TrainingSet(chunks.map(_read_part, whole), whole, shape)
 

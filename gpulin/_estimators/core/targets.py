@@ -15,7 +15,7 @@ class Targets:
         """At first the offsets are the medians, and the scale is the most that any differs."""
         self.values = target_array(y, rows)
         table = self.values.reshape(rows, -1)
-        self.outputs = table.shape[1]
+        self.rows, self.outputs = table.shape
         if measured:
             with device_of(table):
                 medians = namespace(table).median(table, axis=0)

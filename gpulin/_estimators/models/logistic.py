@@ -118,8 +118,9 @@ class LogisticRegression(CertifiedModel, Probabilistic):
     _n_iter_is_array = True
     _likelihood = likelihood
     l1_ratio: float | None
-    penalty: str | None = "auto"
-    solver, multi_class = "lbfgs", "auto"
+    penalty: str | None
+    solver: str
+    multi_class: str
 
     def __init__(
         self,

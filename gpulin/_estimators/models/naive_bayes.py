@@ -200,7 +200,7 @@ class _NaiveBayes(Probabilistic):
         # One read of X never repays its transfer, so "auto" leaves the work where X is.
         with self._on_device(data, fits=0) as data:
             by_feature, by_class = data.parts.total(counter._sums)
-        labels = data.targets
+        labels, self.solver_ = data.targets, "counting"
         width = by_feature.shape[-1]
         self.feature_count_ = by_feature + self.feature_count_ if resume else by_feature
         self.class_count_ = by_class + self.class_count_ if resume else by_class
@@ -289,6 +289,8 @@ class MultinomialNB(_NaiveBayes):
         The features' names. It exists only if `X` was a data frame whose column names are strings.
     device_ : str
         Where training ran, such as "cpu" or "cuda:0".
+    solver_ : str
+        Always "counting".
 
     Examples
     --------
@@ -368,6 +370,8 @@ class ComplementNB(_NaiveBayes):
         The features' names. It exists only if `X` was a data frame whose column names are strings.
     device_ : str
         Where training ran, such as "cpu" or "cuda:0".
+    solver_ : str
+        Always "counting".
 
     Examples
     --------
@@ -455,6 +459,8 @@ class BernoulliNB(_NaiveBayes):
         The features' names. It exists only if `X` was a data frame whose column names are strings.
     device_ : str
         Where training ran, such as "cpu" or "cuda:0".
+    solver_ : str
+        Always "counting".
 
     Examples
     --------

@@ -137,7 +137,7 @@ class NBSVM(LinearSVC):
         require_non_negative(shard.matrix, "NBSVM")
         encoded = shard.device_targets
         counts, rows = count_by_class(
-            shard.matrix, Labels(targets.classes, encoded > 0), shard.device_costs[:, 0]
+            shard.matrix, Labels(np.arange(targets.outputs), encoded > 0), shard.device_costs[:, 0]
         )
         counts += self.alpha
         ratios = np.diff(np.log(counts / counts.sum(axis=2, keepdims=True)), axis=1)[:, 0]

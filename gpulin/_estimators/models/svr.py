@@ -123,7 +123,7 @@ class LinearSVR(LinearRegressor, CertifiedModel):
 
     def _centres(self, targets: Targets) -> bool:
         scaling = self.intercept_scaling
-        is_free = are_far_targets(targets) if scaling == "auto" else scaling == np.inf
+        is_free = are_far_targets(targets, self.C) if scaling == "auto" else scaling == np.inf
         return bool(self.fit_intercept and is_free)
 
     def _objective(self, targets: Targets) -> Objective:
