@@ -62,10 +62,6 @@ def test_training_is_quiet_and_inspection_names_words(cli):
     assert "'good" in printed.partition("  pos: ")[2]
 
 
-def test_a_librarys_warning_names_the_flag(cli):
-    assert "pass Cs= (or --C in place of --cv)" in cli("train train.svm -o m --cv 2").err
-
-
 def test_labels_that_look_alike_get_a_note(cli):
     assert "['Pos', 'pos']" in cli("train - -o m", "label,text\npos,so good\nPos,so good\n").err
 
@@ -124,7 +120,8 @@ def test_what_a_model_remembers_outlives_load_and_save(cli, how):
     cli(f"train - -o m --text words --label kinds --label-separator | {how}", content)
     gpulin.save(model := gpulin.load("m"), "n")
     assert model.label_names_ == ["fruit", "red"]
-    assert model.reader_options_ == {"text": "words", "label": "kinds", "label_separator": "|"}
+    roles = {"text": "words", "label": "kinds", "label_separator": "|"}
+    assert model.reader_options_ == roles | {"delimiter": ",", "quoted": True, "header": True}
     assert cli("predict n -", content).out == "fruit|red\nfruit\n" * 4
 
 

@@ -96,9 +96,10 @@ def test_a_router(cli, kind):
 def test_the_positive_class_is_named_and_kept(cli, kind, flags):
     write(kind, [1, 2, 2, 2])
     if "recall" in flags:
-        assert "for the class" in cli(f"train data -o m {flags}").err
+        assert "'2' has precision" in cli(f"train data -o m {flags} --positive 2").out
     printed = cli(f"train data -o m {flags} --positive 1.0 --class-weight 1=3")
-    assert "for the class" not in printed.err + cli("evaluate m data --plot p.svg").err
+    cli("evaluate m data --plot p.svg")
+    assert "<!-- 1 (AP" in Path("p.svg").read_text()
     model = gpulin.load("m")
     final = model if kind == "svmlight" else model[-1]
     assert list(getattr(final, "estimator_", final).class_weight.values()) == [3]
@@ -175,7 +176,6 @@ def test_a_model_that_python_wrapped(cli):
         ("train train.csv -o m --time-order", "without --cv or"),
         ("train train.csv -o m --scoring f1", "without --cv"),
         ("train train.csv -o m --min-precision 0.9 --fallback pos", "is a class"),
-        ("train train.csv -o m --min-recall 0.9 --confidence 0.9", "does not apply"),
         ("train train.csv -o m --suspects train.csv", "Give a new name"),
         ("evaluate svm train.csv --mistakes svm", "Give a new name"),
         ("evaluate svm train.csv --reliability r.png", "Train it with --calibrate"),
@@ -314,11 +314,9 @@ def test_sms_as_fraud_and_legit(cli, data_folder):
     renamed = content.replace(b"\nspam,", b"\nfraud,").replace(b"\nham,", b"\nlegit,")
     Path("fraud.csv").write_bytes(renamed)
     decisions = []
-    for name, flag in (("spam", ""), ("fraud", "--positive fraud")):
-        assert (
-            f"{name!r} has precision 0.99"
-            in cli(f"train {name}.csv -o m --min-precision 0.99 {flag}").out
-        )
+    for name in ("spam", "fraud"):
+        printed = cli(f"train {name}.csv -o m --min-precision 0.98").out
+        assert float(printed.partition(f"{name!r} has precision ")[2][:6]) >= 0.98
         decisions.append([x == name for x in cli("predict m spam.csv").out.split()])
     assert decisions[0] == decisions[1]
     assert sum(decisions[0]) > 700

@@ -14,7 +14,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 import gpulin
 from gpulin._arrays.host import memory
-from gpulin.text import _long_ngrams
+from gpulin.text._counting import long_ngrams
 from tests.support import assert_same_model, blobs, run_python
 from tests.test_command_line import cli  # noqa: F401
 
@@ -26,8 +26,8 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs ulimit an
 def system(tmp_path, monkeypatch):
     """Describe a machine with 64 GiB free, by its files."""
 
-    def describe(files):
-        monkeypatch.setattr(memory, "_system_room", lambda: 64 * GIB)
+    def describe(files, free=64 * GIB):
+        monkeypatch.setattr(memory, "_system_room", lambda: free)
         for name, content in files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(str(content).replace("HERE", str(tmp_path)) + "\n")
@@ -109,10 +109,10 @@ def test_what_exceeds_ulimit_is_refused_by_its_flag(cli, tmp_path, one_more_gib,
 
 
 def test_a_fit_that_lacks_memory_names_the_flags_for_features(cli, system, monkeypatch):  # noqa: F811
-    system({"meminfo": "MemAvailable: 1024 kB"})
+    system({}, 1024 << 10)
     assert "lower --hash-bits" in cli("train train.csv -o m --stream --model nb", status=1).err
     monkeypatch.setattr("gpulin._arrays.interface.MIN_CHECKED_BYTES", 0)
-    system({"meminfo": "MemAvailable: 1 kB"})
+    system({}, 1 << 10)
     assert "raise --min-count or lower --chars" in cli("train train.csv -o m --chars", status=1).err
 
 
@@ -120,12 +120,12 @@ def test_a_fit_that_lacks_memory_names_the_flags_for_features(cli, system, monke
 def test_the_size_of_ngrams_is_that_of_scikit_learns(analyzer, text):
     terms = CountVectorizer(analyzer=analyzer, ngram_range=(5, 60)).build_analyzer()(text)
     letters = sum(len(term) + (analyzer == "word") for term in terms)
-    assert _long_ngrams._bytes_of(text, analyzer, 5, 60, True) == 100 * len(terms) + 3 * letters
+    assert long_ngrams._bytes_of(text, analyzer, 5, 60, True) == 100 * len(terms) + 3 * letters
 
 
 def test_ngrams_that_repeat_count_once(system, monkeypatch):
-    system({"meminfo": "MemAvailable: 4096 kB"})
-    monkeypatch.setattr(_long_ngrams, "MIN_CHECKED_BYTES", 0)
+    system({}, 4096 << 10)
+    monkeypatch.setattr(long_ngrams, "MIN_CHECKED_BYTES", 0)
     vectorizer, words = gpulin.text.CountVectorizer(ngram_range=(8, 12)), range(100)
     logs = [f"id{row} " + " ".join(f"w{word}" for word in words) for row in range(100)]
     assert vectorizer.fit_transform(logs).shape == (100, 455 + 5 * 100)
@@ -134,7 +134,7 @@ def test_ngrams_that_repeat_count_once(system, monkeypatch):
 
 
 def test_each_documents_ngrams_and_the_matrix_must_fit_to_be_hashed(system):
-    system({"meminfo": f"MemAvailable: {2**20} kB"})
+    system({}, GIB)
     vectorizer = gpulin.text.HashingVectorizer(analyzer="char", ngram_range=(1, 5000))
     assert vectorizer.transform(iter(["short"] * 3)).shape[0] == 3
     with pytest.raises(MemoryError, match=r"ngram_range= \(--chars\)"):

@@ -60,8 +60,8 @@ def test_curves_are_of_the_class_that_matters(ax):
     precision, recall, _ = precision_recall_curve(y == "fraud", -search.decision_function(X))
     np.testing.assert_allclose(ax.lines[0].get_data(), (recall, precision))
     assert ax.lines[0].get_label().startswith("fraud")
-    with pytest.warns(UserWarning, match="The curve is for the class 'legit'"):
-        plots.precision_recall(gpulin.LinearSVC().fit(X, y), X, y, ax=ax)
+    plots.precision_recall(gpulin.LinearSVC().fit(X, y), X, y, ax=ax)
+    assert ax.lines[2].get_label().startswith("fraud")
     assert plots.validation_curve(search, ax=ax).get_ylabel() == "f1 of fraud"
 
 

@@ -4,7 +4,6 @@ import io
 import json
 
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.pipeline import make_pipeline
 
@@ -90,7 +89,6 @@ def test_a_checkpoint_outlives_a_failed_save_and_needs_no_second_read(tmp_path):
     for other, changes in (
         (model, {"job": {"data": "more"}}),
         (model, {"epochs": 2}),
-        (type(model)(), {}),
     ):
         with pytest.raises(ValueError, match="other data or options"):
             fit_stream(other, chunks(), **run | changes)
@@ -103,6 +101,7 @@ def test_a_checkpoint_outlives_a_failed_save_and_needs_no_second_read(tmp_path):
 @pytest.fixture
 def sorted_files(tmp_path, monkeypatch):
     monkeypatch.setattr("gpulin._workflow.training.CHUNK_ROWS", 50)
+    monkeypatch.setattr("gpulin._workflow.streaming.spool._ENTRIES_IN_A_CHUNK", 900)
     monkeypatch.setattr("gpulin._workflow.streaming.spool._MAX_ROWS_IN_A_ROUND", 70)
     generator = np.random.default_rng(0)
     labels = np.repeat([3, 1, 2], 200)
@@ -173,10 +172,3 @@ def test_a_stopped_run_goes_on_to_the_same_model(cli, sorted_files, tmp_path, mo
     assert len(calls) == 5 * 9 + 1
     assert_same_model(gpulin.load("m")[-1], gpulin.load("expected")[-1])
     assert not (tmp_path / "saved").exists()
-
-
-def test_a_frame_of_sparse_columns_is_not_made_dense(monkeypatch):
-    frame = pd.DataFrame(COUNTS).astype(pd.SparseDtype(float, 0))
-    monkeypatch.setattr(pd.DataFrame, "__array__", lambda *_, **__: pytest.fail("made dense"))
-    record, _ = fit_stream(gpulin.MultinomialNB(), [(frame, CLASSES)])
-    assert_same_model(record.model, gpulin.MultinomialNB().fit(COUNTS, CLASSES), atol=1e-12)

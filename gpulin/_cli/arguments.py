@@ -21,7 +21,7 @@ _FIELDS = {
     x.name: x for kind in (Evaluation, Prediction, Training) for x in dataclasses.fields(kind)
 }
 _DATA = "a table, documents in a file or a folder, vectors, svmlight, or - for standard input"
-_POSITIVE = "the class that matters, of two; default: the later one"
+_POSITIVE = "the class that matters, of two; default: the rarer, but 1 of 0 and 1"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -71,6 +71,12 @@ def _column(word: str) -> str | int:
     if not word:
         raise argparse.ArgumentTypeError("must be a name or a number")
     return _count(word) - 1 if word.isdecimal() else word
+
+
+def _cross(word: str) -> tuple[str | int, ...]:
+    if "," not in word:
+        raise argparse.ArgumentTypeError(f"must be two columns or more, as site,slot, not {word!r}")
+    return tuple(_column(x.strip()) for x in word.split(","))
 
 
 def _separator(word: str) -> str:
@@ -177,6 +183,8 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     table("--categorical", **_COLUMNS, help="read it as categories")
     table("--date", **_COLUMNS, help="read it as dates")
     table("--ignore", **_COLUMNS, help="leave it out")
+    together = "add a feature for each combination of their values"
+    table("--cross", type=_cross, action="append", metavar="A,B", help=together)
     _limit(table, "max_rows", "max_categories")
     text = parser.add_argument_group("features of text")
     units = text.add_mutually_exclusive_group().add_argument
@@ -184,12 +192,17 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     by_character = "character n-grams within words, in place of words; 2-5 by default"
     units("--chars", type=_lengths, nargs="?", const=True, metavar="M-N", help=by_character)
     kept = text.add_mutually_exclusive_group().add_argument
-    kept("--min-count", type=_count, metavar="N", help="documents that a term needs; default: 2")
+    kept(
+        "--min-count",
+        type=_count,
+        metavar="N",
+        help="rows that a term or category needs; default: 2",
+    )
     kept(
         "--hash-bits",
         type=_checked(int, "hash_bits"),
         metavar="B",
-        help="hash terms to 2**B columns",
+        help="hash terms and categories to 2**B columns",
     )
 
 
@@ -203,7 +216,7 @@ def _add_decisions(group: Any) -> None:
     aim("--min-recall", type=share, metavar="R", help="set thresholds for this recall")
     aim("--tune-thresholds", action="store_true", help="set them for the best F1")
     add("--keep-top-label", action="store_true", help="give each row a label or more")
-    sure = "that the aim is met; default: 0.99 for a model that abstains"
+    sure = "that the aim is met; default: 0.95"
     add("--confidence", type=_checked(float, "confidence"), metavar="C", help=sure)
     add("--fallback", metavar="NAME", help="the answer for an unsure row; default: ?")
     add("--suspects", metavar="FILE", help="list the rows that are likely mislabelled, as CSV")
@@ -226,9 +239,9 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
     add("--delimiter", type=_delimiter, metavar="D", help="between a table's columns")
     add("--header", action=flag, help="whether a table has one")
     add("--quoted", action=flag, help="whether a table's fields may be in quotes")
-    add("--sheet", metavar="NAME", help="of an xlsx file")
+    add("--sheet", metavar="NAME", help="of a spreadsheet")
     add("--decimal", choices=[".", ","], metavar="MARK", help="whether 1,234 has a decimal . or ,")
     add("--day-first", action=flag, help="whether 01/02/2024 is in February")
     add("--zero-based", action=flag, help="whether svmlight's indices start at 0")
     add("--multilabel", action=flag, help="whether rows may have any number of labels")
-    _limit(add, "max_index", "max_columns", "max_line_length")
+    _limit(add, "max_index", "max_columns", "max_line_length", "max_expansion")

@@ -2,7 +2,7 @@
 
 import time
 
-from gpulin._ahead import compile_kernels
+from gpulin._workflow import compile_kernels
 
 
 def run() -> None:

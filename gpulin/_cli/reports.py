@@ -21,7 +21,9 @@ def describe_columns(kinds: dict[str, str], most: int | None = None) -> dict[str
     """For each kind that there is, a title and the columns' names."""
     titles = {"number": "Numbers", "category": "Categories", "text": "Text", "date": "Dates"}
     lines = {}
-    for kind, title in (titles | {"ignore": "Left out"}).items():
+    for kind, title in (
+        titles | {"vector": "Vectors", "cross": "Crosses", "ignore": "Left out"}
+    ).items():
         if names := [name for name, own in kinds.items() if own == kind]:
             shown = ", ".join(names[:most]) + ", ..." * (len(names[:most]) < len(names))
             lines[f"{title} ({len(names):,})"] = " ".join(shown.split())

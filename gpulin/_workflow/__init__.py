@@ -1,5 +1,6 @@
 """From a file to a model and a report. It is all that the command needs beyond public names."""
 
+from gpulin._ahead import compile_kernels
 from gpulin._arrays import cuda_versions
 from gpulin._diagnostics import check_gpu
 from gpulin._jit import available as has_kernels

@@ -1,19 +1,25 @@
 """What training does with held-out scores: calibration, thresholds and suspect labels."""
 
+import contextlib
+import functools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
 
 from gpulin._estimators import ThresholdClassifier
 from gpulin._estimators.core.labels import Labels, read_labels
 from gpulin._estimators.selection.calibration import calibrate, calibrated_scores
-from gpulin._estimators.selection.held_out import HeldOut, held_out_scores, suspects
-from gpulin._estimators.selection.search import Given
+from gpulin._estimators.selection.folds import Fold, Given, HeldOut, cut_folds, take_rows
+from gpulin._estimators.selection.held_out import held_out_scores, suspects
 from gpulin._estimators.selection.threshold import BEST_LABELS
 from gpulin._storage.record import ModelRecord, name_of
+from gpulin._tables import TableVectorizer
 from gpulin._validation import warn
+from gpulin._workflow.fold_features import fold_vectorizer
 from gpulin._workflow.labels import positive_name
 from gpulin._workflow.lists import Listing
 from gpulin._workflow.models import MODELS
@@ -23,7 +29,6 @@ from gpulin._workflow.table_checks import safe_penalty
 
 # What is predicted for a row that no class is sure enough of.
 _UNSURE = "?"
-_CONFIDENCE = 0.99
 
 
 def class_weights(given: Any, names: list[str], classes: list[Any]) -> Any:
@@ -37,12 +42,16 @@ def class_weights(given: Any, names: list[str], classes: list[Any]) -> Any:
 def fit_decisions(
     classifier: Any,
     given: Given,
+    steps: list[Any],
+    inputs: Any,
     label_names: list[str] | None,
     options: Training,
     verbose: bool,
-    is_table: bool,
 ) -> tuple[ModelRecord, HeldOut | None]:
-    """The trained model, and its classifier's held-out scores if the options need them."""
+    """The trained model, and its classifier's held-out scores if the options need them.
+
+    The fitted `steps` made the given features from the `inputs`.
+    """
     X, y, weights, groups = given
     labels = read_labels(y, y.shape[0])
     classes = labels.classes.tolist()
@@ -59,15 +68,27 @@ def fit_decisions(
             table = [{0: 1.0, 1: table.get(label, 1.0)} for label in classes]
         classifier.set_params(class_weight=table)
     aim, cv = _aim(labels, names, options), _splitter(labels, groups, options)
-    if options.cv:
-        classifier.set_params(cv=cv, scoring=options.scoring, pos_label=pos_label)
-        _fit(classifier, X, y, verbose, sample_weight=weights, groups=groups)
-        cv = FOLDS if cv == options.cv else cv
-    else:
-        is_open = options.C is None and (options.model or "svm") in ("svm", "logistic")
-        if is_table and is_open and not labels.multilabel:
-            classifier.set_params(**safe_penalty(classifier, X, labels, weights, groups))
-        _fit(classifier, X, y, verbose, sample_weight=weights)
+    needs = [name for name in ON_HELD_OUT if getattr(options, name) is not None]
+    if needs or options.cv:
+        folds = cut_folds(cv, X, y, groups, stratify=True, apart=True)
+        vectorizer, rows = fold_vectorizer(steps, inputs, X)
+
+    def features_of(fold: Fold) -> Any:
+        return clone(vectorizer).fit(take_rows(rows, fold.train)).transform(rows)
+
+    with _showing(classifier, verbose):
+        if options.cv:
+            classifier.set_params(cv=folds, scoring=options.scoring, pos_label=pos_label)
+            if vectorizer is None:
+                classifier.fit(X, y, weights)
+            else:
+                classifier._fit_on_folds(X, y, weights, folds, features_of)
+            classifier.cv = cv
+        else:
+            is_table = steps and isinstance(steps[0], TableVectorizer) and not labels.multilabel
+            if is_table and options.C is None and (options.model or "svm") in ("svm", "logistic"):
+                classifier.set_params(**safe_penalty(classifier, X, labels, weights, groups))
+            classifier.fit(X, y, sample_weight=weights)
 
     plain = classifier
     if options.cv:  # the folds take the chosen C, and don't each search again
@@ -75,12 +96,11 @@ def fit_decisions(
         plain = MODELS[options.model or "svm"](C=classifier.C_, **kept)
         plain.classes_ = classifier.classes_
     model, raw, is_shared = classifier, None, aim.get("average") == "micro"
-    needs = [name for name in ON_HELD_OUT if getattr(options, name) is not None]
-    if needs[is_shared:]:
-        raw = held_out_scores(plain, given, cv)
-    held = raw
-    if is_shared:
-        held = held_out_scores(plain, given, cv, best=min(BEST_LABELS, len(classes)))
+    if needs:
+        plain = plain if vectorizer is None else make_pipeline(vectorizer, plain)
+        score = functools.partial(held_out_scores, plain, Given(rows, y, weights, None), folds)
+        raw = score() if needs[is_shared:] else None
+    held = score(best=min(BEST_LABELS, len(classes))) if is_shared else raw
     if options.calibrate and raw:
         usual = "sigmoid" if labels.outputs == 1 else "temperature"
         model = calibrate(
@@ -94,13 +114,15 @@ def fit_decisions(
     return ModelRecord(model, None, label_names, positive), raw
 
 
-def _fit(classifier: Any, X: Any, y: Any, verbose: bool, **more: Any) -> None:
-    shows = hasattr(classifier, "verbose") and verbose
+@contextlib.contextmanager
+def _showing(classifier: Any, verbose: bool) -> Iterator[None]:
+    """The progress bar is for this call, and not for the saved model."""
+    shows = verbose and hasattr(classifier, "verbose")
     if shows:
         classifier.verbose = 1
-    classifier.fit(X, y, **more)
+    yield
     if shows:
-        classifier.verbose = 0  # the bar was for this call
+        classifier.verbose = 0
 
 
 def _aim(labels: Labels, names: list[str], options: Training) -> dict[str, Any]:
@@ -115,15 +137,13 @@ def _aim(labels: Labels, names: list[str], options: Training) -> dict[str, Any]:
         refuse_options(options, ("fallback",), "to several labels a row")
         if options.keep_top_label:
             aim = (aim or {"threshold": 0.0}) | {"keep_top_label": True}
-    elif has_rivals and options.min_recall is not None:
-        refuse_options(options, ("confidence",), "to --min-recall for three classes or more")
     elif options.min_precision is not None and (has_rivals or options.fallback is not None):
         fallback = _UNSURE if options.fallback is None else options.fallback
         if fallback in names:
             raise ValueError(f"{fallback!r} is a class, so pass --fallback for the unsure rows.")
         if options.positive is not None:
             warn("With --fallback, the precision is that of both classes' answers together.")
-        aim = {"confidence": _CONFIDENCE, "fallback": fallback} | aim
+        aim = aim | {"fallback": fallback}
     return aim
 
 

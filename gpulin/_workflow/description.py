@@ -12,7 +12,7 @@ from gpulin._storage.container import MAX_BYTES
 from gpulin._storage.record import ModelRecord, layers
 from gpulin._workflow.labels import MANY_CLASSES
 from gpulin._workflow.reading import table_step
-from gpulin._workflow.saved import feature_numbers, load_record
+from gpulin._workflow.saved import column_kinds, feature_numbers, load_record
 from gpulin.text import top_features
 
 _MAX_LISTED_CLASSES = 100
@@ -33,8 +33,9 @@ def describe(path: str, top: int = 10, max_model_bytes: int = MAX_BYTES) -> Desc
     steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
     with sklearn.config_context(print_changed_only=True):
         lines = [" ".join(repr(step).split()) for step in steps]
-    kinds = getattr(table_step(record), "kinds_", {})
-    return Description(lines, kinds, _facts(record), _strongest(record, top))
+    return Description(
+        lines, column_kinds(table_step(record)), _facts(record), _strongest(record, top)
+    )
 
 
 def _facts(record: ModelRecord) -> dict[str, Any]:

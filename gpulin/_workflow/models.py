@@ -3,13 +3,13 @@
 from functools import partial
 from typing import Any
 
-import scipy.sparse
+import numpy as np
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.pipeline import make_pipeline
 
 from gpulin._arrays import read_features
-from gpulin._arrays.host.memory import require_address_space, require_host_memory
-from gpulin._arrays.unused import narrowed, used_features, widened
+from gpulin._arrays.host.memory import require_address_space
+from gpulin._arrays.unused import narrowed, untouched_zeros, used_features, widened
 from gpulin._estimators import (
     NBSVM,
     ComplementNB,
@@ -42,9 +42,6 @@ _STREAMED = {name: MODELS[name] for name in ("sgd", "logistic", "perceptron", "n
 _STREAMED["logistic"] = partial(MODELS["sgd"], "log_loss")
 _STREAMED_HASH_BITS = 20
 _ON_PRESENCE = ("nb", "cnb", "nbsvm")
-# What `TfidfTransformer.fit` holds at once for each feature, used or not.
-_IDF_BYTES = 16
-_MAX_FULL_IDF_FEATURES = 1 << 24
 
 
 def new_classifier(options: Training, *, streaming: bool) -> Any:
@@ -68,23 +65,28 @@ def new_classifier(options: Training, *, streaming: bool) -> Any:
 
 
 def new_vectorizers(options: Training, source: Source, *, streaming: bool) -> list[Any]:
+    reason = f"to {source.name}, which is read as {source.kind}"
+    if source.kind != "table":
+        refuse_options(options, ("cross",), reason)
     if source.kind not in ("text", "table"):
-        reason = f"to {source.name}, which is read as {source.kind}"
         refuse_options(options, FEATURE_OPTIONS, reason)
         return []
     if source.kind == "text":
         return _text_vectorizers(options, streaming=streaming)
     text = None
     if streaming or any(getattr(options, name) for name in FEATURE_OPTIONS):
-        steps = _text_vectorizers(options, streaming=streaming)
+        steps = _text_vectorizers(options, streaming=streaming, in_table=True)
         text = steps[0] if len(steps) == 1 else make_pipeline(*steps)
-    given = {name: getattr(options, name) for name in ("decimal", "day_first", "max_categories")}
+    names = ("decimal", "day_first", "max_categories", "hash_bits", "min_count")
+    given = {name: value for name in names if (value := getattr(options, name)) is not None}
+    if options.cross:
+        given["crosses"] = [tuple(map(source.column_name, own)) for own in options.cross]
     return [TableVectorizer(source.column_kinds or None, text_vectorizer=text, **given)]
 
 
 def check_table(table: Any, options: Training) -> None:
     """Naive Bayes counts, and scaled numbers can be negative."""
-    numbers = [name for name, kind in table.kinds_.items() if kind in ("number", "date")]
+    numbers = [name for name, kind in table.kinds_.items() if kind in ("number", "date", "vector")]
     if options.model in _ON_PRESENCE and numbers:
         raise ValueError(
             f"--model {options.model} takes categories and text, and not the numbers in "
@@ -92,7 +94,7 @@ def check_table(table: Any, options: Training) -> None:
         )
 
 
-def _text_vectorizers(options: Training, *, streaming: bool) -> list[Any]:
+def _text_vectorizers(options: Training, *, streaming: bool, in_table: bool = False) -> list[Any]:
     on_presence = options.model in _ON_PRESENCE
     terms: dict[str, Any] = {
         "analyzer": "char_wb" if options.chars else "word",
@@ -107,29 +109,41 @@ def _text_vectorizers(options: Training, *, streaming: bool) -> list[Any]:
         # A weight and an idf for each feature. A stream holds a model twice, with its step sizes.
         size = (24 if streaming else 8) * width
         require_address_space(size, f"A model of {width:,} features", "Lower --hash-bits.")
-        return [hashing] if terms["binary"] else [hashing, TfidfTransformer(sublinear_tf=True)]
+        if on_presence or (streaming and in_table):
+            return [hashing]
+        weighting = TfidfTransformer(sublinear_tf=not streaming)
+        return [
+            hashing,
+            _with_idf(weighting, untouched_zeros((width,), np.float32)) if streaming else weighting,
+        ]
     vectorizer = CountVectorizer if on_presence else partial(TfidfVectorizer, sublinear_tf=True)
     return [vectorizer(**terms, min_df=options.min_count or 2)]
 
 
 def fit_transform(step: Any, X: Any) -> Any:
-    """In a very wide hash, terms that no row has get no idf, as they would get no column."""
-    if isinstance(step, TfidfTransformer):
-        features, width = read_features(X), X.shape[1]
-        if width > _MAX_FULL_IDF_FEATURES and (used := used_features(features, 1)) is not None:
-            parts = narrowed(features, used).values
-            step.fit(scipy.sparse.csr_array(parts[:3], parts.shape))
-            step.idf_, step.n_features_in_ = widened(step.idf_, used, width), width
-            return step.transform(X)
-        purpose = f"The idf of {width:,} hashed features"
-        require_host_memory(_IDF_BYTES * width, purpose, "Lower --hash-bits.")
-    return step.fit_transform(X)
+    """Hashed terms that no row has get an idf of zero, as a vocabulary gives them no column."""
+    if not isinstance(step, TfidfTransformer):
+        return step.fit_transform(X)
+    features, (rows, width) = read_features(X), X.shape
+    if (used := used_features(features, 1)) is None:
+        used = np.arange(width)
+    counts = np.bincount(narrowed(features, used).values.indices, minlength=len(used))
+    return _with_idf(step, widened(smooth_idf(counts, rows), used, width)).transform(X)
+
+
+def smooth_idf(counts: np.ndarray, rows: int) -> np.ndarray:
+    return ((1 + np.log((1 + rows) / (1 + counts))) * (counts > 0)).astype(np.float32)
+
+
+def _with_idf(step: TfidfTransformer, idf: np.ndarray) -> TfidfTransformer:
+    step.idf_, step.n_features_in_ = idf, len(idf)
+    return step
 
 
 def fewer_features(options: Training, source: Source) -> str:
     """Which flags would make a model of this file smaller."""
     if source.kind != "text":
-        return "For fewer features, pass --ignore." if source.kind == "table" else ""
+        return "For fewer features, pass --ignore or --hash-bits." if source.kind == "table" else ""
     if options.hash_bits or options.streams:
         return "For fewer features, lower --hash-bits."
     lengths = "--chars" if options.chars else "--ngrams"

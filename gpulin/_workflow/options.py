@@ -6,6 +6,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from gpulin import _validation as rules
 from gpulin._estimators.selection.threshold import CONFIDENCE
 from gpulin._storage.container import MAX_BYTES
@@ -45,6 +47,13 @@ _LENGTHS = rules.COUNT | rules.Rule(
 _CLASS_WEIGHTS = rules.one_of("balanced") | rules.Rule(
     "a dict from labels to weights",
     lambda x: isinstance(x, Mapping) and all(map(rules.NON_NEGATIVE.accepts, x.values())),
+)
+_CROSSES = rules.Rule(
+    "a list of tuples of two columns or more",
+    lambda x: (
+        isinstance(x, list)
+        and all(len(np.shape(own)) == 1 < len(own) and COLUMNS.accepts(own) for own in x)
+    ),
 )
 _DEVICE = rules.Rule("the name of a device", lambda x: isinstance(x, str))
 
@@ -112,6 +121,7 @@ class Training(_Common):
     categorical: Any = setting(COLUMNS)
     date: Any = setting(COLUMNS)
     ignore: Any = setting(COLUMNS)
+    cross: Any = setting(_CROSSES)
     max_rows: int = setting(rules.COUNT, MAX_ROWS)
     max_categories: int = setting(rules.COUNT, MAX_CATEGORIES)
 

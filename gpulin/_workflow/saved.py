@@ -38,6 +38,12 @@ def load_trained(model: Any, max_bytes: int = MAX_BYTES) -> ModelRecord:
     return record
 
 
+def column_kinds(table: Any) -> dict[str, str]:
+    """Those of a table's vectorizer, with its crosses."""
+    crosses = (" & ".join(map(str, own)) for own in getattr(table, "crosses", None) or ())
+    return getattr(table, "kinds_", {}) | dict.fromkeys(crosses, "cross")
+
+
 def feature_numbers(record: ModelRecord) -> range | None:
     """For a model of svmlight's features, their indices in the file."""
     if input_kind(record) != "svmlight" or "zero_based" not in (record.reader_options or {}):

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from gpulin._estimators.core.labels import Labels
+from gpulin._estimators.selection.scorers import positive_class
 from gpulin._storage.record import ModelRecord, name_of
 from gpulin._workflow.labels import MANY_CLASSES
 from gpulin._workflow.saved import Answers
@@ -39,7 +40,6 @@ class Tally:
         is_apart = fallback is not None and name_of(fallback) not in self._names
         self._fallback = self._places[name_of(fallback)] if is_apart else None
         self._chosen = record.positive or (None if own is None else name_of(own))
-        self._positive = int(self._chosen != self._names[0])
 
     @property
     def unknown(self) -> list[str]:
@@ -97,7 +97,7 @@ class Tally:
 
     def _add_probabilities(self, given: np.ndarray, present: np.ndarray) -> None:
         if self._is_binary:
-            given, present = given[:, self._positive], present[:, self._positive]
+            given, present = given[:, 1], present[:, 1]
         elif not self._multilabel:
             given, present = top_class(given, present)
         before = 0 if self._reliability is None else self._reliability
@@ -141,22 +141,25 @@ class Tally:
             ]
         return report
 
+    def _positive(self) -> int:
+        codes = np.concatenate([x[1][x[1].any(axis=1), 1] for x in self._kept]).astype(int)
+        return positive_class(Labels(np.array(self._names), codes), self._chosen)
+
     def draw(self, ax: Any) -> None:
         scores, present, predicted, _ = map(np.concatenate, zip(*self._kept, strict=True))
         columns = slice(None)
         if self._is_binary:
-            columns = slice(self._positive, self._positive + 1)
-            scores = scores if self._positive else -scores
-            if self._chosen is None:
-                labels = Labels(np.array(self._names), present[:, 1].astype(int))
-                labels.warn_if_common(1, "The curve")
+            columns = slice(positive := self._positive(), positive + 1)
+            scores = scores if positive else -scores
         names = self._names[columns]
         draw_precision_recall(ax, names, scores, present[:, columns], predicted[:, columns])
 
     def draw_reliability(self, ax: Any) -> None:
-        name = "All labels" if self._multilabel else "Best class"
-        name = self._names[self._positive] if self._is_binary else name
-        draw_reliability(ax, name, self._reliability)
+        name, sums = "All labels" if self._multilabel else "Best class", self._reliability
+        if self._is_binary:
+            name = self._names[positive := self._positive()]
+            sums = sums if positive else np.vstack([sums[0], sums[0] - sums[1:]])[:, ::-1]
+        draw_reliability(ax, name, sums)
 
 
 def _by_rows(counts: np.ndarray) -> dict[str, Any]:

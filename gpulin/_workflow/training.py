@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import functools
-import itertools
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -17,7 +16,7 @@ from tqdm import tqdm
 
 from gpulin._arrays import output_backend
 from gpulin._estimators import LinearSVC, LinearSVCCV, SGDClassifier
-from gpulin._estimators.selection.search import Given
+from gpulin._estimators.selection.folds import Given
 from gpulin._storage.container import starts_as_model
 from gpulin._storage.record import ModelRecord, label_array, layers, name_of
 from gpulin._validation import Rule, require, warn
@@ -36,17 +35,16 @@ from gpulin._workflow.options import FEATURE_OPTIONS, IN_MEMORY, Training
 from gpulin._workflow.reading import (
     KIND_OPTIONS,
     PATH,
-    Chunks,
     Origins,
     Source,
     as_columns,
     distinct_labels,
-    joined_rows,
     read_for,
     refuse_options,
+    table_step,
     without_columns,
 )
-from gpulin._workflow.saved import load_trained
+from gpulin._workflow.saved import column_kinds, load_trained
 from gpulin._workflow.streaming import fit_stream
 from gpulin._workflow.streaming.updates import continued_by_sgd
 from gpulin._workflow.table_checks import note_mirrors
@@ -54,9 +52,10 @@ from gpulin._workflow.table_checks import note_mirrors
 Report = dict[str, Any]
 Tell = Callable[[Report], None]
 CHUNK_ROWS = 2_000
+# A table's rows are short, and much of its work is done once for a chunk.
+_CHUNKS_OF_A_TABLE = 25
 # These may change between a killed run and its sequel.
 _FREE_OPTIONS = ("output", "test", "test_labels", "device", "checkpoint")
-_CHUNKS_THAT_FIT_A_TABLE = 50
 _SVMS = (LinearSVC, LinearSVCCV)
 _PATHS = PATH | Rule(
     "a list of paths",
@@ -167,7 +166,7 @@ def _train_in_memory(
     if options.group is not None:  # a row with no group is one of its own
         keys = [own.strip() or f"\n{row}" for row, own in enumerate(origins.ids)]
         groups = np.unique(np.array(keys, object), return_inverse=True)[1]
-    table = X
+    table = X if source.kind == "table" else None
     X = tqdm(X, unit=" rows", disable=not verbose, leave=False) if source.kind == "text" else X
     try:
         for step in steps:
@@ -176,12 +175,10 @@ def _train_in_memory(
             tell(_table_report(steps[0], source, options))
             if names is None:
                 note_mirrors(table, [x for x, own in steps[0].kinds_.items() if own != "ignore"], y)
-        del table
+        table = table if any(getattr(options, name) for name in IN_MEMORY) else None
         given = Given(X, y, origins.weights, groups)
         with _advising(fewer_features(options, source)):
-            record, held = fit_decisions(
-                classifier, given, names, options, verbose, source.kind == "table"
-            )
+            record, held = fit_decisions(classifier, given, steps, table, names, options, verbose)
     except ValueError as error:
         raise ValueError(f"{source.name}: {error}") from None
     record = record._replace(model=_joined(steps, record.model), reader_options=source.settled)
@@ -201,19 +198,7 @@ def _train_in_memory(
 def _table_report(table: Any, source: Source, options: Training) -> Report:
     check_table(table, options)
     label = list(map(str, as_columns(source.settled["label"])))
-    return {"label": label, "columns": dict(table.kinds_)}
-
-
-def _fit_on_first_rows(table: Any, source: Source, chunks: Chunks) -> Chunks:
-    """The same chunks, once the first of them have fitted a table's vectorizer."""
-    chunks = iter(chunks)
-    if not (first := list(itertools.islice(chunks, _CHUNKS_THAT_FIT_A_TABLE))):
-        raise ValueError(f"{source.name}: no row has a label.")
-    table.fit(joined_rows([X for X, _ in first]))
-    if len(first) == _CHUNKS_THAT_FIT_A_TABLE:
-        rows = sum(len(y) for _, y in first)
-        warn(f"{source.name}: only the first {rows:,} rows settle the scales and the categories.")
-    return itertools.chain(first, chunks)
+    return {"label": label, "columns": column_kinds(table)}
 
 
 @contextmanager
@@ -235,8 +220,9 @@ def _train_streaming(
     )
     if options.class_weight == "balanced":
         raise ValueError("--class-weight balanced does not apply to streaming. Give LABEL=WEIGHT.")
+    origins, on_start = Origins(), None
     if options.from_ is not None:
-        decided = ("model", *FEATURE_OPTIONS, "all_columns", *KIND_OPTIONS)
+        decided = ("model", *FEATURE_OPTIONS, "all_columns", "cross", *KIND_OPTIONS)
         refuse_options(options, decided, "with --from, whose model decides")
         start = load_trained(options.from_, options.max_model_bytes)
         if not PATH.accepts(options.from_):
@@ -255,25 +241,34 @@ def _train_streaming(
             start.final.class_weight = None
             warn("Balanced class weights were for the earlier rows, and these get none.")
         start.final.set_params(device=options.device)
-        chunks, advice = read_for(start, paths, options, chunk_rows=CHUNK_ROWS), ""
+        rows = CHUNK_ROWS * (_CHUNKS_OF_A_TABLE if table_step(start) else 1)
+        chunks, advice = read_for(start, paths, options, chunk_rows=rows, origins=origins), ""
     else:
-        classifier, source = new_classifier(options, streaming=True), Source(paths, options)
+        classifier, source = (
+            new_classifier(options, streaming=True),
+            Source(paths, options, origins=origins),
+        )
         steps = new_vectorizers(options, source, streaming=True)
         start = ModelRecord(_joined(steps, classifier), source.settled)
-        chunks, advice = source.read(CHUNK_ROWS), fewer_features(options, source)
+        rows = CHUNK_ROWS * (_CHUNKS_OF_A_TABLE if source.kind == "table" else 1)
+        chunks, advice = source.read(rows), fewer_features(options, source)
         if source.kind == "table":
-            chunks = _fit_on_first_rows(steps[0], source, chunks)
-            tell(_table_report(steps[0], source, options))
+
+            def on_start(record: ModelRecord) -> None:
+                tell(_table_report(record.steps[0], source, options))
+
+    chunks = checked_labels(chunks, ", ".join(paths), options, start.names)
     with _advising(advice):
         record, rows = fit_stream(
             start,
-            checked_labels(chunks, ", ".join(paths), options, start.names),
+            ((X, y, origins.weights) for X, y in chunks),
             epochs=options.epochs,
             scale_alpha=options.from_ is None and isinstance(start.final, SGDClassifier),
             prepare=functools.partial(_with_class_options, options),
             output=options.output,
             checkpoint=options.checkpoint,
             job=_describe_job(paths, options) if options.checkpoint else None,
+            on_start=on_start,
             verbose=verbose,
         )
     return record, {"rows": rows}

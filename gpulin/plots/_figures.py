@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpulin import metrics, text
 from gpulin._arrays import to_host_matrix, to_numpy
 from gpulin._estimators.core.labels import Labels, read_labels
-from gpulin._estimators.selection.scorers import score_name
+from gpulin._estimators.selection.scorers import positive_class, score_name
 from gpulin.metrics._calibration import calibration_error, reliability_sums, top_class
 
 _MAX_CURVES = 10
@@ -133,8 +133,7 @@ def precision_recall(model: Any, X: Any, y: Any, *, pos_label: Any = None, ax: A
     y : array
         Their classes or, for multilabel data, an indicator matrix.
     pos_label : label or None, default=None
-        Of two classes, the one to draw. None is the model's own `pos_label`, or else `classes_[1]`,
-        with a warning if that is the common one.
+        Of two classes, the one to draw. None is the model's own `pos_label_`, or else the rarer.
     ax : Matplotlib axes or None, default=None
         Where to draw, which is also returned. None makes a new figure.
     """
@@ -144,26 +143,23 @@ def precision_recall(model: Any, X: Any, y: Any, *, pos_label: Any = None, ax: A
     labels = read_labels(to_host_matrix(y), len(scores), model.classes_)
     scores = scores.reshape(len(scores), -1)[:, -labels.outputs :]
     present, names = labels.encoded() > 0, labels.classes[-labels.outputs :]
-    if _positive(model, labels, pos_label, "The curve") == 0:
+    if _positive(model, labels, pos_label) == 0:
         scores, present, names = -scores, ~present, labels.classes[:1]
     predicted = to_numpy(model.predict(X))
     predicted = predicted > 0 if labels.multilabel else predicted[:, None] == names
     return draw_precision_recall(_axes(ax), names, scores, present, predicted)
 
 
-def _positive(model: Any, labels: Labels, pos_label: Any, subject: str | None = None) -> int:
-    """Given the `subject`, a default that is the common class gets a warning."""
-    pos_label = own_positive(model) if pos_label is None else pos_label
-    if pos_label is None and subject:
-        labels.warn_if_common(1, subject)
-    return labels.positive(pos_label)
+def _positive(model: Any, labels: Labels, pos_label: Any) -> int:
+    return positive_class(labels, own_positive(model) if pos_label is None else pos_label)
 
 
 def own_positive(model: Any) -> Any:
-    """The `pos_label` of a model, or of one that it holds."""
-    while model is not None and getattr(model, "pos_label", None) is None:
-        model = model[-1] if isinstance(model, Pipeline) else getattr(model, "estimator", None)
-    return getattr(model, "pos_label", None)
+    """The class that matters to a model, or to one that it holds."""
+    while model is not None and getattr(model, "pos_label_", None) is None:
+        inner = getattr(model, "estimator_", getattr(model, "estimator", None))
+        model = model[-1] if isinstance(model, Pipeline) else inner
+    return getattr(model, "pos_label_", None)
 
 
 def draw_precision_recall(
@@ -199,7 +195,7 @@ def reliability(model: Any, X: Any, y: Any, *, pos_label: Any = None, ax: Any = 
     y : array
         Their classes or, for multilabel data, an indicator matrix.
     pos_label : label or None, default=None
-        Of two classes, the one to draw. None is the model's own `pos_label`, or else `classes_[1]`.
+        Of two classes, the one to draw. None is the model's own `pos_label_`, or else the rarer.
     ax : Matplotlib axes or None, default=None
         Where to draw, which is also returned. None makes a new figure.
     """

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpulin._storage import load
 from gpulin._storage.record import ModelRecord
-from gpulin._workflow.streaming.spool import BUFFER_BYTES, FILES
+from gpulin._workflow.streaming.spool import FILES
 
 STATE = "gpulin-spool.state"
 
@@ -29,23 +29,18 @@ class Progress:
     rounds_done: int = 0
     job: Any = None
     settings: Any = None
+    """The first is the number of passes."""
     is_update: bool = False
 
 
-def resume(state: Path, job: Any, settings: Any) -> tuple[ModelRecord, Progress]:
+def resume(state: Path, job: dict[str, Any]) -> tuple[ModelRecord, Progress]:
     model = load(state, max_bytes=sys.maxsize)  # the run could hold it, so it can again
     progress = Progress(**vars(model).pop("progress_"))
-    is_same_job = all((progress.job or {}).get(name) == x for name, x in (job or {}).items())
-    if not is_same_job or not _are_alike(progress.settings or settings, settings):
+    if any((progress.job or {}).get(name) != value for name, value in job.items()):
         raise ValueError(
             f"{state.parent} is the checkpoint of other data or options. Remove it first."
         )
     return ModelRecord.of(model), progress
-
-
-def _are_alike(saved: list[Any], settings: list[Any]) -> bool:
-    """The last item is the classifier's arguments, of which an older release had fewer."""
-    return saved[:-1] == settings[:-1] and saved[-1].items() <= settings[-1].items()
 
 
 @contextlib.contextmanager
@@ -54,15 +49,12 @@ def spool_files(checkpoint: str | Path | None, output: str | Path | None) -> Ite
     with contextlib.ExitStack() as stack:
         if checkpoint:
             folder = stack.enter_context(_folder_until_done(Path(checkpoint)))
-            yield [stack.enter_context(open(folder / name, "a+b", BUFFER_BYTES)) for name in FILES]
+            yield [stack.enter_context(open(folder / name, "a+b")) for name in FILES]
             return
         # Beside the model, because the system's own temporary folder may be held in memory.
         beside = Path(output).resolve().parent if output else None
         # They have no names, so the system removes them however the process ends.
-        yield [
-            stack.enter_context(tempfile.TemporaryFile(dir=beside, buffering=BUFFER_BYTES))
-            for _ in FILES
-        ]
+        yield [stack.enter_context(tempfile.TemporaryFile(dir=beside)) for _ in FILES]
 
 
 @contextlib.contextmanager

@@ -17,16 +17,15 @@ from gpulin._jit.threads import map_behind, map_stream, thread_count
 from gpulin._state import Stateful
 from gpulin._storage.record import ModelRecord, label_array, name_of
 from gpulin._workflow.streaming.checkpoint import STATE, Progress, resume, spool_files
+from gpulin._workflow.streaming.features import Features
 from gpulin._workflow.streaming.spool import Spool
 from gpulin._workflow.streaming.updates import (
     add_new_classes,
     step_on_old_classes,
     with_new_classes,
-    with_new_words,
 )
-from gpulin.text import HashingVectorizer
 
-Chunks = Iterable[tuple[Any, Any]]
+Chunks = Iterable[tuple[Any, ...]]
 SECONDS_BETWEEN_CHECKPOINTS = 30.0
 _EPOCHS = 5
 
@@ -40,7 +39,8 @@ def fit_stream(
     prepare: Callable[[ModelRecord, list[Any]], ModelRecord] | None = None,
     output: str | Path | None = None,
     checkpoint: str | Path | None = None,
-    job: Any = None,
+    job: dict[str, Any] | None = None,
+    on_start: Callable[[ModelRecord], None] | None = None,
     verbose: bool = False,
 ) -> tuple[ModelRecord, int]:
     """Train a copy of `model` on chunks of rows, in memory that does not grow with their number.
@@ -51,10 +51,9 @@ def fit_stream(
     Parameters
     ----------
     model : a classifier with `partial_fit`, or a pipeline that ends in one
-        Earlier steps only transform, so they must be fitted or need no fit. A trained model goes
-        on from where it stands, and takes on new labels and words. Pass it in a `ModelRecord` to
-        keep the reader's options, which the reader may fill in as it goes.
-    chunks : iterable of (X, y)
+        A trained one goes on from where it stands, and takes on new labels, words and categories.
+        Pass it in a `ModelRecord` to keep the reader's options, which the reader may yet fill in.
+    chunks : iterable of (X, y) or (X, y, weights)
         As the readers of `gpulin.io` give them. `y` has a label for each row, or a list or tuple
         of them. A later `X` may be wider than an earlier one.
     epochs : int, optional
@@ -68,9 +67,11 @@ def fit_stream(
     checkpoint : path, optional
         A new or empty folder for the features and, every 30 seconds, the model. The same call
         goes on from a stopped run, without reading `chunks`, and removes the folder at the end.
-    job : plain values, optional
+    job : dict, optional
         What tells these rows and features from others, such as a file's size and date. A
-        checkpoint of another job, or of other `epochs` or classifier's arguments, is refused.
+        checkpoint of another job is refused.
+    on_start : callable, optional
+        Gets the record once its vectorizer has had the first rows.
     verbose : bool, default=False
         Show a progress bar.
 
@@ -85,36 +86,35 @@ def fit_stream(
     shared = {id(x): x for x in held if isinstance(x, np.ndarray | tuple)}
     record = record._replace(model=copy.deepcopy(record.model, shared))
     passes = _count_passes(record.final, epochs)
-    arguments = {name: str(value) for name, value in record.final.get_params().items()}
-    device = arguments.pop("device", None)  # a stopped run may go on elsewhere
-    settings = [passes, scale_alpha, arguments]
+    device = record.final.get_params().get("device")  # a stopped run may go on elsewhere
     state = Path(checkpoint, STATE) if checkpoint else None
     with spool_files(checkpoint, output) as (entries, ends):
         if state and state.exists():
-            record, progress = resume(state, job, settings)
+            record, progress = resume(state, (job or {}) | {"epochs": epochs})
+            passes = progress.settings[0] if progress.settings else passes
             spool = Spool(entries, ends, progress.chunk_ends)
             record.final.set_params(device=device)
         else:
             spool = Spool(entries, ends)
-            record, progress = _spool_rows(record, chunks, spool)
+            record, progress = _spool_rows(record, chunks, spool, on_start)
             if state:
                 spool.make_durable()
-            progress.job, progress.settings = job, settings
+            progress.job, progress.settings = (job or {}) | {"epochs": epochs}, [passes]
             if prepare:
                 record = prepare(record, np.sort(progress.classes).tolist())
             if scale_alpha:
                 record.final.set_params(alpha=1 / progress.chunk_ends[-1])
         saved_at = -np.inf
-        for X, y in _rounds(spool, progress, passes, verbose):
+        for X, y, weights in _rounds(spool, progress, passes, verbose):
             if state and time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
                 record.save(state, progress=vars(progress))
                 saved_at = time.monotonic()
             if not progress.is_update:
-                record.final.partial_fit(X, y, classes=np.sort(progress.classes))
+                record.final.partial_fit(X, y, np.sort(progress.classes), weights)
             elif hasattr(record.final, "max_iter"):
-                step_on_old_classes(record.final, X, y)
+                step_on_old_classes(record.final, X, y, weights)
             else:  # counts may come in any order
-                record.final.partial_fit(X, y, extend=True)
+                record.final.partial_fit(X, y, None, weights, extend=True)
         if progress.is_update and len(record.final.classes_) < len(progress.classes):
             again = dataclasses.replace(progress, rounds_done=0)
             add_new_classes(record.final, _rounds(spool, again, 1, verbose))
@@ -135,8 +135,13 @@ def _count_passes(classifier: Any, epochs: int | None) -> int:
     return 1
 
 
-def _spool_rows(record: ModelRecord, chunks: Chunks, spool: Spool) -> tuple[ModelRecord, Progress]:
-    known, width = record.names, 0
+def _spool_rows(
+    record: ModelRecord,
+    chunks: Chunks,
+    spool: Spool,
+    on_start: Callable[[ModelRecord], None] | None,
+) -> tuple[ModelRecord, Progress]:
+    known, width, features = record.names, 0, Features(record)
     several = record.multilabel if known else None
     # By name, each label's number in the spool and its first spelling.
     labels: dict[str, tuple[int, Any]] = {name: (i, name) for i, name in enumerate(known)}
@@ -145,24 +150,36 @@ def _spool_rows(record: ModelRecord, chunks: Chunks, spool: Spool) -> tuple[Mode
     def number(label: Any) -> int:
         return labels.setdefault(name_of(label), (len(labels), label))[0]
 
-    def numbered(X: Any, y: Any) -> tuple[Any, list[list[int]]]:
+    def write(X: Any, y: Any, weights: Any = None) -> None:
         nonlocal several, width
-        X, y = record.transform(X), y.tolist() if isinstance(y, np.ndarray) and y.ndim == 1 else y
+        y = y.tolist() if isinstance(y, np.ndarray) and y.ndim == 1 else y
         if not isinstance(y, list) or not 0 < len(y) == np.shape(X)[0]:
             raise ValueError("Each chunk needs rows, and a label or a list of them for each.")
         several = isinstance(y[0], list | tuple) if several is None else several
-        if any(isinstance(row, list | tuple) != several for row in y):
+        if any(issubclass(kind, list | tuple) != several for kind in set(map(type, y))):
             raise ValueError("Some rows have several labels, where the model or others have one.")
-        rows = [list(dict.fromkeys(map(number, row))) if several else [number(row)] for row in y]
+        if several:
+            rows = [dict.fromkeys(map(number, row)) for row in y]
+            numbers, ends = itertools.chain(*rows), np.cumsum([0, *map(len, rows)])
+        else:
+            numbers, ends = map(number, y), np.arange(len(y) + 1)
         width = max(width, np.shape(X)[1])
-        return X, rows
+        spool.append(X, np.fromiter(numbers, np.int32), ends, weights)
 
-    # A chunk is written while the next is read, unless it may be an array that its maker reuses.
-    overlaps = isinstance(record.steps[0], HashingVectorizer) and thread_count(None) > 1
-    chunks = with_new_words(record, chunks) if known else chunks
-    mapper = map_behind if overlaps else map_stream
-    for _ in mapper(lambda _, x: spool.append(*x), itertools.starmap(numbered, chunks), 1):
+    def take(_thread: int, group: list[Any]) -> None:
+        for X, (_, *rest) in zip(features.of([chunk[0] for chunk in group]), group, strict=True):
+            write(X, *rest)
+
+    groups = features.groups(chunks)
+    for first in itertools.islice(groups, 1):
+        take(0, first)
+        del first
+        if on_start:
+            on_start(record)
+    for _ in _behind(take, groups):
         pass
+    spool.flush()
+    features.note_growth()
     if not labels or not width:
         raise ValueError("There are no labelled rows to train on.")
 
@@ -177,13 +194,18 @@ def _spool_rows(record: ModelRecord, chunks: Chunks, spool: Spool) -> tuple[Mode
 
 
 def _rounds(spool: Spool, progress: Progress, passes: int, verbose: bool) -> Chunks:
-    """The `(X, y)` that are left. One counts as done when the next is asked for."""
+    """The `(X, y, weights)` that are left. One counts as done when the next is asked for."""
     classes, generator = progress.classes, np.random.default_rng(0)
     schedule = np.concatenate([generator.permutation(spool.rounds) for _ in range(passes)])
     left = schedule[progress.rounds_done :]
-    mapper = map_behind if thread_count(None) > 1 else map_stream
-    rounds = mapper(lambda _, x: spool.read_round(int(x), progress.width, len(classes)), left, 1)
-    for X, Y in tqdm(rounds, "Training", len(left), disable=not verbose, leave=False):
+    rounds = _behind(lambda _, x: spool.read_round(int(x), progress.width, len(classes)), left)
+    for X, Y, weights in tqdm(rounds, "Training", len(left), disable=not verbose, leave=False):
         if X.shape[0]:
-            yield X, Y.toarray()[:, np.argsort(classes)] if progress.several else classes[Y.indices]
+            y = Y.toarray()[:, np.argsort(classes)] if progress.several else classes[Y.indices]
+            yield X, y, weights
         progress.rounds_done += 1
+
+
+def _behind(work: Callable[[int, Any], Any], items: Iterable[Any]) -> Iterable[Any]:
+    """One at a time, but beside the caller's own work if there is a second core."""
+    return (map_behind if thread_count(None) > 1 else map_stream)(work, items, 1)

@@ -7,16 +7,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from gpulin._arrays import read_features
-from gpulin._arrays.frames import has_sparse_columns
-from gpulin.text._matrices import host_copy
-
 FILES = ("gpulin-spool.entries", "gpulin-spool.ends")
-# Rows are written one by one, and a call of the system for each would take longer.
-BUFFER_BYTES = 1 << 20
 _ENTRY = np.dtype([("column", "<i4"), ("value", "<f4")])
+_WEIGHT = np.iinfo(np.int32).min
 _END = np.dtype("<i8")
-_ENTRIES_IN_A_ROUND = 1 << 21
+_ENTRIES_IN_A_CHUNK, _ENTRIES_IN_A_ROUND = 1 << 20, 1 << 21
 _MAX_ROWS_IN_A_ROUND = 1 << 16
 
 
@@ -24,7 +19,7 @@ class Spool:
     """Each chunk is shuffled as it is written, and a round takes a slice of every chunk.
 
     So a round is a fair sample of the whole file, even if that was sorted by label. A row's labels
-    are entries too, with negative columns.
+    are entries too, with negative columns, and so is its weight if it has one.
     """
 
     def __init__(self, entries: Any, ends: Any, chunk_ends: list[int] | None = None) -> None:
@@ -36,25 +31,45 @@ class Spool:
             ends.truncate(0)
             ends.write(bytes(_END.itemsize))
         self._size = entries.seek(0, os.SEEK_END) // _ENTRY.itemsize
+        self._waiting_entries: list[np.ndarray] = []
+        self._waiting_runs: list[np.ndarray] = []
+        """Where each row's features, labels and weight start among those, and their sizes."""
+        self._waiting_size = 0
 
-    def append(self, X: Any, labels: list[list[int]]) -> None:
-        if has_sparse_columns(X):  # SciPy would make the frame dense first
-            X = host_copy(read_features(X))
-        X = scipy.sparse.csr_matrix(X)
-        order = np.random.default_rng(len(self.chunk_ends)).permutation(X.shape[0])
-        label_ends = np.cumsum([0, *map(len, labels)])
-        numbers = np.fromiter(itertools.chain.from_iterable(labels), np.int32)
-        parts = (
-            _packed_rows(X.indices, X.data, X.indptr, order),
-            _packed_rows(~numbers, 1, label_ends, order),
-        )
-        self._entries.writelines(itertools.chain.from_iterable(zip(*parts, strict=True)))
-        ends = self._size + np.diff(X.indptr + label_ends)[order].cumsum()
-        self._ends.write(ends.astype(_END).data)
+    def append(self, X: Any, labels: np.ndarray, label_ends: np.ndarray, weights: Any) -> None:
+        """Small chunks wait for more, since every round reads from every chunk."""
+        X, rows = scipy.sparse.csr_matrix(X), len(label_ends) - 1
+        parts = [(X.indices, X.data, X.indptr), (~labels, 1, label_ends)]
+        if weights is not None:
+            parts.append((np.full(rows, _WEIGHT), weights, np.arange(rows + 1)))
+        sizes = np.zeros((rows, 3), np.int64)
+        starts = sizes.copy()
+        for part, (columns, values, ends) in enumerate(parts):
+            starts[:, part], sizes[:, part] = self._waiting_size + ends[:-1], np.diff(ends)
+            entries = np.empty(len(columns), _ENTRY)
+            entries["column"], entries["value"] = columns, values
+            self._waiting_entries.append(entries.view(np.int64))
+            self._waiting_size += len(entries)
+        self._waiting_runs.append(np.stack([starts, sizes]))
+        if self._waiting_size >= _ENTRIES_IN_A_CHUNK:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._waiting_runs:
+            return
+        runs, entries = np.concatenate(self._waiting_runs, 1), np.concatenate(self._waiting_entries)
+        self._waiting_runs, self._waiting_entries, self._waiting_size = [], [], 0
+        order = np.random.default_rng(len(self.chunk_ends)).permutation(runs.shape[1])
+        starts, sizes = runs[:, order].reshape(2, -1)
+        ends = sizes.cumsum()
+        places = np.repeat(starts - ends + sizes, sizes)
+        places += np.arange(len(places))
+        self._entries.write(entries.take(places).data)
+        self._ends.write((self._size + ends[2::3]).astype(_END).data)
         self._entries.flush()
         self._ends.flush()
-        self._size = int(ends[-1])
-        self.chunk_ends.append(self.chunk_ends[-1] + X.shape[0])
+        self._size += len(places)
+        self.chunk_ends.append(self.chunk_ends[-1] + len(order))
 
     def make_durable(self) -> None:
         for file in (self._entries, self._ends):
@@ -65,15 +80,27 @@ class Spool:
         rows = self.chunk_ends[-1]
         return min(1 + max(self._size // _ENTRIES_IN_A_ROUND, rows // _MAX_ROWS_IN_A_ROUND), rows)
 
-    def read_round(self, number: int, width: int, labels: int) -> tuple[Any, Any]:
-        """The features, and a sparse indicator matrix of the labels' numbers."""
+    def read_round(self, number: int, width: int, labels: int) -> tuple[Any, Any, Any]:
+        """The features, a sparse indicator matrix of the labels' numbers, and any weights."""
         entries, indptr = self._read_slices(number)
-        is_feature = entries["column"] >= 0
-        marks = np.flatnonzero(~is_feature)
-        before, rows = np.searchsorted(marks, indptr), len(indptr) - 1
-        X = (entries["value"][is_feature], entries["column"][is_feature], indptr - before)
-        y = (entries["value"][marks], ~entries["column"][marks], before)
-        return scipy.sparse.csr_matrix(X, (rows, width)), scipy.sparse.csr_matrix(y, (rows, labels))
+        is_feature, rows = entries["column"] >= 0, len(indptr) - 1
+        marks, features = (
+            np.flatnonzero(~is_feature),
+            entries.view(np.int64)[is_feature].view(_ENTRY),
+        )
+        X = (
+            features["value"].copy(),
+            features["column"].copy(),
+            indptr - marks.searchsorted(indptr),
+        )
+        is_weight, weights = entries["column"][marks] == _WEIGHT, None
+        if is_weight.any():
+            weights, own = np.ones(rows), marks[is_weight]
+            weights[indptr.searchsorted(own, "right") - 1] = entries["value"][own]
+        marks = marks[~is_weight]
+        y = (entries["value"][marks], ~entries["column"][marks], marks.searchsorted(indptr))
+        matrix = scipy.sparse.csr_matrix
+        return matrix(X, (rows, width)), matrix(y, (rows, labels)), weights
 
     def _read_slices(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         rounds, slices = self.rounds, []
@@ -89,16 +116,6 @@ class Spool:
             start, stop = int(ends[0]), int(ends[-1])
             filled += len(_read_into(entries[filled:][: stop - start], self._entries, start))
         return entries, indptr
-
-
-def _packed_rows(
-    columns: np.ndarray, values: Any, indptr: np.ndarray, order: np.ndarray
-) -> list[memoryview]:
-    entries = np.empty(len(columns), _ENTRY)
-    entries["column"], entries["value"] = columns, values
-    view = entries.data
-    bounds = zip(indptr[order].tolist(), indptr[order + 1].tolist(), strict=True)
-    return [view[start:stop] for start, stop in bounds]
 
 
 def _read_into(array: np.ndarray, file: Any, first: int) -> np.ndarray:

@@ -1,7 +1,6 @@
-"""What a trained model takes on from further rows: new words, and new classes."""
+"""What a trained model needs for further rows: a way to go on by steps, and new classes."""
 
-import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,8 @@ from sklearn.pipeline import make_pipeline
 from gpulin._estimators.online.sgd import SGDClassifier
 from gpulin._storage.record import ModelRecord, label_array
 from gpulin._validation import warn
-from gpulin.io._fields import listing
-from gpulin.text import CountVectorizer
+from gpulin._workflow.reading import listing
 
-# A vocabulary is indexed again each time that it grows.
-_CHUNKS_THAT_ADD_WORDS = 25
 # The fit of new classes holds their rows in memory, and as many of the old classes'.
 _MAX_HELD_ENTRIES = 1 << 22
 # An SVM does not record its rows. SGD goes on as if it had seen this many, by small steps.
@@ -35,24 +31,6 @@ def continued_by_sgd(record: ModelRecord) -> ModelRecord:
     if svm.prune:
         warn("An update does not prune, so the model will grow. For a small one, train anew.")
     return record._replace(model=make_pipeline(*earlier, model) if earlier else model)
-
-
-def with_new_words(record: ModelRecord, chunks: Iterable[Any]) -> Iterator[Any]:
-    """The same chunks, each once the model's vocabulary has taken its words."""
-    first, chunks = record.steps[0], iter(chunks)
-    if not (isinstance(first, CountVectorizer) and len(record.steps) == 2 and not first.vocabulary):
-        if hasattr(first, "vocabulary_") or {"text", "category"} & {
-            *getattr(first, "kinds_", {}).values()
-        }:
-            warn("This model's features are fixed, so it ignores new words and new categories.")
-        yield from chunks
-        return
-    before = len(first.vocabulary_)
-    while group := list(itertools.islice(chunks, _CHUNKS_THAT_ADD_WORDS)):
-        first.partial_fit(itertools.chain.from_iterable(X for X, _ in group))
-        yield from group
-    if added := len(first.vocabulary_) - before:
-        warn(f"The vocabulary gains {added:,} terms.")
 
 
 def with_new_classes(record: ModelRecord, new: list[str]) -> tuple[ModelRecord, np.ndarray]:
@@ -79,22 +57,24 @@ def are_new(classifier: Any, y: np.ndarray) -> Any:
     return y[:, len(classes) :].any(axis=1) if y.ndim == 2 else ~np.isin(y, classes)
 
 
-def step_on_old_classes(classifier: Any, X: Any, y: np.ndarray) -> None:
+def step_on_old_classes(classifier: Any, X: Any, y: np.ndarray, weights: Any) -> None:
     if (rows := ~are_new(classifier, y)).any():
         y = y[:, : len(classifier.classes_)] if y.ndim == 2 else y
-        classifier.partial_fit(X if rows.all() else X[rows], y[rows], extend=True)
+        weights = None if weights is None else weights[rows]
+        classifier.partial_fit(X if rows.all() else X[rows], y[rows], None, weights, extend=True)
 
 
-def add_new_classes(classifier: Any, rounds: Iterable[tuple[Any, np.ndarray]]) -> None:
+def add_new_classes(classifier: Any, rounds: Iterable[tuple[Any, np.ndarray, Any]]) -> None:
     """In one call, on a fair sample of the rows if they are many."""
     parts, entries, seen = [], np.zeros(2, int), set[Any]()
-    for X, y in rounds:
+    for X, y, weights in rounds:
         is_new = are_new(classifier, y)
         keys = list(map(bytes, y[:, len(classifier.classes_) :])) if y.ndim == 2 else y.tolist()
         is_first = np.array([key not in seen for key in keys])
         rows = is_first | (entries < _MAX_HELD_ENTRIES)[is_new.astype(int)]
         entries += np.bincount(is_new, np.diff(X.indptr) * rows, 2).astype(int)
-        parts.append((X[rows], y[rows]))
+        parts.append((X[rows], y[rows], (np.ones(len(y)) if weights is None else weights)[rows]))
         seen.update(keys)
-    matrices, labels = zip(*parts, strict=True)
-    classifier.partial_fit(scipy.sparse.vstack(matrices), np.concatenate(labels), extend=True)
+    matrices, *rest = zip(*parts, strict=True)
+    y, weights = map(np.concatenate, rest)
+    classifier.partial_fit(scipy.sparse.vstack(matrices), y, None, weights, extend=True)

@@ -1,0 +1,72 @@
+"""The features of a stream's chunks, from vectorizers that learn new words and categories."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfTransformer
+
+from gpulin._storage.record import ModelRecord
+from gpulin._tables import TableVectorizer
+from gpulin._validation import warn
+from gpulin._workflow.reading import joined_rows
+from gpulin.text import CountVectorizer, HashingVectorizer
+
+# A vocabulary is indexed again each time that it grows, and a table's first rows fix its scales.
+_ROWS_THAT_ADD_WORDS, _ROWS_THAT_FIT_A_TABLE = 50_000, 100_000
+
+
+class Features:
+    """It changes the record's steps, and so takes groups of chunks one at a time."""
+
+    def __init__(self, record: ModelRecord) -> None:
+        self._record, (*earlier, _) = record, record.steps
+        self._first: Any = earlier[0] if earlier else None
+        self._is_table = len(earlier) == 1 and isinstance(self._first, TableVectorizer)
+        has_words = len(earlier) == 1 and isinstance(self._first, CountVectorizer)
+        self._terms = (
+            len(self._first.vocabulary_) if has_words and not self._first.vocabulary else 0
+        )
+        is_hashed = list(map(type, earlier)) == [HashingVectorizer, TfidfTransformer]
+        self._idf = earlier[1] if is_hashed and earlier[1].use_idf else None
+        """It is zero for the terms that no row has had, so that they count for nothing."""
+        self._top_idf = self._idf.idf_.max() if self._idf and record.names else 1
+        if not self._terms and hasattr(self._first, "vocabulary_"):
+            warn("This model's features are fixed, so it ignores new words.")
+
+    def groups(self, chunks: Iterable[Any]) -> Iterator[list[Any]]:
+        """Of the chunks that are learnt from together."""
+        is_new_table = self._is_table and not hasattr(self._first, "kinds_")
+        usual = _ROWS_THAT_ADD_WORDS if self._terms else 0
+        least, group, rows = _ROWS_THAT_FIT_A_TABLE if is_new_table else usual, [], 0
+        for chunk in chunks:
+            group.append(chunk)
+            if (rows := rows + len(chunk[1])) >= least:
+                yield group
+                least, group, rows = usual, [], 0
+        if group:
+            yield group
+
+    def of(self, inputs: list[Any]) -> Iterable[Any]:
+        """A matrix for each of a group's chunks."""
+        if self._is_table:
+            X = self._first.partial_fit_transform(joined_rows(inputs))
+            ends = np.cumsum([0, *map(len, inputs)])
+            return [X] if len(inputs) == 1 else (X[a:b] for a, b in itertools.pairwise(ends))
+        if self._terms:
+            self._first.partial_fit(itertools.chain.from_iterable(inputs))
+        return map(self._hashed if self._idf else self._record.transform, inputs)
+
+    def _hashed(self, documents: list[str]) -> Any:
+        assert self._idf
+        X, idf = self._first.transform(documents), self._idf.idf_
+        if self._top_idf == 1 and self._first.norm == self._idf.norm and not self._idf.sublinear_tf:
+            idf[X.indices] = 1  # a stream's own, which then changes nothing in these rows
+            return X
+        idf[X.indices[idf[X.indices] == 0]] = self._top_idf
+        return self._idf.transform(X)
+
+    def note_growth(self) -> None:
+        if self._terms and (added := len(self._first.vocabulary_) - self._terms):
+            warn(f"The vocabulary gains {added:,} terms.")
