@@ -96,7 +96,7 @@ def test_runs_of_rows_and_groups_of_outputs_change_no_score(backend, monkeypatch
         plain.scoring = make_scorer(top_k_accuracy_score, response_method="decision_function", k=5)
         np.testing.assert_allclose(plain.fit(X + 1e4, y).validation_scores_, expected)
     monkeypatch.setattr("gpulin._estimators.selection.fold_scores.MAX_SCORES", 200)
-    monkeypatch.setattr("gpulin._estimators.core.training_set.outputs_at_once", lambda *_: 3)
+    monkeypatch.setattr("gpulin._arrays.room.outputs_at_once", lambda *_: 3)
     np.testing.assert_allclose(search.fit(X + 1e4, y).validation_scores_, expected)
 
 
