@@ -247,7 +247,7 @@ def test_a_folder_of_classes(tmp_path):
         ('label,text\na,"one, two"\nb,"never ends\nc,three\n', {}, "line 3: a quoted field"),
         ("label,text\na,one\n,two\n", {}, "line 3: the row has no labels"),
         (
-            table().encode() * 9000 + b"a,caf\xe9\n",
+            table().encode() * 12_000 + b"a,caf\xe9\n",
             {"header": True},
             "not in its encoding.*--encoding",
         ),

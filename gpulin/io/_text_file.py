@@ -87,6 +87,8 @@ class TextFile(contextlib.ExitStack):
                 self._open(stream, may_be_binary, live and is_pipe(stream))
             self.sample = "" if self.binary else self._read_block().decode()
             """The first lines, about a megabyte of them, or those that a pipe has brought."""
+            while not self.is_live and self.sample and self.wait_for_more():
+                pass
         except BaseException:
             self.close()
             raise
@@ -116,8 +118,8 @@ class TextFile(contextlib.ExitStack):
         return ((first, block.decode()) for first, block in self.byte_blocks())
 
     def wait_for_more(self) -> bool:
-        """Add a pipe's next lines to the sample, if there will be any."""
-        more = self._read_block() if self.is_live and len(self.sample) < BLOCK_BYTES else b""
+        """Add the next lines to a short sample, if there will be any."""
+        more = self._read_block() if len(self.sample) < BLOCK_BYTES / 4 else b""
         self.sample += more.decode()
         return bool(more)
 
@@ -245,9 +247,9 @@ class TextFile(contextlib.ExitStack):
             where = f"after line {self._line}, " * (self._line > 1)
             message = f"{where}the text is not in its encoding ({error})"
             raise self.error(None, f"{message}. Pass {option('encoding')}.") from None
-        except (MemoryError, ImportError, Warning):
+        except (MemoryError, ImportError, Warning, KeyboardInterrupt, SystemExit, GeneratorExit):
             raise
-        except Exception as error:  # each decompressor has its own class
+        except BaseException as error:  # each library has its own, and Rust's panic is no Exception
             if isinstance(error, ValueError | TypeError) and not isinstance(error, damage):
                 raise
             raise self.error(None, f"the file is cut short or damaged ({error}).") from error

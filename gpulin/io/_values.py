@@ -197,12 +197,11 @@ def choose_readings(
 def typed_column(cells: Cells, kind: str, is_second: bool) -> Any:
     """Text as numbers or dates, unless a value, a code's zeros or a zone would be lost."""
     texts = _without_markers(pc.utf8_trim_whitespace(cells.array))
-    odd = r"^-?(0[0-9]|[0-9]{19,}$)" if kind == "number" else r"^\d\d?:|:.*([-+]\d|\.\d)"
-    if pc.any(pc.match_substring_regex(texts, odd)).as_py():
-        return cells.array
-    if kind == "number" and all(x.lstrip("-").isdecimal() for x in cells.sample):
+    if kind == "number" and not _has(texts, r"^-?0[0-9]|[^-0-9]"):
         with contextlib.suppress(pa.ArrowInvalid):
             return texts.cast(pa.int64())
+    if _has(texts, r"^-?(0[0-9]|[0-9]{16,}$)" if kind == "number" else r"^\d\d?:|:.*[-+.]\d"):
+        return cells.array
     values = Cells(cells.name, texts, is_quiet=True).values(kind, is_second)
     if np.isnan(values).sum() > texts.null_count:
         return cells.array
@@ -220,6 +219,10 @@ def factorize(column: Any) -> tuple[Any, np.ndarray]:
 
 def bare(text: str) -> str:
     return text.strip().strip("\0\ufeff")
+
+
+def _has(texts: Any, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
 
 
 def _spaced(column: Any, step: int) -> Any:

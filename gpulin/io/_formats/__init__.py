@@ -118,7 +118,7 @@ def _detect(file: TextFile, request: Request) -> str:
         return "arff"
     # Bars also separate a table's columns, but not with a space on just one side.
     is_vowpal = all(
-        re.search(r"(^|\s|'\S+)\|\S+\s|\|.*\s\S+:[-+.\d]+(\s|$)", x[:999]) for x in lines
+        re.search(r"(^|\s|'\S+)\|(\S+\s|.*\s\S+:[-+.\d]+(\s|$))", x[:999]) for x in lines
     )
     is_vowpal &= request.labelled and bool(by_line.VOWPAL_START.match(lines[0]))
     is_vowpal |= request.record.get("format") == "vw" and "|" in lines[0]
@@ -135,9 +135,10 @@ def _table_or_lines(file: TextFile, request: Request, lines: list[str]) -> str:
     regular = trial.width > 1 and trial.regularity == 1 and not trial.dialect.spaced
     is_its_name = lines[0].strip('"').lower() in ("text", str(record.get("text")).lower())
     delimiter = trial.dialect.delimiter
-    is_as_before = delimiter == record.get("delimiter") and (
-        delimiter != "," or not record["header"]
+    is_as_before = (
+        delimiter == record.get("delimiter") and delimiter not in " " + "," * record["header"]
     )
+    is_as_before &= all(len(cells) == trial.width for _, cells in trial.rows)
     if (is_its_name and len(lines) > 1) or (regular and delimiter == "\t"):
         return "table"
     is_named = any(request.columns("text", cells) for _, cells in trial.rows[:MAX_TITLE_ROWS])

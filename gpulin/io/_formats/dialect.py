@@ -13,6 +13,7 @@ from gpulin.io._text_file import TextFile, split_lines
 
 MAX_TITLE_ROWS = 20
 DELIMITERS = "\t;,|"
+_AMOUNT = re.compile(r"[^,\w]*\d+([. ]\d{3})*(,\d+)?\W*")
 _WELL_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 
 Row = tuple[int, list[Any]]
@@ -67,9 +68,10 @@ def choose_dialect(file: TextFile, request: Request) -> Trial:
     delimiters = request.delimiter or (declared[1] if declared else DELIMITERS + recorded)
     if '"' not in lines[0]:  # before so many cells are made
         check_width(file, 1 + max(map(lines[0].count, delimiters)), request)
-    # Beside another delimiter, a comma in a lone column of numbers is their decimal mark.
-    numbers = sum(bool(re.fullmatch(r"[^,;\w]*[\d. ]+(,\d+\W*)?", x)) for x in lines[1:] or lines)
-    if recorded not in ("", ",") and delimiters != "," and 2 * numbers >= len(lines):
+    # After another delimiter, a comma in a lone column of numbers is their decimal mark.
+    is_lone = "," not in lines[0] or (len(request.expected) == 2 and _AMOUNT.fullmatch(lines[0]))
+    are_amounts = 2 * sum(map(bool, map(_AMOUNT.fullmatch, lines))) >= len(lines)
+    if recorded not in ("", ",") and delimiters != "," and is_lone and are_amounts:
         delimiters = delimiters.replace(",", "")
     usual = {".csv": ",", ".tsv": "\t", ".tab": "\t"}.get(file.suffix, ",")
 

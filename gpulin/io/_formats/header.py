@@ -142,7 +142,8 @@ class _Columns:
         is_full = _filled(row) >= self.filled - 1
         if len(new) == 1 and any(_is_prose(x) for i, x in enumerate(row) if i not in new):
             return False
-        return 2 * len(new) > len(self.telling) or (is_new_class and is_full)
+        are_words = len(self._numeric) > 1 and self._numeric <= new
+        return 2 * len(new) > len(self.telling) or ((is_new_class or are_words) and is_full)
 
     def may_be_names(self, row: list[str]) -> bool:
         return all(self.is_new(row, i) and not _is_prose(x) for i, x in enumerate(row) if x)
