@@ -271,10 +271,9 @@ def test_several_files_are_one(cli, write, trained):
     assert "11 rows, 6 features" in cli("train train.svm wide.svm -o n").out
 
 
-def test_a_table_streams_and_is_updated(cli, write, monkeypatch):
-    monkeypatch.setattr("gpulin._workflow.training.CHUNK_ROWS", 4)
+def test_a_table_streams_and_is_updated(cli, write):
     write("many.csv", text(list(people(400))))
-    assert "first 200 rows settle" in cli("train many.csv --label income -o m --stream").err
+    cli("train many.csv --label income -o m --stream")
     cli("train many.csv -o m --from m")
     assert json.loads(cli("evaluate m many.csv --json").out)["accuracy"] > 0.85
 

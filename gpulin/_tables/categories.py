@@ -110,13 +110,14 @@ class Categories(Encoder):
         if is_judged and self.state["positions"] and positions.max() < 0:
             example = values.spellings[0].as_py()[:40]
             warn(f"In {name!r}, the training rows had none of the values, such as {example!r}.")
-        return [self._slot(positions[codes])]
+        return [self._slot(positions, codes)]
 
     @property
     def width(self) -> int:
         return len(self.state.get("positions", ())) - self.state.get("late", 0)
 
-    def _slot(self, positions: np.ndarray) -> Slot:
+    def _slot(self, positions: np.ndarray, codes: np.ndarray) -> Slot:
+        positions = pa.array(positions).take(codes).to_numpy()  # NumPy would widen the codes first
         return Slot(self.width, positions, positions >= 0)
 
     def _find(self, keys: Any) -> np.ndarray:
@@ -134,7 +135,8 @@ class Categories(Encoder):
         """Number the new categories that have been in `least` rows: after the fit, from `late`."""
         state, first = self.state, late or 0
         keys, owners = factorize(values.keys)
-        rows, positions = np.bincount(values.codes, minlength=len(owners)), self._find(keys)
+        rows, positions = np.zeros(len(owners), int), self._find(keys)
+        np.add.at(rows, values.codes, 1)
         counts = np.bincount(owners, rows, len(keys)) * (positions < 0)
         counts[np.asarray(pc.equal(keys, ""))] *= least  # a missing value tells nothing of anyone
         if seen:
@@ -154,7 +156,7 @@ class Categories(Encoder):
         lost = np.flatnonzero(positions < 0)
         if state.get("padded") or _unpadded(keys, lost, "0[0-9]"):
             positions[lost] = self._find(keys.take(lost))
-        return self._slot(positions[owners][values.codes])
+        return self._slot(positions[owners], values.codes)
 
     def names(self, given: dict[str, str]) -> list[str]:
         if self.state.get("hash_bits"):

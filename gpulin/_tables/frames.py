@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from gpulin.io._cells import pa
+from gpulin.io._cells import RECORD, pa
 from gpulin.io._fields import listing
 from gpulin.io._values import Cells
 
@@ -19,14 +19,16 @@ class Frame(NamedTuple):
     names: list[str]
     columns: Sequence[Any]
     is_named: bool = True
+    has_types: bool = True
+    """False if a dictionary is only how a file stored its strings."""
 
     def cells(self, position: int) -> Cells:
         """Made on demand, as a fitted model needs only some."""
         column = self.columns[position]
-        kind = str(
-            column.type if isinstance(column, pa.ChunkedArray) else getattr(column, "dtype", "")
+        kind = column.type if isinstance(column, pa.ChunkedArray) else getattr(column, "dtype", "")
+        is_categorical = self.has_types and str(kind).lower().startswith(
+            ("categor", "enum", "dict")
         )
-        is_categorical = kind.lower().startswith(("categor", "enum", "dictionary"))
         return Cells(self.names[position], column, is_categorical=is_categorical)
 
 
@@ -43,7 +45,9 @@ def read_frame(X: Any) -> Frame:
         frame = Frame(X.columns, X.get_columns())
     elif hasattr(X, "__arrow_c_stream__") and not hasattr(X, "dtype"):
         table = pa.table(X)
-        frame = Frame(table.column_names, table.columns)
+        frame = Frame(
+            table.column_names, table.columns, True, RECORD not in (table.schema.metadata or ())
+        )
     else:
         array = X if isinstance(X, np.ndarray) else np.array(X, object)
         if array.ndim != 2 or scipy.sparse.issparse(X):

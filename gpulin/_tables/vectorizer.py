@@ -291,7 +291,7 @@ class TableVectorizer(Stateful, TransformerMixin, BaseEstimator, auto_wrap_outpu
             encoder = _encoder(state)
             return work(encoder, encoder.read(*(columns[x["name"]] for x in _parts([state]))))
 
-        is_large = any(len(cells.array) >= _ROWS_WORTH_THREADS for cells in columns.values())
+        is_large = any(cells.rows >= _ROWS_WORTH_THREADS for cells in columns.values())
         return map_in_threads(run, states, thread_count(None) if is_large else 1)
 
     def _judge_columns(
@@ -301,7 +301,7 @@ class TableVectorizer(Stateful, TransformerMixin, BaseEstimator, auto_wrap_outpu
         kinds = dict(zip(_places("kinds", given, names), given.values(), strict=True))
         states, used = [], (x for x in range(len(names)) if kinds.get(x) != "ignore")
         for place in used:
-            if not len(cells(place).array):
+            if not cells(place).rows:
                 raise ValueError("X has no rows.")
             kind, reason = (kinds[place], None) if place in kinds else judge_kind(cells(place))
             kinds[place] = kind
@@ -331,7 +331,7 @@ class TableVectorizer(Stateful, TransformerMixin, BaseEstimator, auto_wrap_outpu
         elif kind == "text" and self.text_vectorizer is not None:
             state["vectorizer"] = clone(self.text_vectorizer)
         elif kind == "text":
-            least = min(self.min_count, len(cells.array))
+            least = min(self.min_count, cells.rows)
             words = {"ngram_range": (1, 2), "sublinear_tf": True, "all_scripts": True}
             state["vectorizer"] = TfidfVectorizer(**words, min_df=least)  # type: ignore[arg-type]
         elif kind == "date":

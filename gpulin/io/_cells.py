@@ -19,6 +19,8 @@ MISSING = frozenset(
 _THOUSANDS = re.compile(r"\.[0-9]{3}$")
 _ROWS_OF_A_CHUNK = 200
 _LISTS = (list, tuple, np.ndarray)
+RECORD = b"gpulin"
+"""The key of the metadata that marks a table as read from a file."""
 TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
@@ -64,13 +66,15 @@ def is_list(kind: Any) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
-def as_arrow(values: Any) -> Any:
+def as_arrow(values: Any, *, keep_dictionary: bool = False) -> Any:
     """Any column as a chunked array of numbers, dates, lists or strings."""
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         values = _converted(values)
     column = pa.chunked_array([values]) if isinstance(values, pa.Array) else values
     kind, types = column.type, pa.types
     if types.is_dictionary(kind):
+        if keep_dictionary and is_text(kind.value_type):
+            return column
         parts = [y for x in column.chunks for y in as_arrow(x.dictionary).take(x.indices).chunks]
         return as_arrow(pa.chunked_array(parts) if parts else [])
     if types.is_duration(kind):
@@ -130,13 +134,14 @@ def joined_tables(tables: list[Any]) -> Any:
     """Of the same columns, whose types may differ as those of a JSON field do."""
     if any(table.schema != tables[0].schema for table in tables):
         columns = map(_joined, zip(*(table.columns for table in tables), strict=True))
-        table = pa.table(list(columns), tables[0].column_names)
+        table = pa.table(list(columns), tables[0].column_names, metadata=tables[0].schema.metadata)
     else:
         table = pa.concat_tables(tables)
     return table.combine_chunks() if len(table) < _ROWS_OF_A_CHUNK * len(tables) else table
 
 
 def _joined(parts: Any) -> Any:
+    parts = list(map(as_arrow, parts))
     if all(is_text(part.type) for part in parts):
         parts = [part.cast(pa.large_string()) for part in parts]
     if len({part.type for part in parts}) > 1:

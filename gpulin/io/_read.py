@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from gpulin import _validation as rules
-from gpulin.io._cells import pa
+from gpulin.io._cells import RECORD, pa
 from gpulin.io._fields import MAX_COLUMNS, MAX_ROWS, Request, as_columns
 from gpulin.io._formats import FORMATS, open_source, open_table
 from gpulin.io._labels import Labels
@@ -31,9 +31,8 @@ RULES = {
     "delimiter": rules.Rule(
         "one character", lambda x: isinstance(x, str) and len(x) == 1 and x not in '"\r\n'
     ),
-    "like": rules.Rule("a table from read_table", lambda x: _RECORD in _metadata(x)),
+    "like": rules.Rule("a table from read_table", lambda x: RECORD in _metadata(x)),
 }
-_RECORD = b"gpulin"
 
 
 def read_table(
@@ -105,7 +104,7 @@ def read_table(
     [{'pay': 1200.5, 'zip': '01234', 'label': 'yes'}]
     """
     request = _request(locals())
-    record = json.loads(_metadata(like).get(_RECORD, "{}"))
+    record = json.loads(_metadata(like).get(RECORD, "{}"))
     given = {"number": decimal and decimal == ",", "date": day_first}
 
     def chunks(table: Table) -> Iterator[Any]:
@@ -120,7 +119,7 @@ def read_table(
                 readings = readings | {x.name: y for x, y in zip(own, chosen, strict=True)}
                 arrays |= {x.name: typed_column(x, kind, bool(readings[x.name])) for x in own}
             settled = table.settled | {"columns": table.names, "readings": readings}
-            yield pa.table(arrays, metadata={_RECORD: json.dumps(settled)})
+            yield pa.table(arrays, metadata={RECORD: json.dumps(settled)})
             is_empty = False
         if is_empty:
             raise table.file.error(None, "there are no rows.")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpulin._validation import option
-from gpulin.io._cells import as_text, pa, pc
+from gpulin.io._cells import RECORD, as_text, pa, pc
 from gpulin.io._fields import find_fields, listing, one_or_list
 from gpulin.io._labels import written_labels
 from gpulin.io._table import Table
@@ -150,14 +150,11 @@ def batches(table: Table, roles: Roles, rows: int | None) -> Iterator[Batch]:
     for found in table.tables(wanted, rows):
         lines, columns = found[0].to_numpy(), dict(zip(wanted, found.columns[1:], strict=True))
         if roles.text:
-            X = _documents(table, lines, [as_text(columns[i]) for i in roles.text])
+            X: Any = _documents(table, lines, [as_text(columns[i]) for i in roles.text])
         else:
-            X = pa.table(
-                {
-                    x: columns.get(i, pa.nulls(len(lines), pa.string()))
-                    for x, i in roles.features.items()
-                }
-            )
+            blank = pa.nulls(len(lines), pa.string())
+            X = {name: columns.get(i, blank) for name, i in roles.features.items()}
+            X = pa.table(X, metadata={RECORD: "{}"})
         batch, is_empty = Batch(file.name, lines, X), False
         if roles.label:
             own = written_labels(

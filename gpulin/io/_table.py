@@ -57,16 +57,12 @@ class Table:
 
     def tables(self, columns: Sequence[int], rows: int | None) -> Iterator[Any]:
         """So many `rows` at a time, or all at once. A live pipe's come as soon as they can."""
-        held, count, size, checked = [], 0, 0, 0
+        held, count, checked = [], 0, 0
         if not rows:
             self._check_size(self.row_count, len(columns))
         for block in self.blocks(columns):
             held.append(block)
-            count, size = (
-                count + len(block),
-                size + block.get_total_buffer_size() * bool(self.file.binary),
-            )
-            self.file.check_unpacked(size)
+            count += len(block)
             if not rows and count > checked:  # asking for the free memory takes time
                 self._check_size(count, len(columns))
                 checked = min(count + count // 10, self.request.max_rows)
@@ -143,7 +139,10 @@ def open_file(source: Any, request: Request, **more: Any) -> TextFile:
 
 def numbered(lines: Any, columns: Sequence[Any]) -> Any:
     """An Arrow table whose first column has the numbers of the rows' lines."""
-    arrays = [np.asarray(lines, np.int64), *map(as_arrow, columns)]
+    arrays = [
+        np.asarray(lines, np.int64),
+        *(x if hasattr(x, "chunks") else as_arrow(x) for x in columns),
+    ]
     return pa.table(arrays, list(map(str, range(len(arrays)))))
 
 

@@ -39,19 +39,23 @@ class Cells:
     def __init__(
         self, name: str, values: Any, *, is_categorical: bool = False, is_quiet: bool = False
     ) -> None:
-        self._is_quiet = is_quiet
-        self.name, self.array, self.is_categorical = name, as_arrow(values), is_categorical
-        kind = self.array.type
+        self.name, self.is_categorical, self._is_quiet = name, is_categorical, is_quiet
+        self._stored = as_arrow(values, keep_dictionary=True)
+        self.rows, kind = len(self._stored), as_arrow(self._stored[:1]).type
         own = "vector" if is_list(kind) else "date" if pa.types.is_temporal(kind) else "number"
         self.typed = None if is_text(kind) else own
         """The kind that the array's own type gives, if any."""
         self._spellings: dict[str, Spelling] = {}
 
     @functools.cached_property
+    def array(self) -> Any:
+        return as_arrow(self._stored)
+
+    @functools.cached_property
     def sample(self) -> list[str]:
         """Values that are not missing, from all over the column."""
-        step = len(self.array) // _SAMPLE_ROWS | 1
-        sample = _present(as_text(_spaced(self.array, step)))
+        step = self.rows // _SAMPLE_ROWS | 1
+        sample = _present(as_text(_spaced(self._stored, step)))
         if len(sample) < 20 and step > 1:  # few cells are filled
             return _present(self.factorized[0][: 2 * _SAMPLE_ROWS])
         return sample
@@ -82,8 +86,8 @@ class Cells:
     @functools.cached_property
     def factorized(self) -> tuple[Any, np.ndarray]:
         """The distinct values as text, and each row's position among them."""
-        is_exact = not self.typed or pa.types.is_integer(self.array.type)
-        distinct, codes = factorize(self.array if is_exact else as_text(self.array))
+        is_exact = not self.typed or pa.types.is_integer(self._stored.type)
+        distinct, codes = factorize(self._stored if is_exact else as_text(self._stored))
         return as_text(distinct).cast(pa.large_string()).combine_chunks(), codes
 
     def values(self, kind: str, is_second: bool, *, in_utc: bool = False) -> np.ndarray:
@@ -138,7 +142,7 @@ class Cells:
     @functools.cached_property
     def are_vectors(self) -> bool:
         """Lists of equally many numbers. Whole ones are more often ids, of tokens or of labels."""
-        top = Cells(self.name, self.array[:100].drop_null()[:20])
+        top = Cells(self.name, self._stored[:100].drop_null()[:20])
         if not top.sample or not (top.typed or all(map(_VECTOR.fullmatch, top.sample))):
             return False
         try:
@@ -211,10 +215,15 @@ def typed_column(cells: Cells, kind: str, is_second: bool) -> Any:
 
 def factorize(column: Any) -> tuple[Any, np.ndarray]:
     """The distinct values, and each row's position among them."""
-    chunks = pc.dictionary_encode(as_arrow(column), null_encoding="encode").chunks
-    if not chunks:
-        return pa.array([], column.type), np.zeros(0, np.int32)
-    return chunks[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
+    column = as_arrow(column, keep_dictionary=True)
+    if not len(column):
+        return as_arrow(column).combine_chunks(), np.zeros(0, np.int32)
+    if pa.types.is_dictionary(column.type):  # which may have values that no row has
+        chunks = column.unify_dictionaries().chunks
+        used, codes = factorize(pa.chunked_array([chunk.indices for chunk in chunks]))
+        return chunks[0].dictionary.take(used), codes
+    chunks = pc.dictionary_encode(column, null_encoding="encode").chunks
+    return chunks[-1].dictionary, pa.chunked_array([x.indices for x in chunks]).to_numpy()
 
 
 def bare(text: str) -> str:
