@@ -58,6 +58,7 @@ class Case(NamedTuple):
             return gpulin.LogisticRegression(C=self.C, l1_ratio=l1, **options)
         if loss == "squared_error":
             return gpulin.RidgeClassifier(alpha=1 / self.C, **options)
+        options.setdefault("intercept_scaling", 1.0)  # as the peers have it
         return gpulin.LinearSVC("l1" if l1 else "l2", loss, C=self.C, **options)
 
     def objective(self, model: Any) -> float:

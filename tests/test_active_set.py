@@ -1,5 +1,7 @@
 """Exact steps under L1, with no barrier or other solver to finish for them."""
 
+import functools
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -7,16 +9,14 @@ from sklearn.linear_model import ElasticNet
 
 import gpulin
 from bench.sweep_cases import Case
-from gpulin._solvers import dispatch
 from gpulin._solvers.direct import lasso
 from gpulin._solvers.direct.operators import Copy
+from tests.routing import fit_by
 from tests.support import blobs
 
 
 @pytest.mark.parametrize("seed", range(8))
-@pytest.mark.parametrize("many", [0, 1000], ids=["by signs", "by distance"])
-def test_a_step_meets_the_optimality_conditions(monkeypatch, many, seed):
-    monkeypatch.setattr(lasso, "_MANY_WEIGHTS", many)
+def test_a_step_meets_the_optimality_conditions(monkeypatch, seed):
     monkeypatch.setattr(lasso, "_MAX_ROUNDS", 500)
     generator, size = np.random.default_rng(seed), 20
     rows = generator.standard_normal((15 if seed % 2 else 60, size))
@@ -26,7 +26,7 @@ def test_a_step_meets_the_optimality_conditions(monkeypatch, many, seed):
     weights = generator.random(size) * (generator.random(size) < 0.5) / 10
     bounds = np.array([[-np.inf if seed > 5 else -1], [1.0]]).repeat(size, axis=1)
     bounds[:, -1] = 0
-    step = lasso.solve_lasso(hessian.copy(), gradient, weights, bounds, 10.0)
+    step = lasso.solve_lasso(hessian.copy(), gradient, weights, bounds)
     moved, pull = weights + step, -gradient - hessian @ step
     assert np.all((bounds[0] - 1e-5 <= pull) & (pull <= bounds[1] + 1e-5))
     assert pull[moved > 0] == pytest.approx(bounds[1, moved > 0], abs=1e-5)
@@ -36,7 +36,7 @@ def test_a_step_meets_the_optimality_conditions(monkeypatch, many, seed):
 @pytest.fixture
 def alone(monkeypatch):
     monkeypatch.setattr("gpulin._solvers.direct.active_set._MAX_COST", np.inf)
-    monkeypatch.setattr(dispatch, "_turns", lambda *_: [(dispatch.solve_active_set, np.inf)])
+    return functools.partial(fit_by, "active_set")
 
 
 @pytest.mark.parametrize("model", ["L1 squared hinge", "L1 logistic", "elastic net"])
@@ -44,7 +44,7 @@ def alone(monkeypatch):
 @pytest.mark.parametrize("data", ["wine", "breast cancer", "embeddings"])
 def test_it_ends_certified_in_few_steps(alone, data, model, variant):
     case = Case(data, model, 0.5, variant)
-    fitted = case.estimator(device="cpu").fit(*case.rows[:2])
+    fitted = alone(case.estimator(device="cpu"), *case.rows[:2])
     assert fitted.optimality_gap_ <= fitted.tol
     assert fitted.objective_ == pytest.approx(case.objective(fitted), rel=1e-6)
     assert np.max(fitted.n_iter_) <= 15
@@ -58,7 +58,7 @@ def test_its_zeros_are_scikit_learns(alone, monkeypatch, l1_ratio, positive, sto
     X, y = blobs(80, 150, 5)
     options = {"alpha": 0.02, "l1_ratio": l1_ratio, "positive": positive, "tol": 1e-10}
     truth = ElasticNet(max_iter=10**5, **options).fit(X, y)
-    model = gpulin.ElasticNet(device="cpu", **options).fit(store(X), y)
+    model = alone(gpulin.ElasticNet(device="cpu", **options), store(X), y)
     assert np.array_equal(model.coef_ != 0, truth.coef_ != 0)
     assert model.coef_ == pytest.approx(truth.coef_, abs=1e-5)
 
@@ -67,7 +67,8 @@ def test_it_settles_a_sparse_softmax():
     case = Case("n-gram counts", "L1 logistic", 1.0, "intercept")
     fitted = case.estimator(device="cpu").fit(*case.rows[:2])
     assert fitted.optimality_gap_ <= fitted.tol
-    assert fitted.n_iter_ < 50  # coordinate steps alone take hundreds
+    assert fitted.solver_ == "active_set"
+    assert fitted.n_iter_ < 50  # coordinate steps alone take about a hundred
 
 
 def test_it_leaves_tall_columns_to_other_solvers(monkeypatch):

@@ -1,5 +1,6 @@
 """Coordinate descent on its own: Newton's method may not finish a fit for it here."""
 
+import functools
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,8 +15,8 @@ from sklearn.exceptions import ConvergenceWarning
 import gpulin
 from bench.sweep_cases import Case
 from gpulin._losses import softmax_dual
-from gpulin._solvers import dispatch
 from gpulin._solvers.dual_cd import panel, solver
+from tests.routing import fit_by
 from tests.support import CERTIFIED, blobs, each_certified, objective
 
 
@@ -32,15 +33,8 @@ def words(classes, rows=300, features=2100, counts=False, seed=0):
 
 
 @pytest.fixture
-def fit_alone(compiled, monkeypatch):
-    def fit(model, *arguments):
-        with monkeypatch.context() as patch:
-            patch.setattr(
-                dispatch, "SOLVERS", [x for x in dispatch.SOLVERS if x[1] is dispatch.solve_dual_cd]
-            )
-            return model.fit(*arguments)
-
-    return fit
+def fit_alone(compiled):
+    return functools.partial(fit_by, "dual_cd")
 
 
 def optimum(model, X, y, weights=1.0, sample_weight=None):
@@ -165,12 +159,10 @@ def test_a_huge_c_takes_few_passes(fit_alone, model, variant):
 @pytest.mark.parametrize(
     "store", [np.asarray, np.asfortranarray, np.float32, np.int16, lambda X: X.repeat(2, 1)[:, ::2]]
 )
-def test_dense_rows_reach_the_optimum(fit_alone, monkeypatch, loss, store):
+def test_dense_rows_reach_the_optimum(fit_alone, loss, store):
     X, y = blobs(120, 40, 3)
     X, options = X.round(), {"loss": loss, "C": 0.003, "tol": 1e-7}
     truth = sklearn.svm.LinearSVC(max_iter=10**5, **options).fit(X, y)
-    monkeypatch.setattr(dispatch, "_MIN_DENSE_WORK", 0)
-    monkeypatch.setattr(dispatch, "_CHEAP_GRAM_STEPS", 0)
     given = store(X)
     model = fit_alone(gpulin.LinearSVC(device="cpu", **options), given, y)
     assert model.coef_ == pytest.approx(truth.coef_, abs=3e-4)

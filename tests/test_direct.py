@@ -9,8 +9,9 @@ from sklearn.preprocessing import scale
 
 import gpulin
 from bench.sweep_cases import MODELS, Case, all_cases
-from gpulin._solvers import dispatch
+from gpulin._solvers import routes
 from gpulin._solvers.direct import plan
+from tests.routing import fit_by
 from tests.support import blobs, each_storage
 
 # Every pair of data and model, with the strengths and the variants taking turns.
@@ -57,12 +58,10 @@ def test_exact_steps_reach_the_iterative_optimum(
     monkeypatch.setattr("gpulin._arrays.host.backend.MAX_DENSIFIED_CELLS", 0)
     monkeypatch.setattr(plan, "_MAX_COPIED_ENTRIES", np.inf if len(X) < 91 else 0)
     make = Case("", model, 2.0, variant).estimator
-    with monkeypatch.context() as patch:
-        patch.setattr(dispatch, "SOLVERS", [])
-        patch.setattr(dispatch, "_suits_active_set", lambda _: False)
-        direct = make(tol=1e-8, device="cpu").fit(store(X), y, weights)
+    direct = fit_by("direct", make(tol=1e-8, device="cpu"), store(X), y, weights)
     monkeypatch.setattr(plan, "_MAX_CELLS", -1)
     iterative = make(tol=1e-7, device="cpu").fit(store(X), y, weights)
+    assert iterative.solver_ != "direct"
     assert direct.optimality_gap_ <= 1e-8
     assert direct.objective_ == pytest.approx(iterative.objective_, rel=2e-7)
     assert not direct.coef_[:, 1].any()
@@ -72,20 +71,23 @@ def test_exact_steps_reach_the_iterative_optimum(
 
 @each_storage
 def test_a_fit_that_stalls_on_a_gpu_is_finished_on_the_cpu(cuda, monkeypatch, store):
-    monkeypatch.setattr("gpulin._solvers.newton.solver._MAX_FAILED_CERTIFICATES", 0)
-    monkeypatch.setattr("gpulin._solvers.newton.solver._StallWatch.has_stalled", lambda *_: True)
+    newton = routes.SOLVERS["newton"]
+
+    def stalls(problem, start, duals, stopping):
+        return newton(problem, start, duals, stopping._replace(max_iter=1))
+
+    monkeypatch.setattr(routes, "SOLVERS", routes.SOLVERS | {"newton": stalls, "newton64": stalls})
     X, y = blobs(60, 5, 3)
     model = gpulin.LinearSVC(loss="hinge", tol=1e-8, device="cuda").fit(cuda.put(store(X)), y)
     on_cpu = gpulin.LinearSVC(loss="hinge", tol=1e-8, device="cpu").fit(X, y)
+    assert (model.solver_, model.device_) == ("direct", "cpu")
     assert model.optimality_gap_ <= 1e-8
     assert model.objective_ == pytest.approx(on_cpu.objective_, rel=2e-8)
 
 
-def test_softmax_intercepts_cannot_drift_together(monkeypatch):
-    monkeypatch.setattr(dispatch, "SOLVERS", [])
-    monkeypatch.setattr(dispatch, "_suits_active_set", lambda _: False)
+def test_softmax_intercepts_cannot_drift_together():
     case = Case("n-gram counts", "L1 logistic", 1e2, "duplicate rows")
-    model = case.estimator(device="cpu").fit(*case.rows[:2])
+    model = fit_by("direct", case.estimator(device="cpu"), *case.rows[:2])
     assert model.optimality_gap_ <= model.tol
     assert model.n_iter_ < 40
 

@@ -16,11 +16,12 @@ from bench.generated import zipf_text
 from gpulin import _losses
 from gpulin._arrays import NumpyOps as ops
 from gpulin._arrays import choose_backend, read_features, scalar_function
+from gpulin._estimators.models import svm
 from gpulin._losses import CertifiedLoss, Loss, MarginLoss, softmax_dual
 from gpulin._losses.hinge import Hinge
 from gpulin._losses.softmax import Softmax
 from gpulin._penalties import Penalty
-from gpulin._solvers import dispatch
+from tests.routing import fit_by
 
 
 def every_loss():
@@ -232,18 +233,16 @@ def test_a_new_loss_with_a_kink_is_certified(backend, monkeypatch):
     X, y = zipf_text(200, 100, 10)
     # Doubling the weights doubles the margins, and so this objective is four times the hinge's.
     expected = 4 * gpulin.LinearSVC(loss="hinge", C=0.5).fit(X, y).objective_
-    monkeypatch.setattr(gpulin.LinearSVC, "_loss", lambda *_: WideHinge(2.0))
+    monkeypatch.setitem(svm._LOSSES, "squared_hinge", WideHinge(2.0))
     assert gpulin.LinearSVC(device=backend.device).fit(X, y).objective_ == pytest.approx(
         expected, rel=1e-4
     )
 
 
 def test_proximal_newton_takes_a_loss_that_starts_linear(monkeypatch):
-    monkeypatch.setattr(gpulin.LinearSVC, "_loss", lambda *_: SmoothedHinge())
-    monkeypatch.setattr(dispatch, "SOLVERS", dispatch.SOLVERS[:1])
-    assert (
-        gpulin.LinearSVC("l1", device="cpu").fit(*zipf_text(3000, 2000, 30)).optimality_gap_ <= 1e-4
-    )
+    monkeypatch.setitem(svm._LOSSES, "squared_hinge", SmoothedHinge())
+    model = fit_by("proximal", gpulin.LinearSVC("l1", device="cpu"), *zipf_text(3000, 2000, 30))
+    assert model.optimality_gap_ <= 1e-4
 
 
 def _equalities_and_powers(ops, scores, targets, _loss):

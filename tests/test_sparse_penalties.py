@@ -14,9 +14,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 import gpulin
 from bench.generated import word_counts, zipf_text
-from gpulin._solvers import dispatch
 from gpulin._solvers.proximal import solver as proximal
 from gpulin._solvers.proximal.model import Model
+from tests.routing import fit_by
 from tests.support import blobs, each_storage, objective
 
 MODELS = {
@@ -78,8 +78,8 @@ def test_counts_at_a_large_c_need_no_other_solver(compiled, monkeypatch, make):
     X, y = word_counts(500, 800, 60, 2)
     taken, take_rows = [], Model._take_rows
     monkeypatch.setattr(Model, "_take_rows", lambda *x: taken.append(1) or take_rows(*x))
-    monkeypatch.setattr(dispatch, "SOLVERS", dispatch.SOLVERS[:1])
-    model = make(C=100 if make is not MODELS["svm"] else 2, tol=1e-6, device="cpu").fit(X, y)
+    model = make(C=100 if make is not MODELS["svm"] else 2, tol=1e-6, device="cpu")
+    fit_by("proximal", model, X, y)
     l1, used = getattr(model, "l1_ratio", 1), model.coef_ != 0
     pull = loss_gradient(model, X.astype(float), y, np.ones(500)) + (1 - l1) * model.coef_
     np.testing.assert_allclose(pull[used], -l1 * np.sign(model.coef_[used]), atol=0.02)
@@ -92,6 +92,7 @@ def test_projected_duals_certify_sooner_and_truly(compiled, monkeypatch, interce
     X, y = word_counts(1000, 5000, 40, 2)
     options = {"C": 100, "fit_intercept": intercept, "device": "cpu"}
     model = MODELS["lasso"](**options).fit(X, y)
+    assert model.solver_ == "proximal"
     monkeypatch.setattr(proximal._Iterate, "gaps_lag", lambda *_: False)
     assert model.n_iter_ < MODELS["lasso"](**options).fit(X, y).n_iter_
     best = objective(MODELS["lasso"](tol=1e-5, **options).fit(X, y), X, y)
@@ -100,14 +101,25 @@ def test_projected_duals_certify_sooner_and_truly(compiled, monkeypatch, interce
 
 def test_momentum_shortens_a_softmax_at_a_large_c(compiled, monkeypatch):
     X, y = zipf_text(600, 3000, 20, 4)
-    monkeypatch.setattr(dispatch, "_turns", lambda *_: [(proximal.solve_proximal, np.inf)])
-    model = MODELS["lasso"](C=1000, device="cpu").fit(X, y)
+    model = fit_by("proximal", MODELS["lasso"](C=1000, device="cpu"), X, y)
     pull, used = loss_gradient(model, X.astype(float), y, np.ones(600)), model.coef_ != 0
     np.testing.assert_allclose(pull[used], -np.sign(model.coef_[used]), atol=0.01)
     assert np.abs(pull[~used]).max() <= 1.01
-    monkeypatch.setattr(proximal, "_STEPS_BEFORE_MOMENTUM", -1)
+    monkeypatch.setattr(proximal, "Momentum", lambda *_: None)
     with pytest.warns(ConvergenceWarning):
-        MODELS["lasso"](C=1000, device="cpu", max_iter=2 * int(model.n_iter_[0])).fit(X, y)
+        fit_by("proximal", model.set_params(max_iter=2 * int(model.n_iter_[0])), X, y)
+
+
+@pytest.mark.parametrize("options", [{"l1_ratio": 1}, {"l1_ratio": 0.5}], ids=str)
+@pytest.mark.parametrize("classes", [4, 5])
+def test_a_softmax_on_frequent_features_takes_few_steps(options, classes):
+    X, y = zipf_text(8000, 1000, 20, classes)
+    model = fit_by("proximal", gpulin.LogisticRegression(device="cpu", **options), X, y)
+    l1, used = model.l1_ratio, model.coef_ != 0
+    pull = loss_gradient(model, X.astype(float), y, np.ones(8000)) + (1 - l1) * model.coef_
+    np.testing.assert_allclose(pull[used], -l1 * np.sign(model.coef_[used]), atol=0.3)
+    assert model.optimality_gap_ <= model.tol
+    assert model.n_iter_ <= 30
 
 
 def test_scikit_learn_finds_the_same_weights():

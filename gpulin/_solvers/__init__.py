@@ -1,6 +1,6 @@
 """Solvers. They see a matrix, targets and costs, and know nothing of labels or array libraries."""
 
-from gpulin._solvers.dispatch import solve, solve_rare, suits_rare
+from gpulin._solvers.dispatch import has_rare_labels, solve
 from gpulin._solvers.minibatch.mixing import mix_epochs
 from gpulin._solvers.minibatch.rule import Schedule, UpdateRule
 from gpulin._solvers.minibatch.solver import MinibatchSettings, MinibatchState, run_epochs

@@ -73,7 +73,7 @@ def certify(problem: Problem, weights: Array, duals: Rows[DualPoint]) -> Certifi
         duals.run(DualPoint.divide, xp.clip(peaks.max(axis=1) / penalty.l1, 1, None))
     gradient[...] = weights
     duals.run(DualPoint.loss_and_conjugate, gradient, out=[sums[:2]])
-    if backend.is_host and penalty.smooth:  # a formula's temporary arrays would take far longer
+    if penalty.smooth and not backend.fuses_formulas:  # temporary arrays would take far longer
         sums[2] = half_squares(problem, gradient)
         duals.run(DualPoint.gradient, out=[gradient])
         sums[3] = half_squares(problem, gradient)

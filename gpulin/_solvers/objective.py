@@ -58,23 +58,9 @@ def _losses(shard: Shard, weights: np.ndarray, loss: CertifiedLoss, count: int) 
         runs = map(shard.take_run, spans(rows, height))
         return np.sum([_losses(run, weights, loss, count) for run in runs], axis=0)
     scores, sums = backend.xp.empty((rows, outputs)), backend.xp.empty((1, count))
-    if backend.is_host and is_hinge(loss):
-        shard.matrix.product(weights[:-1], scores)
-        return _hinge_losses(shard, scores, shard.bias * weights[-1], loss)
     shard.scores(weights, scores)
     backend.apply(_weighted, scores, shard.device_targets, shard.device_costs, loss, sums=sums)
     return backend.to_host(sums)[0]
-
-
-def _hinge_losses(
-    shard: Shard, products: np.ndarray, intercepts: np.ndarray, loss: CertifiedLoss
-) -> np.ndarray:
-    """A comparison shows that most negatives have none."""
-    targets, costs = shard.device_targets, np.broadcast_to(shard.costs, products.shape)
-    is_outside = (products <= -1 - intercepts) & (targets < 0)
-    cells = np.divmod(np.flatnonzero(~is_outside), len(intercepts))
-    values = loss.value(NumpyOps, products[cells] + intercepts[cells[1]], targets[cells])
-    return np.bincount(cells[1], costs[cells] * values, len(intercepts))
 
 
 def _weighted(

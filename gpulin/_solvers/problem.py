@@ -40,6 +40,8 @@ class Problem:
     free_intercept: bool
     seed: int = 0
     """For a solver that visits rows in a random order."""
+    positive_share: float = 1.0
+    """If the outputs are some of many, and start from zero: the median one's share of the rows."""
 
     @property
     def backend(self) -> Backend:
@@ -124,6 +126,8 @@ class Stopping(NamedTuple):
     progress: Progress
     max_work: float = math.inf
     """Multiply-adds of BLAS, or their equal in time, after which a solver reports a stall."""
+    certified: bool = True
+    """If not, a solver may stop on its own estimate of the gap, for a model that is only scored."""
 
     def after(self, iterations: int) -> "Stopping":
         return self._replace(max_iter=self.max_iter and self.max_iter - iterations)
@@ -157,7 +161,7 @@ class Solution:
     duals: Array | None = None
     """(n, k), on the device, where a solver that goes on from here needs more than the weights."""
     solver: str = "none"
-    """The name of the one that found these weights, as in `dispatch.py`."""
+    """The name of the one that found these weights, as in `routes.py`."""
     on_host: bool = False
     """Whether that solver brought the rows to the host, wherever they were."""
 
@@ -168,6 +172,13 @@ class Solution:
     @property
     def gap(self) -> float:
         return float(self.gaps.max())
+
+    def of_outputs(self, outputs: np.ndarray) -> "Solution":
+        """For outputs that are separate problems."""
+        weights, objectives, gaps = (
+            x[..., outputs] for x in (self.weights, self.objectives, self.gaps)
+        )
+        return replace(self, weights=weights, objectives=objectives, gaps=gaps, duals=None)
 
 
 def solve_outputs(

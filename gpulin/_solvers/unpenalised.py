@@ -72,7 +72,7 @@ def solve_unpenalised(
 def _solve_stage(problem: Problem, start: np.ndarray, stopping: Stopping) -> Solution:
     if not problem.smooth:
         return solve(problem, start, None, stopping)
-    if problem.backend.is_host and plan_direct(problem).work <= _MAX_DIRECT_WORK:
+    if problem.backend.has_lapack and plan_direct(problem).work <= _MAX_DIRECT_WORK:
         return replace(solve_direct(problem, start, None, stopping), solver="direct")
     build = plan_gram(problem).steps_per_build
     work = (_STEPS + (_BUILDS * build if math.isfinite(build) else 0)) * step_work(problem)

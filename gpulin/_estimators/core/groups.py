@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpulin._arrays import output_backend
+from gpulin._arrays import namespace, output_backend
 from gpulin._arrays.host.memory import require_host_memory
 from gpulin._estimators.core.training_set import MIN_GROUP, Part, TrainingSet
 from gpulin._jit.threads import spans
@@ -22,14 +22,11 @@ from gpulin._solvers import (
     Solution,
     Status,
     Stopping,
+    has_rare_labels,
     pruned,
-    solve_rare,
-    suits_rare,
 )
 
 PRUNING_ADVICE = "Use fewer features, or pass prune=0.01 (--prune 0.01) to drop the small weights."
-# Of the rows. For commoner outputs, sharing each read of a row gains more than leaving rows out.
-_MAX_RARE_SHARE = 1 / 32
 # A worker with a copy of the rows reports back after at most this many outputs for each thread.
 _MAX_SHARE = 256
 # Threads wait for each other, and hand over their weights, after this many panels each.
@@ -50,20 +47,23 @@ class Groups:
     max_iter: int | None
     may_be_rare: bool
 
-    def of_outputs(self, parts: Rows[Part], outputs: slice) -> Problem:
-        return self.problem(parts.map(Part.shard, self.factors, self.bias, self.cost, outputs))
+    def of_outputs(self, parts: Rows[Part], outputs: slice, positive_share: float = 1.0) -> Problem:
+        shards = parts.map(Part.shard, self.factors, self.bias, self.cost, outputs)
+        return replace(self.problem(shards), positive_share=positive_share)
 
     def are_rare(self, parts: Rows[Part]) -> bool:
-        """Whether the median output has few positives, in a problem that can gain from that."""
+        """Whether the table of solvers gives these outputs to working sets."""
+        share = self._positive_share(parts)
+        return share < 1 and has_rare_labels(self.of_outputs(parts, slice(0, 1), share))
+
+    def _positive_share(self, parts: Rows[Part]) -> float:
         if not (self.may_be_rare and isinstance(parts, LocalRows)):
-            return False
+            return 1.0
         part, labels = parts.state, parts.state.targets
-        if not part.backend.is_host or labels.outputs < MIN_GROUP:
-            return False
-        totals = labels.class_totals(np.ones(len(part.samples)))
-        positives = np.median(totals[:, 1] if labels.multilabel else totals)
-        is_rare = positives <= _MAX_RARE_SHARE * len(part.samples)
-        return is_rare and suits_rare(self.of_outputs(parts, slice(0, 1)))
+        if labels.outputs < MIN_GROUP:
+            return 1.0
+        totals = labels.class_totals(namespace(part.samples).ones(len(part.samples)))
+        return float(np.median(totals[:, 1] if labels.multilabel else totals)) / len(part.samples)
 
     def train(
         self, data: TrainingSet, start: Callable[[slice], np.ndarray | None]
@@ -82,34 +82,33 @@ class Groups:
     def train_outputs(
         self, parts: Rows[Part], outputs: slice, start: Callable[[slice], np.ndarray | None]
     ) -> Iterator[Solution]:
-        stopping, size = Stopping(self.tol, self.max_iter, lambda *_: None), group_size(parts)
+        size = group_size(parts)
         if isinstance(parts, LocalRows) and self.are_rare(parts):
-            yield from self._train_rare(parts.state, outputs, size, stopping)
+            yield from self._train_panels(parts, outputs, size)
             return
         for group in _cut(outputs, size):
-            problem, first = self.of_outputs(parts, group), start(group)
-            shape = (problem.summary.features + 1, problem.count)
-            first = np.zeros(shape, problem.summary.dtype) if first is None else first
-            yield self._kept(problem, self.solver(problem, first, None, stopping))
+            yield self._solved(self.of_outputs(parts, group), start(group))
 
-    def _train_rare(
-        self, part: Part, outputs: slice, size: int, stopping: Stopping
+    def _train_panels(
+        self, parts: LocalRows[Part], outputs: slice, size: int
     ) -> Iterator[Solution]:
-        """Each thread takes a panel from start to finish."""
+        """Working sets use one thread, so each thread takes a panel from start to finish."""
+        part, share = parts.state, self._positive_share(parts)
         assert part.matrix
         threads = min(part.backend.threads, size)
         alone = LocalRows(replace(part, matrix=part.matrix.on(output_backend("cpu", 1))))
-        ones = np.ones((part.matrix.shape[1], 1), part.matrix.dtype)
-        row_norms = part.matrix.row_squares(ones)[:, 0].astype(float)
-
-        def train(group: slice) -> Solution:
-            problem = self.of_outputs(alone, group)
-            return self._kept(problem, solve_rare(problem, row_norms, stopping))
-
-        share = math.ceil(min(size, outputs.stop - outputs.start) / threads)
-        panels = _cut(outputs, min(PANEL_WIDTH, 1 << share.bit_length() - 1))
+        width = math.ceil(min(size, outputs.stop - outputs.start) / threads)
+        panels = _cut(outputs, min(PANEL_WIDTH, 1 << width.bit_length() - 1))
         for turn in spans(len(panels), _PANELS_IN_A_TURN * threads):
-            yield from part.backend.map(train, panels[turn])
+            yield from part.backend.map(
+                lambda x: self._solved(self.of_outputs(alone, x, share), None), panels[turn]
+            )
+
+    def _solved(self, problem: Problem, start: np.ndarray | None) -> Solution:
+        if start is None:
+            start = np.zeros((problem.summary.features + 1, problem.count), problem.summary.dtype)
+        stopping = Stopping(self.tol, self.max_iter, lambda *_: None)
+        return self._kept(problem, self.solver(problem, start, None, stopping))
 
     def _kept(self, problem: Problem, solution: Solution) -> Solution:
         if self.prune:

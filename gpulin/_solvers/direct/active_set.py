@@ -58,7 +58,6 @@ class ActiveSetIterate(Iterate):
                 gradient[cells],
                 self._weights[cells],
                 np.where(self._is_penalised[cells[1]], np.reshape(penalty.bounds, (2, 1)), 0),
-                self._objectives[index, 0],
             )
         if not (step.any() and np.isfinite(step).all()):
             self.has_given_up = True

@@ -14,8 +14,6 @@ _REACH = 0.995
 _MAX_HALVINGS = 40
 # A step that is cut to less than this share gets damping, which halves after each that is not.
 _SHORT = 0.6
-# Further than this, a step outruns the rows that its model knew about.
-_MAX_DOUBLINGS = 2
 # A step that is cut to less than this share has met a kink, as will those after it.
 _BLOCKED = 0.1
 
@@ -144,8 +142,6 @@ class Iterate:
             self._backtrack(changes, curvature, lengths)
             if barriers and not self._loss.quadratic:
                 self._adapt_damping(changes, curvature, lengths < _SHORT * allowed)
-            if not (barriers or self._loss.quadratic):
-                self._extend(step, changes, lengths)
         self._weights += lengths * step
         self._scores += lengths * changes
         if barriers:
@@ -199,24 +195,6 @@ class Iterate:
         curvature = curvature + self._total(changes * self._system.weigh(changes))
         along = curvature / (self._total(self._costs * changes * changes) + 1e-300)
         self._damping = np.where(cut, self._damping + along, self._damping / 2)
-
-    def _extend(self, step: np.ndarray, changes: np.ndarray, lengths: np.ndarray) -> None:
-        """Where a loss flattens out, as on separable rows, Newton's step falls well short."""
-        weights, step = self._weights[:, self._covered], step[:, self._covered]
-        first = self._total(self._gradient[:, self._covered] * step) + self._total(weights * step)
-        for _ in range(_MAX_DOUBLINGS):
-            moved, (losses, duals, _) = weights + lengths * step, self._expansion
-            slope = self._total(self._costs * duals * changes) + self._total(moved * step)
-            short = (slope < 0.2 * first) & (lengths >= 1)
-            if not short.any():
-                return
-            further = self._expand(self._scores + (1 + short) * lengths * changes)
-            rise = self._total((moved + 0.5 * lengths * step) * lengths * step)
-            better = short & (further[0] + rise < losses)
-            lengths[better] *= 2
-            pairs = zip(further, self._expansion, strict=True)
-            self._expansion = tuple(np.where(better, new, old) for new, old in pairs)
-            first = np.where(better, first, -np.inf)
 
     def solution(self, dtype: np.dtype) -> tuple[np.ndarray, Array]:
         """(d + 1, k) weights on the host, and (n, k) duals on the problem's device."""

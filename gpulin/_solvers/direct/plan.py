@@ -79,11 +79,11 @@ def plan_direct(problem: Problem) -> Plan:
 
 def is_copied(problem: Problem) -> bool:
     """Whether `X` is on the CPU, and small enough for a direct solve to copy at little cost."""
-    return problem.backend.is_host and not _is_in_place(problem)
+    return problem.backend.has_lapack and not _is_in_place(problem)
 
 
 def _is_in_place(problem: Problem) -> bool:
-    return problem.backend.is_host and problem.summary.entries > _MAX_COPIED_ENTRIES
+    return problem.backend.has_lapack and problem.summary.entries > _MAX_COPIED_ENTRIES
 
 
 def open_system(problem: Problem) -> FeatureSystem | RowSystem:

@@ -23,8 +23,8 @@ from gpulin._solvers.proximal.momentum import Momentum
 from gpulin._solvers.retry import Aim, Candidate, until_certified
 
 # A problem that takes more steps has correlated features, and does better under Newton's method.
-# Steps for coupled outputs are shorter and cheaper. An easy problem ends before they get momentum.
-_MAX_STEPS, _MAX_COUPLED_STEPS, _STEPS_BEFORE_MOMENTUM = 400, 1200, 25
+# Steps for coupled outputs are shorter and cheaper.
+_MAX_STEPS, _MAX_COUPLED_STEPS = 400, 1200
 # The working set may double in a step, and starts this large so that few steps go to growing it.
 _MIN_WORKING_SET = 300
 # A step shorter than 2**-30 is lost in rounding.
@@ -59,8 +59,6 @@ def solve_proximal(
                 next_projection, projections = iterations + 2**projections, projections + 1
                 duals = state.projected_duals(running)
                 break
-            if problem.loss.coupled and iterations == _STEPS_BEFORE_MOMENTUM:
-                state.momentum = Momentum(state.weights)
             stalled = not state.step(running)
             iterations += 1
             stopping.progress(1, float(min(gaps.max(), 1)))
@@ -82,7 +80,7 @@ class _Iterate:
         )
         self._losses, self._work = np.empty((1, problem.count)), 0
         self._objectives = np.full(problem.count, np.inf)
-        self.momentum: Momentum | None = None
+        self._momentum = Momentum(problem, self.weights) if problem.loss.coupled else None
         if start.any():
             shard.scores(self.weights, self._scores)
 
@@ -177,8 +175,8 @@ class _Iterate:
         for model in hasty:
             model.has_momentum = False
         has_moved = bool((self.weights[features] != old).any())
-        if self.momentum and has_moved:
-            self.weights = self.momentum.extrapolate(self.weights, float(after[0]))
+        momentum = self._momentum if has_moved else None
+        if momentum and momentum.extrapolate(self.weights, features, old, float(after[0])):
             problem.shard.scores(self.weights, self._scores)
             self._work += COST_OF_AN_ENTRY * problem.summary.entries
         return bool(hasty) or has_moved

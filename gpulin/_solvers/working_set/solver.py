@@ -11,6 +11,7 @@ Source: Babbar and Schölkopf (WSDM 2017); Schultheis and Babbar (Machine Learni
 
 import numpy as np
 
+from gpulin._arrays import Array
 from gpulin._jit import LazyModule
 from gpulin._solvers.certificate import SparseDuals, certify_sparse
 from gpulin._solvers.problem import Problem, Solution, Stopping
@@ -37,9 +38,11 @@ _FINEST_FLOAT32_TOL = 1e-6
 _kernels = LazyModule("gpulin._solvers.working_set.kernels")
 
 
-def solve_working_sets(problem: Problem, row_norms: np.ndarray, stopping: Stopping) -> Solution:
-    """For a panel of outputs, in this thread, from zero. `row_norms` are squared."""
-    sets = _WorkingSets(problem, row_norms, stopping)
+def solve_working_sets(
+    problem: Problem, _start: np.ndarray, _duals: Array | None, stopping: Stopping
+) -> Solution:
+    """For a panel of outputs, in this thread, from zero."""
+    sets = _WorkingSets(problem, stopping)
     running = np.arange(problem.count)
     for turn in range(_MAX_ROUNDS):
         sets.descend(running)
@@ -55,9 +58,9 @@ def solve_working_sets(problem: Problem, row_norms: np.ndarray, stopping: Stoppi
 class _WorkingSets:
     """Its arrays have a row for each output, so that descent reads one output's alone."""
 
-    def __init__(self, problem: Problem, row_norms: np.ndarray, stopping: Stopping) -> None:
-        self._row_norms, self._tol = row_norms, stopping.tol
-        shard, loss = problem.shard, problem.loss
+    def __init__(self, problem: Problem, stopping: Stopping) -> None:
+        shard, loss, self._tol = problem.shard, problem.loss, stopping.tol
+        self._row_norms = shard.matrix.row_squares(np.ones((shard.matrix.shape[1], 1)))[:, 0]
         self._matrix, self._bias = shard.matrix, shard.bias
         self._hinge = (loss.dual_curvature, loss.dual_bound)
         self._targets = np.ascontiguousarray(shard.device_targets.T)
