@@ -263,7 +263,7 @@ def test_narrow_types_train_as_float32_does(kind):
     model = kind(random_state=0, max_iter=5, tol=None)
     X, y, weights = sample(model, 5)
     X = abs(4 * X).astype(np.float32)
-    expected = answers(model.fit(X, y, weights), X)
+    expected = answers(model.fit(X, y, sample_weight=weights), X)
     for narrow in ("f2", ml_dtypes.bfloat16, "i8", "u1", ">i4"):
-        found = answers(model.fit(X.astype(narrow), y, weights), X.astype(narrow))
+        found = answers(model.fit(X.astype(narrow), y, sample_weight=weights), X.astype(narrow))
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4, err_msg=str(narrow))

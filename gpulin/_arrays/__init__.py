@@ -56,4 +56,3 @@ from gpulin._arrays.values import (
     row_runs,
     scaled_features,
 )
-from gpulin._arrays.weighting import weighted_matrix

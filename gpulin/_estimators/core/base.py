@@ -256,8 +256,8 @@ class LinearModel(Stateful, BaseEstimator):
         features = self._read_new(X)
         return self._product(features, self._by_output, self.intercept_, *decide), features
 
-    def _product(self, features: Features, coef: Any, *scoring: Any) -> Array:
-        return score_rows(features, self, coef, *scoring)
+    def _product(self, features: Features, coef: Any, intercept: Any, decide: Any = None) -> Array:
+        return score_rows(features, self, coef, intercept, decide)
 
 
 def _in_one_part(features: Features, targets: Any, sample_weight: Any) -> TrainingSet:

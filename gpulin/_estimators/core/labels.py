@@ -28,8 +28,6 @@ from gpulin._arrays.host.memory import require_host_memory
 from gpulin._solvers import OneHot
 
 _POS_LABEL = rules.option("pos_label", flag="positive")
-# The share of the rows from which one of two classes is clearly the common one.
-_COMMON = 0.6
 
 
 @dataclass(frozen=True)
@@ -81,11 +79,11 @@ class Labels:
     def renamed(self, classes: np.ndarray) -> "Labels":
         return replace(self, classes=classes)
 
-    def positive(self, pos_label: Any, default: int = 1) -> int:
+    def positive(self, pos_label: Any) -> int:
         """The position of the class that matters, of two."""
         names = self.classes.tolist()
         if pos_label is None:
-            return default
+            return 1
         if self.outputs > 1:
             raise ValueError(
                 f"{_POS_LABEL} is for two classes, with one to a row, but there are {len(names)} "
@@ -94,16 +92,6 @@ class Labels:
         if np.ndim(pos_label) or pos_label not in names:
             raise ValueError(f"{_POS_LABEL} must be one of the classes {names}, not {pos_label!r}.")
         return names.index(pos_label)
-
-    def warn_if_common(self, positive: int, subject: str) -> None:
-        """Of a positive class that nobody chose. The one that matters is mostly the rare one."""
-        if self.outputs == 1 and (share := float((self.codes == positive).mean())) >= _COMMON:
-            names = self.classes.tolist()
-            rules.warn(
-                f"{subject} is for the class {names[positive]!r}, which has {share:.0%} of the "
-                f"rows. If {names[1 - positive]!r} is the one that matters, or to say that it is "
-                f"not, pass {_POS_LABEL}."
-            )
 
     def read_alike(self, y: Any, rows: int) -> "Labels":
         """Other rows' labels, under these classes."""

@@ -11,6 +11,7 @@ from gpulin._estimators.core.base import LinearModel
 from gpulin._estimators.core.on_dask import lazy_on_dask, score_chunks
 from gpulin._estimators.core.targets import Targets, target_array
 from gpulin._estimators.core.training_set import TrainingSet
+from gpulin._scoring import score_rows
 from gpulin.metrics._regression import r2_score
 
 
@@ -81,7 +82,7 @@ class LinearRegressor(RegressorMixin, LinearModel):
         # In float32, a large intercept would round away all that the features say.
         features, coef = self._read_new(X), self._by_output
         dtype = np.promote_types(features.dtype, coef.dtype)
-        scores = self._product(features, coef, np.zeros(coef.shape[0]), None, dtype)
+        scores = score_rows(features, self, coef, np.zeros(coef.shape[0]), None, dtype)
         with features.device():
             intercept = namespace(scores).asarray(np.atleast_1d(self.intercept_))
             return scores.astype(np.float64, copy=False) + intercept, features

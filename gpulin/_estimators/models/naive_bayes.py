@@ -128,10 +128,10 @@ class _NaiveBayes(Probabilistic):
         tags.input_tags.positive_only = not hasattr(self, "binarize")
         return tags
 
-    def _product(self, features: Features, coef: Any, *scoring: Any) -> Array:
+    def _product(self, features: Features, coef: Any, intercept: Any, decide: Any = None) -> Array:
         # Sums of large counts differ only in digits that float32 lacks.
         runs = (self._counted(x) for _, x in row_runs(features))
-        parts = [score_rows(x, self, coef, *scoring, dtype=np.dtype(float)) for x in runs]
+        parts = [score_rows(x, self, coef, intercept, decide, np.dtype(float)) for x in runs]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _counted(self, features: Features) -> Features:
