@@ -29,15 +29,11 @@ if _typing.TYPE_CHECKING:
         SGDRegressor,
         ThresholdClassifier,
     )
-    from gpulin._storage import (
-        load,
-        load_liblinear,
-        save,
-        save_liblinear,
-        to_onnx,
-        to_sklearn,
-        to_torch,
-    )
+    from gpulin._storage import load, save
+    from gpulin._storage.export import to_sklearn
+    from gpulin._storage.layer import to_torch
+    from gpulin._storage.liblinear import load_liblinear, save_liblinear
+    from gpulin._storage.onnx_graph import to_onnx
     from gpulin._tables import TableVectorizer
     from gpulin._workflow import evaluate, train
 
@@ -86,8 +82,12 @@ _MODULES = ("accel", "io", "metrics", "plots", "text")
 _HOMES = {
     "_arrays": "devices",
     "_state": "_blank_v3",
+    "_storage": "load save",
+    "_storage.export": "to_sklearn",
+    "_storage.layer": "to_torch",
+    "_storage.liblinear": "load_liblinear save_liblinear",
+    "_storage.onnx_graph": "to_onnx",
     "_storage.pickles": "_blank",
-    "_storage": "load load_liblinear save save_liblinear to_onnx to_sklearn to_torch",
     "_tables": "TableVectorizer",
     "_workflow": "evaluate train",
 }

@@ -48,19 +48,19 @@ def _defaults(kind: type) -> dict[str, Any]:
     return {name: x.default for name, x in arguments if x.default is not x.empty}
 
 
-def _public_class(name: str) -> type | None:
+def public_class(name: str) -> type | None:
     found = (getattr(importlib.import_module(module), name, None) for module in _PUBLIC_MODULES)
     return next((x for x in found if isinstance(x, type) and issubclass(x, Stateful)), None)
 
 
 def is_public(kind: type) -> bool:
     """False for a user's subclass."""
-    return _public_class(kind.__name__) is kind
+    return public_class(kind.__name__) is kind
 
 
 def _blank_v3(name: str) -> Any:
     """Pickles call this as `gpulin._blank_v3`, so it keeps that name. It makes only our classes."""
-    if (kind := _public_class(name)) is None:
+    if (kind := public_class(name)) is None:
         raise ValueError(f"This release of gpulin has no class {name!r}.")
     return object.__new__(kind)
 

@@ -5,6 +5,7 @@ Files that are there already are never rewritten: they stand for what a release 
 
 import json
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,7 @@ TWO = np.where(CLASSES == "pos", 40, -7)
 
 def unfitted():
     """By name: a model, its input and its targets."""
-    svm, words = gpulin.LinearSVC, text.TfidfVectorizer
+    svm, words = gpulin.LinearSVC, partial(text.TfidfVectorizer, all_scripts=False)
     folds = StratifiedKFold(2, shuffle=True, random_state=0)
     on_numbers = {
         "svm": (svm("l1", class_weight={40: 2.0}), TWO),
@@ -95,7 +96,10 @@ def unfitted():
     }
     on_text = {
         "tfidf": [words(analyzer="char", ngram_range=(1, 4), sublinear_tf=True), svm()],
-        "counts": [text.CountVectorizer(stop_words=["so"], dtype=np.int64), gpulin.MultinomialNB()],
+        "counts": [
+            text.CountVectorizer(stop_words=["so", "漢字"], dtype=np.int64),
+            gpulin.MultinomialNB(),
+        ],
         "hashed": [text.HashingVectorizer(n_features=32), TfidfTransformer(), svm()],
         "sampled": [words(use_idf=False), text.FeatureSampler(0.8), "passthrough", svm()],
         "crossed": [words(), text.FeatureCrosser(), text.FeatureCrosser(9, hashed=True), svm()],

@@ -1,6 +1,7 @@
 """Every kind of linear model, through `to_sklearn` and through a file."""
 
 import pickle
+import re
 import tracemalloc
 import warnings
 
@@ -87,7 +88,7 @@ def test_the_export_predicts_the_same_and_can_be_refitted(model, y, shown):
         last = getattr(exported, "estimator", exported)
         assert last.solver == "liblinear" or last.alpha == 1 / model._strength()
     else:
-        assert shown in " ".join(repr(exported).replace("intercept_scaling=1.0,", "").split())
+        assert shown in re.sub(r", intercept_scaling=[\d.]+", "", " ".join(repr(exported).split()))
     assert clone(exported).fit(NUMBERS, y).predict(NUMBERS).shape == y.shape
     assert_same_answers(model, gpulin.to_sklearn(model.sparsify()))
 

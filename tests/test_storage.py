@@ -21,7 +21,8 @@ from sklearn.pipeline import make_pipeline
 import gpulin
 from gpulin import text
 from gpulin._estimators.selection.calibration import Member
-from gpulin._storage import classes, container
+from gpulin._state import public_class
+from gpulin._storage import container
 from tests.saved_models import CLASSES, FOLDER, NUMBERS, TEXTS, answers, unfitted
 from tests.support import ROOT, assert_same_model, run_python
 
@@ -77,7 +78,8 @@ def test_a_model_comes_back_whole(name, path):
 
 def test_every_public_class_has_a_fixture():
     saved = b"".join(path.read_bytes() for path in FOLDER.glob("v*/*.gpulin"))
-    missing = [x for x in classes.CLASSES if "." not in x and f'["{x}"'.encode() not in saved]
+    names = filter(public_class, [*gpulin.__all__, *gpulin.text.__all__])
+    missing = [x for x in names if f'["{x}"'.encode() not in saved]
     assert not missing
 
 

@@ -13,9 +13,9 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from gpulin import _estimators, _tables, text
 from gpulin._estimators.selection.calibration import Member
 from gpulin._estimators.selection.folds import development_set
+from gpulin._state import is_public, public_class
 from gpulin._storage.container import Malformed
 from gpulin._storage.migrations import PRIVATE, online
 from gpulin._validation import warn
@@ -33,16 +33,16 @@ _FROM_SKLEARN = [
     preprocessing.StandardScaler,
     *(getattr(model_selection, name) for name in _SPLITTERS.split()),
 ]
-_OWN = [getattr(module, name) for module in (_estimators, _tables, text) for name in module.__all__]
-
-CLASSES: dict[str, type] = {
-    **{kind.__name__: kind for kind in _OWN if isinstance(kind, type)},
-    **{f"sklearn.{kind.__name__}": kind for kind in _FROM_SKLEARN},
-}
-NAMES = {kind: name for name, kind in CLASSES.items()}
-
+_BY_NAME = {f"sklearn.{kind.__name__}": kind for kind in _FROM_SKLEARN}
 _MEMBERS = "calibrated_classifiers_"
 _FITTED = re.compile(r"[A-Za-z]\w*_")
+
+
+def name_of(kind: type) -> str | None:
+    """None for a class that a file may not name."""
+    if kind in _FROM_SKLEARN:
+        return f"sklearn.{kind.__name__}"
+    return kind.__name__ if issubclass(kind, BaseEstimator) and is_public(kind) else None
 
 
 def arguments_of(model: Any) -> dict[str, Any]:
@@ -66,13 +66,13 @@ def state_of(model: Any) -> dict[str, Any]:
 
 
 def rebuild(name: str, arguments: dict[str, Any], state: dict[str, Any]) -> Any:
-    if name not in CLASSES:
+    if (kind := _BY_NAME.get(name) or public_class(name)) is None:
         raise Malformed(f"it names the class {name!r:.60}, which this release does not know")
     if name.startswith("sklearn."):  # another version of it may have had more arguments
-        for key in sorted(arguments.keys() - inspect.signature(CLASSES[name]).parameters):
+        for key in sorted(arguments.keys() - inspect.signature(kind).parameters):
             if (value := arguments.pop(key)) is not None and value is not False:
                 warn(f"This version of {name} lacks the saved argument {key!r:.60}.")
-    model = CLASSES[name](**arguments)
+    model = kind(**arguments)
     for key, value in state.items():
         if key not in PRIVATE and not _FITTED.fullmatch(key):
             raise Malformed(f"it gives {name} the unknown attribute {key!r:.60}")

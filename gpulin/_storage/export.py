@@ -172,7 +172,8 @@ def _for_all_scripts(model: Any) -> dict[str, Any]:
     if cause:
         raise ValueError(
             f"scikit-learn has no equivalent of all_scripts {cause}. Train on "
-            "analyzer='char_wb' (--chars) with neither of preprocessor and strip_accents."
+            "analyzer='char_wb' (--chars) with neither of preprocessor and strip_accents, or "
+            "with all_scripts=False."
         )
     if unspaced or (regex and terms is None):
         warn(
@@ -300,9 +301,7 @@ def _thresholded_probability(model: Any) -> Any:
 
 
 def _thresholded(model: Any) -> Any:
-    if model.keep_top_label or model.fallback is not None:
-        raise ValueError("scikit-learn has no equivalent of keep_top_label, or of fallback.")
-    if model._on_probabilities():
+    if model._on_probabilities() and not model.keep_top_label and model.fallback is None:
         return _thresholded_probability(model)
     layer = layer_of(model, "scikit-learn")
     shifted = _linear(layer.model, svm.LinearSVC, layer.intercept)

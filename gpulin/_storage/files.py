@@ -8,7 +8,6 @@ from sklearn.base import BaseEstimator
 
 from gpulin import _validation as rules
 from gpulin._storage.container import MAX_BYTES, Archive, Malformed, Refused, write_archive
-from gpulin._storage.liblinear import starts_as_liblinear
 from gpulin._storage.migrations import FORMAT_VERSION
 from gpulin._storage.values import Decoder, Encoder
 
@@ -83,6 +82,8 @@ def load(path: Any, *, max_bytes: int = MAX_BYTES) -> Any:
             cause = error
         except _FAULTS as error:
             cause = Malformed(f"its contents are malformed ({error!r:.120})")
+    from gpulin._storage.liblinear import starts_as_liblinear  # it imports the readers of data
+
     if starts_as_liblinear(path):
         raise ValueError(f"{path} is not in gpulin's format. Try gpulin.load_liblinear.")
     raise ValueError(f"{path} {cause}.")

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpulin._estimators import ThresholdClassifier
 from gpulin._state import is_public
-from gpulin._storage.record import flat_steps
+from gpulin.text._feature_names import flat_steps
 
 
 class Layer(NamedTuple):

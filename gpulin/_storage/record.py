@@ -7,6 +7,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from gpulin._storage.files import save_with
+from gpulin.text._feature_names import flat_steps
 
 
 def name_of(label: Any) -> str:
@@ -79,12 +80,3 @@ def layers(model: Any) -> list[Any]:
     else:
         inner = getattr(model, "estimator_", None)
     return [model] if inner is None else [model, *layers(inner)]
-
-
-def flat_steps(model: Any) -> list[Any]:
-    if not isinstance(model, Pipeline):
-        return [model]
-    # A sampler of imbalanced-learn's acts only in a fit.
-    steps = (x for _, x in model.steps if x not in (None, "passthrough"))
-    steps = (x for x in steps if not hasattr(x, "fit_resample"))
-    return [inner for step in steps for inner in flat_steps(step)]

@@ -40,11 +40,10 @@ class Encoder:
         # A frozen model is both an argument and an attribute of whatever wraps it.
         if type(value) is FrozenEstimator and value in self._frozen:
             return {"repeat": self._frozen.index(value)}
-        if type(value) in classes.NAMES:
-            name, parts = classes.NAMES[type(value)], (classes.arguments_of, classes.state_of)
+        if name := classes.name_of(type(value)):
             arguments, state = (
                 {key: self.encode(x, f"{key} of {name}") for key, x in part(value).items()}
-                for part in parts
+                for part in (classes.arguments_of, classes.state_of)
             )
             self._frozen += [value] * (type(value) is FrozenEstimator)
             return {"object": [name, arguments, state]}

@@ -23,7 +23,7 @@ class Declined(Exception):
     """Says why scikit-learn does the work."""
 
 
-class Given:
+class Arguments:
     """The arguments of a function that an adapter replaces, as attributes."""
 
     def __init__(self, function: Callable[..., Any], bound: inspect.BoundArguments) -> None:

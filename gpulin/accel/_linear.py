@@ -11,7 +11,7 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from gpulin import _estimators as models
 from gpulin._arrays import count_matrix, output_backend
-from gpulin.accel._calls import Call, Declined, Given
+from gpulin.accel._calls import Arguments, Call, Declined
 from gpulin.accel._fitting import (
     DUAL,
     KINKED,
@@ -53,7 +53,7 @@ _MAX_FACTORISED = 4000
 _SECONDS_A_COUNT = 1e-9
 
 
-def liblinear(call: Call, given: Given) -> tuple[np.ndarray, np.ndarray]:
+def liblinear(call: Call, given: Arguments) -> tuple[np.ndarray, np.ndarray]:
     """The weights, whose last column is that of the constant feature, and the steps."""
     name, arguments, precision = _LIBLINEAR_SOLVERS[given.solver]
     X, y, weights, classes = read(given.X), given.y, given.weights, len(given.class_weight)
@@ -87,7 +87,7 @@ def _with_intercept(model: Any, bias: float, dtype: Any) -> np.ndarray:
     return np.hstack(columns, dtype=dtype)
 
 
-def logistic(call: Call, given: Given) -> tuple[Any, ...]:
+def logistic(call: Call, given: Arguments) -> tuple[Any, ...]:
     """For a path of one strength: the weights, with the intercept last, it, and the steps.
 
     From scikit-learn 1.10 that may be an `alpha`, `y` comes encoded, and its weights multiplied.
@@ -123,19 +123,19 @@ def logistic(call: Call, given: Given) -> tuple[Any, ...]:
     return table[None] if outputs > 1 else table, *strengths, steps(model, given.max_iter)
 
 
-def _row_weights(given: Given) -> np.ndarray:
+def _row_weights(given: Arguments) -> np.ndarray:
     weights, rows = given.sample_weight, given.X.shape[0]
     return np.ones(rows) if weights is None else np.broadcast_to(np.asarray(weights, float), rows)
 
 
-def _draw_seeds(given: Given, count: int) -> None:
+def _draw_seeds(given: Arguments, count: int) -> None:
     """As the solver would have, so that the program's later random numbers stay the same."""
     generator = check_random_state(given.random_state)
     for _ in range(count if given.solver in _SAG else 0):
         generator.randint(1, np.iinfo(np.int32).max)
 
 
-def ridge(call: Call, given: Given) -> tuple[Any, ...]:
+def ridge(call: Call, given: Arguments) -> tuple[Any, ...]:
     """The weights, the steps, an intercept if one is asked for, and the solver's name.
 
     `y` comes centred, and so does a dense `X`.
@@ -171,7 +171,7 @@ def ridge(call: Call, given: Given) -> tuple[Any, ...]:
     return coef, taken, intercept[0] if outputs == 1 else intercept, solver
 
 
-def _solves_by_feature(given: Given) -> bool:
+def _solves_by_feature(given: Arguments) -> bool:
     """An exact solve's memory order depends on SciPy's version, so a tiny one has to show it."""
     rows, width = given.X.shape
     X = (scipy.sparse.eye_array if _is_sparse(given) else np.eye)(2, 2 + (width > rows))
@@ -179,11 +179,11 @@ def _solves_by_feature(given: Given) -> bool:
     return given.run(X=X, y=y, sample_weight=None)[0].flags.f_contiguous
 
 
-def _is_sparse(given: Given) -> bool:
+def _is_sparse(given: Arguments) -> bool:
     return scipy.sparse.issparse(given.X)
 
 
-def elastic_net(call: Call, given: Given) -> Any:
+def elastic_net(call: Call, given: Arguments) -> Any:
     """scikit-learn's solver starts from gpulin's weights, and so gives its own `dual_gap_`.
 
     A dense `X` comes centred, and with the rows' weights in it.
@@ -214,7 +214,7 @@ def elastic_net(call: Call, given: Given) -> Any:
     return alphas, coefs, gaps, [taken]
 
 
-def _finish_sparse(given: Given, start: np.ndarray) -> Any:
+def _finish_sparse(given: Arguments, start: np.ndarray) -> Any:
     """Its set-up takes rows x features, so it gets only the features that have a weight."""
     used = np.union1d(np.flatnonzero(start), [0])
     by_feature = {key: given.params[key] for key in ("X_offset", "X_scale")}
@@ -225,7 +225,7 @@ def _finish_sparse(given: Given, start: np.ndarray) -> Any:
     return alphas, coefs, *rest
 
 
-def class_sums(call: Call, given: Given) -> np.ndarray:
+def class_sums(call: Call, given: Arguments) -> np.ndarray:
     """Naive Bayes's one product: each class's rows' weights, times `X`."""
     X, members = read(given.b), given.a.T
     call.require_speed(scipy.sparse.issparse(given.b), "it counts dense rows as fast")

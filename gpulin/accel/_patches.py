@@ -16,7 +16,7 @@ from sklearn.feature_extraction import DictVectorizer, text
 
 from gpulin._validation import warn
 from gpulin.accel import _calls, _linear, _text, _workers
-from gpulin.accel._calls import Call, Declined, Given, Settings, current
+from gpulin.accel._calls import Arguments, Call, Declined, Settings, current
 
 TESTED_VERSIONS = ("1.8", "1.9", "1.10")
 
@@ -33,7 +33,7 @@ METHODS = {
     text.HashingVectorizer: ["transform"],
 }
 # By their paths in scikit-learn, the functions that adapters replace.
-_ADAPTERS: dict[str, Callable[[Call, Given], Any]] = {
+_ADAPTERS: dict[str, Callable[[Call, Arguments], Any]] = {
     "svm._liblinear.train_wrap": _linear.liblinear,
     "linear_model._logistic._logistic_regression_path": _linear.logistic,
     "linear_model._ridge._ridge_regression": _linear.ridge,
@@ -123,7 +123,7 @@ def _objection(estimator: Any) -> str | None:
     return None
 
 
-def _adapted(adapter: Callable[[Call, Given], Any], function: Any) -> Any:
+def _adapted(adapter: Callable[[Call, Arguments], Any], function: Any) -> Any:
     signature = _linear.LIBLINEAR if adapter is _linear.liblinear else inspect.signature(function)
 
     @functools.wraps(function)
@@ -131,7 +131,7 @@ def _adapted(adapter: Callable[[Call, Given], Any], function: Any) -> Any:
         call = current.get()
         if call is not None and call.reason is None:
             try:
-                return adapter(call, Given(function, signature.bind(*args, **kwargs)))
+                return adapter(call, Arguments(function, signature.bind(*args, **kwargs)))
             except Declined as declined:
                 call.reason = str(declined)
             except Exception as error:  # if the input is at fault, scikit-learn now says so

@@ -7,10 +7,9 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
 from gpulin import _jit
-from gpulin._arrays import CsrParts, evenly_spaced, output_backend
-from gpulin._arrays.output import csr_output
+from gpulin._arrays import CsrParts, csr_output, evenly_spaced, output_backend
 from gpulin._jit.threads import thread_count
-from gpulin.accel._calls import Call, Declined, Given
+from gpulin.accel._calls import Arguments, Call, Declined
 from gpulin.text._counting import compiled
 from gpulin.text._counting.pruning import Pruning
 from gpulin.text._vectorizers.analysis import compiled_splitter, has_compiled_form, overrides
@@ -23,7 +22,7 @@ _SKIPPED_METHODS = {"_count_vocab", "_limit_features", "_sort_features", "_get_h
 _SPLITTING_METHODS = "build_analyzer build_tokenizer _word_ngrams _char_ngrams _char_wb_ngrams"
 
 
-def count(call: Call, given: Given) -> tuple[dict[str, Any], Any]:
+def count(call: Call, given: Arguments) -> tuple[dict[str, Any], Any]:
     """A new vocabulary comes pruned and sorted, in the order in which its terms first occur."""
     vectorizer = given.self
     if given.fixed_vocab:
@@ -41,13 +40,13 @@ def count(call: Call, given: Given) -> tuple[dict[str, Any], Any]:
     return dict(zip(index.terms(columns), numbers, strict=True)), _matrix(call, counts)
 
 
-def already_done(call: Call, given: Given) -> Any:
+def already_done(call: Call, given: Arguments) -> Any:
     if not call.devices:
         raise Declined("a subclass does the counting")
     return given.X
 
 
-def hashed(call: Call, given: Given) -> Any:
+def hashed(call: Call, given: Arguments) -> Any:
     vectorizer = given.self
     hasher = vectorizer._get_hasher()
     hasher._validate_params()

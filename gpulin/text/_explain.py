@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpulin import _validation as rules
 from gpulin._arrays import read_features, to_numpy
 from gpulin._arrays.unused import nonzero_rows
-from gpulin.text._feature_names import all_names, reads_terms, term_names
+from gpulin.text._feature_names import all_names, flat_steps, reads_terms, term_names
 from gpulin.text._matrices import host_copy
 
 Strengths = list[tuple[str, float]]
@@ -74,7 +74,7 @@ def top_features(
         tables = [part.weighted(None, None, feature_names) for part in parts]
         return {x: _strongest(tables, x, n, against) for x in classes}
     X = _as_batch(document)
-    features = _transform(_split(model)[0], X)
+    features = _transform(flat_steps(model)[:-1], X)
     found = list(islice(explain(model, X, features, n, against, feature_names), 2))
     if len(found) != 1:
         raise ValueError(f"document must be one input, but it has {np.shape(X)[0]} rows.")
@@ -85,7 +85,7 @@ def explain(
     model: Any, X: Any, features: Any, n: int, against: bool, feature_names: Any
 ) -> Iterator[dict[Any, Strengths]]:
     """The reasons for each row of `X`, which a pipeline's transformers make into `features`."""
-    steps, final = _split(model)
+    *steps, final = flat_steps(model)
     parts = list(_linear_parts(final, steps))
     predicted, classes = to_numpy(final.predict(features)), np.asarray(final.classes_).tolist()
     matrices = [
@@ -209,22 +209,13 @@ def _strongest(tables: list[_Table], label: Any, n: int, against: bool) -> Stren
     return list(zip(name(places), strengths[places].tolist(), strict=True))
 
 
-def _split(model: Any) -> tuple[list[Any], Any]:
-    """A pipeline's transformers, and its last step."""
-    steps: list[Any] = []
-    while isinstance(model, Pipeline):
-        *earlier, model = (step for _, step in model.steps if step not in (None, "passthrough"))
-        steps += earlier
-    return steps, model
-
-
 def _linear_parts(model: Any, steps: list[Any]) -> Iterator[_Linear]:
     """There are several only in a calibrated ensemble."""
     check_is_fitted(model)
     if isinstance(model, FrozenEstimator):
         yield from _linear_parts(model.estimator, steps)
     elif isinstance(model, Pipeline):
-        earlier, final = _split(model)
+        *earlier, final = flat_steps(model)
         yield from _linear_parts(final, steps + earlier)
     elif hasattr(model, "best_estimator_"):
         yield from _linear_parts(model.best_estimator_, steps)

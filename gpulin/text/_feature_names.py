@@ -8,12 +8,21 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.feature_extraction import FeatureHasher
 from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
+from sklearn.pipeline import Pipeline
 
 from gpulin._state import Stateful
 
 # For a last step: the states of the steps that the names were read from, and those names.
 _known: "weakref.WeakKeyDictionary[Any, tuple[list[Any], Any]]"
 _known = weakref.WeakKeyDictionary()
+
+
+def flat_steps(model: Any) -> list[Any]:
+    """Those that act in a prediction, which a sampler of imbalanced-learn's does not."""
+    if not isinstance(model, Pipeline):
+        return [model]
+    steps = (x for _, x in model.steps if x not in (None, "passthrough"))
+    return [inner for x in steps if not hasattr(x, "fit_resample") for inner in flat_steps(x)]
 
 
 def all_names(steps: list[Any]) -> Any:

@@ -11,8 +11,7 @@ from sklearn.utils import get_tags
 from sklearn.utils._set_output import _wrap_data_with_container
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpulin._arrays import CsrParts, Features, output_backend, read_features, to_numpy
-from gpulin._arrays.output import csr_output
+from gpulin._arrays import CsrParts, Features, csr_output, output_backend, read_features, to_numpy
 
 Kind = TypeVar("Kind", bound=type)
 

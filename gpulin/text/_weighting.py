@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpulin._arrays import Array, Backend, CsrParts, namespace
-from gpulin._arrays.output import csr_output, normalise_rows
+from gpulin._arrays import Array, Backend, CsrParts, csr_output, namespace, normalise_rows
 
 
 class Weighting(NamedTuple):

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+# How many features `FeatureCrosser` adds, tf-idf's weights, the setting of `set_output`, and two of
+# tf-idf's settings as they were at the fit.
 PRIVATE: dict[str, str] = {
     "added_columns": "_added",
     "idf": "_idf",

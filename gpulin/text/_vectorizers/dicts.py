@@ -7,8 +7,7 @@ from sklearn import feature_extraction
 from sklearn.exceptions import NotFittedError
 
 from gpulin import _validation as rules
-from gpulin._arrays import Backend, CsrParts
-from gpulin._arrays.output import csr_output
+from gpulin._arrays import Backend, CsrParts, csr_output
 from gpulin._state import Stateful
 from gpulin.text._counting import dicts
 from gpulin.text._matrices import sparse_stays_sparse

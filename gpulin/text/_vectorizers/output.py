@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpulin import _validation as rules
-from gpulin._arrays import Backend, CsrParts, output_backend
-from gpulin._arrays.output import check_output_type
+from gpulin._arrays import Backend, CsrParts, check_output_type, output_backend
 from gpulin.text._weighting import Weighting
 
 HASHED_WIDTH = rules.Rule(

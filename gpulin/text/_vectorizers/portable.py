@@ -42,7 +42,7 @@ def portable_terms(
 _WHEN = {
     "stop_words": " together with n-grams",
     "lowercase": " on Greek or Turkish",
-    "all_scripts": " on a script without spaces",
+    "all_scripts": " on a script without spaces. Train with all_scripts=False",
 }
 
 
