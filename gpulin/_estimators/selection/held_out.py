@@ -29,7 +29,7 @@ from gpulin._estimators.selection.folds import (
     take_rows,
     warn_of_missing_classes,
 )
-from gpulin._estimators.selection.paths import fitting, waves
+from gpulin._estimators.selection.paths import waves
 from gpulin._estimators.selection.search import Search
 from gpulin._estimators.selection.wrappers import deepest, transformed, unknown_rows
 from gpulin._scoring import top_k
@@ -199,12 +199,12 @@ def _trains_folds_at_once(model: Any) -> bool:
 def _folds_at_once(model: CertifiedModel, given: Given, folds: list[Fold]) -> list[Scored]:
     """As in a search, over one copy of `X`."""
     data, blocks = model._read_training_set(given.X, given.y, given.sample_weight), []
-    with fitting(model, data, fits=len(folds)) as fit:
+    with model._fitting(data, fits=len(folds)) as fit:
         matrix, bias = fit.data.parts.total(Part.uploaded).matrix, fit.objective.bias
         assert matrix
         for wave in waves(fit, folds):
             found = matrix.backend.map(
-                lambda path: path.advance(fit.objective, fit.stopping, " on a fold"), wave
+                lambda path: path.advance(fit.objective, fit.stopping.tol, " on a fold"), wave
             )
             own_folds = folds[wave[0].span.start : wave[-1].span.stop]
             by_fold = np.split(np.hstack(found), len(own_folds), axis=1)

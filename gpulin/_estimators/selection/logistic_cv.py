@@ -197,7 +197,7 @@ class LogisticRegressionCV(Search, LogisticRegression):
         return rules.FLAG.accepts(self.use_legacy_attributes)
 
     def _finish(self, fit: Fit, trials: Trials) -> None:
-        scores, values = trials.scores[1], trials.values
+        scores = trials.scores[1]
         best = int(scores[trials.usable].sum(axis=0).max(axis=1).argmax())
         self.l1_ratio_ = float(self.l1_ratios_[best])
         self._choose(trials, best)
@@ -208,9 +208,7 @@ class LogisticRegressionCV(Search, LogisticRegression):
         self.scores_ = self._as_sklearn(scores)
         if self._has_sklearn_attributes:
             # (folds, ratios, values, outputs, features and the intercept)
-            paths = np.array(
-                [trials.weights[*x[:2], values[x[2]]].T for x in np.ndindex(scores.shape)]
-            )
+            paths = np.array([trials.weights[x].T for x in np.ndindex(scores.shape)])
             paths = paths.reshape(*scores.shape, *paths.shape[1:])
             paths[..., -1] *= fit.objective.bias
             if fit.centres is not None:
@@ -224,7 +222,7 @@ class LogisticRegressionCV(Search, LogisticRegression):
         """Each fold's own best model."""
         scores, grid = np.where(np.isfinite(trials.scores[1]), trials.scores[1], -np.inf), self.Cs_
         ratios, values = np.divmod(scores.reshape(len(scores), -1).argmax(axis=1), len(grid))
-        chosen = [trials.weights[x, ratios[x], grid[values[x]]] for x in range(len(scores))]
+        chosen = [trials.weights[x, ratios[x], values[x]] for x in range(len(scores))]
         self.C_, self.l1_ratio_ = float(grid[values].mean()), float(self.l1_ratios_[ratios].mean())
         unknown, weights = np.array([np.nan]), np.mean(chosen, axis=0)
         fit.store(weights)

@@ -5,19 +5,17 @@ Held-out rows have no weight, so several folds can be outputs of one problem.
 
 import copy
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from dataclasses import replace
 
 import numpy as np
 
-from gpulin._arrays import Array, Features
-from gpulin._estimators.core.certified import CertifiedModel
+from gpulin._arrays import Array
 from gpulin._estimators.core.fit import Fit
 from gpulin._estimators.core.groups import group_size
 from gpulin._estimators.core.objective import Objective
 from gpulin._estimators.core.training_set import Part, TrainingSet
 from gpulin._estimators.selection.folds import Fold
-from gpulin._solvers import LocalRows, Rows, Shard, Stopping
+from gpulin._solvers import LocalRows, Rows, Shard
 
 # On a CPU, more folds at once than take this many bytes are no faster.
 MAX_GROUP_BYTES = 1 << 30
@@ -45,10 +43,8 @@ class Path:
         targets, costs = (backend.xp.concat(x, axis=1) for x in ([own] * len(shards), costs))
         return LocalRows(replace(shards[0], targets=targets, costs=backend.from_host(costs)))
 
-    def advance(
-        self, objective: Objective, stopping: Stopping, where: str, start: np.ndarray | None = None
-    ) -> np.ndarray:
-        start = self._guess(objective) if start is None else start
+    def advance(self, objective: Objective, tol: float, where: str) -> np.ndarray:
+        start, stopping = self._guess(objective), self.fit.stopping._replace(tol=tol)
         if self._shards is None:
             model = copy.copy(self.fit.model)
             fit = replace(self.fit, model=model, data=self._folds[0], stopping=stopping)
@@ -72,19 +68,8 @@ class Path:
         (first, older), (last, newer) = self._before[0], self._before[-1]
         if first == last or objective.l1_ratio or self._duals is not None:
             return newer.copy()
-        return newer + min(float((np.log(objective.cost) - last) / (last - first)), 1.0) * (
-            newer - older
-        )
-
-
-def fitting(
-    model: CertifiedModel, data: TrainingSet, *held_out: Features, fits: int
-) -> AbstractContextManager[Fit]:
-    """With blocks of rows, or groups of outputs, wherever a plain fit has them."""
-    loss = model._objective(data.targets).loss
-    in_blocks = isinstance(data.parts, LocalRows) and loss.coupled and loss.smooth
-    in_groups = model._can_group(data.targets)
-    return model._fitting(data, *held_out, fits=fits, in_blocks=in_blocks, in_groups=in_groups)
+        share = float((np.log(objective.cost) - last) / (last - first))
+        return newer + min(share, 1.0) * (newer - older)
 
 
 def _goes_in_groups(fit: Fit) -> bool:

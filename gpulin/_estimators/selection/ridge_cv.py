@@ -14,7 +14,6 @@ from gpulin._estimators.selection.copies import first_copies
 from gpulin._estimators.selection.fold_scores import FoldScorer
 from gpulin._estimators.selection.folds import Given
 from gpulin._estimators.selection.leave_one_out import held_out_predictions
-from gpulin._estimators.selection.paths import fitting
 from gpulin._estimators.selection.search import DEFAULT_GRID, Search
 from gpulin._solvers import LocalRows
 
@@ -36,7 +35,7 @@ def _search(model: Any, data: TrainingSet, grid: np.ndarray, given: Given, *more
         if isinstance(data.parts, LocalRows) and min(data.shape) <= _MAX_SIDE and not model.prune:
             if given.groups is not None or not grid.all():
                 raise ValueError("Leave-one-out takes no groups, and no alpha of 0. Pass a cv.")
-            with fitting(model, data, fits=1) as fit:
+            with model._fitting(data) as fit:
                 _leave_one_out(fit, grid, given.sample_weight is not None)
                 return fit.train(fit.objective._replace(alpha=model.alpha_))
         limit = "Leave-one-out takes no prune, no Dask array, and "

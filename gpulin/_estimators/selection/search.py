@@ -14,7 +14,6 @@ from gpulin._estimators.core.fit import Fit
 from gpulin._estimators.core.labels import Labels
 from gpulin._estimators.core.training_set import TrainingSet
 from gpulin._estimators.selection.folds import Fold, Given, development_set, with_requests
-from gpulin._estimators.selection.paths import fitting
 from gpulin._estimators.selection.scorers import positive_label
 from gpulin._estimators.selection.trials import Trials, in_process, on_dask, with_own_features
 from gpulin._solvers import LocalRows
@@ -85,7 +84,7 @@ class Search(CertifiedModel):
         development = development_set(self.cv, given.groups)
         held_out = [self._read(development[0], reset=False)] if development else []
         count = self.cv if rules.COUNT.accepts(self.cv) else 5
-        with fitting(self, data, *held_out, fits=len(grid) * count) as fit:
+        with self._fitting(data, *held_out, fits=len(grid) * count) as fit:
             is_local = isinstance(data.parts, LocalRows)
             trials = in_process(fit, given) if is_local else on_dask(fit)
             ratios, keeps_weights = self._forms(fit)

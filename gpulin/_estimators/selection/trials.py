@@ -23,17 +23,22 @@ from gpulin._estimators.selection.folds import (
     fold_count,
     warn_of_missing_classes,
 )
-from gpulin._estimators.selection.paths import Path, fitting, waves
+from gpulin._estimators.selection.paths import Path, waves
 
 Wave = tuple[list[Path], Callable[[Path, np.ndarray], Any]]
 """Paths that can advance together, and what gives the (2, folds) scores of one's weights."""
 
-ROUGH = 1e-2
-MARGIN = 0.003
+# A score this far below the best, as a share of it, is out of the running. Rough fits moved those
+# of text and embeddings by a third of that at most.
+_MARGIN = 0.005
+# A rough fit's gap may be `tol` for every so many rows, as each of a few could tip the score.
+_ROWS_OF_A_TOL, _ROUGHEST = 100, 0.01
 _DASK_SCORINGS = {True: (None, "accuracy"), False: (None, "r2", "neg_mean_squared_error")}
 
 
 class Trials:
+    """Past its best score, a fold's fits are dear and matter little, so they are rough."""
+
     def __init__(self, folds: int, waves: Callable[[], Iterator[Wave]]) -> None:
         self._folds, self._waves = folds, waves
 
@@ -42,35 +47,48 @@ class Trials:
         self._name, self._ratios, self.values, self._keeps = name, ratios, values, keeps
         self.scores = np.empty((2, self._folds, len(ratios), len(values)))
         """On the training rows, and on those held out."""
-        self.weights: dict[tuple[int, int, float], np.ndarray] = {}
-        """By fold, position of the ratio, and value."""
-        self._try(values)
+        self.weights: dict[tuple[int, ...], np.ndarray] = {}
+        """By the positions of the fold, the ratio and the value."""
+        self._is_rough = np.zeros(self.scores.shape[1:], bool)
+        self._try(np.ones_like(self._is_rough), may_be_rough=not keeps)
+        # With the other folds, a value may be in the running after all.
+        means = self.scores[1][self.usable].mean(axis=0)
+        if (again := self._is_rough & ~_is_out(means, means.max())).any():
+            self._try(again)
 
     def add(self, value: float) -> None:
         """Beyond either end of sorted values."""
         place = int(np.searchsorted(self.values, value))
         self.values.insert(place, value)
         self.scores = np.insert(self.scores, place, np.nan, axis=-1)
-        self._try([value])
+        self.weights = {(*x[:2], x[2] + (x[2] >= place)): own for x, own in self.weights.items()}
+        self._try(np.broadcast_to(np.equal(self.values, value), self.scores.shape[1:]))
 
-    def _try(self, values: list[float]) -> None:
-        strongest_first = sorted(set(values), reverse=self._name == "alpha")
-        for index, ratio in enumerate(self._ratios):
+    def _try(self, is_due: np.ndarray, may_be_rough: bool = False) -> None:
+        """`is_due` has a flag for each fold, ratio and value."""
+        order = np.argsort(self.values)[:: 1 if self._name == "C" else -1]
+        for ratio in np.flatnonzero(is_due.any(axis=(0, 2))).tolist():
             for paths, score in self._waves():
-                for value in strongest_first:
-                    advance = functools.partial(self._advance, ratio, value)
-                    found = paths[0].fit.data.parts.backend.map(advance, paths)
-                    for path, weights in zip(paths, found, strict=True):
-                        scores = np.array(score(path, weights))[..., None]
-                        self.scores[:, path.span, index, np.equal(self.values, value)] = scores
-                        folds = range(self._folds)[path.span]
+                for turn, value in enumerate(order.tolist()):
+                    due = [path for path in paths if is_due[path.span.start, ratio, value]]
+                    advance = functools.partial(
+                        self._advance, ratio, value, order[: turn * may_be_rough]
+                    )
+                    found = paths[0].fit.data.parts.backend.map(advance, due)
+                    for path, weights in zip(due, found, strict=True):
+                        self.scores[:, path.span, ratio, value] = score(path, weights)
                         if self._keeps:
-                            keys = ((fold, index, value) for fold in folds)
-                            self.weights |= zip(keys, np.split(weights, len(folds), 1), strict=True)
+                            keys = [(x, ratio, value) for x in range(self._folds)[path.span]]
+                            self.weights |= zip(keys, np.split(weights, len(keys), 1), strict=True)
 
-    def _advance(self, ratio: float, value: float, path: Path) -> np.ndarray:
-        objective = path.fit.objective._replace(l1_ratio=ratio, **{self._name: value})
-        return path.advance(objective, path.fit.stopping, f" at {self._name}={value:g}")
+    def _advance(self, ratio: int, value: int, earlier: np.ndarray, path: Path) -> np.ndarray:
+        fit, means = path.fit, self.scores[1, path.span, ratio][:, earlier].mean(axis=0)
+        tol, strength = fit.stopping.tol, self.values[value]
+        if len(means) and _is_out(means[-1], means.max()):
+            self._is_rough[path.span, ratio, value] = True
+            tol = max(tol, min(tol * fit.data.shape[0] / _ROWS_OF_A_TOL, _ROUGHEST))
+        objective = fit.objective._replace(l1_ratio=self._ratios[ratio], **{self._name: strength})
+        return path.advance(objective, tol, f" at {self._name}={strength:g}")
 
     @property
     def usable(self) -> np.ndarray:
@@ -89,12 +107,16 @@ class Trials:
         return dict(zip(self.values, means.tolist(), strict=True))
 
 
+def _is_out(scores: Any, best: float) -> Any:
+    return scores < best - _MARGIN * abs(best)
+
+
 def in_process(fit: Fit, given: Given) -> Trials:
     part, held_out = fit.data.parts.total(Part.uploaded), None
     if development := development_set(fit.model.cv, given.groups):
         (X, y), matrix = development, part.backend.matrix(fit.held_out[0].values, reused=False)
         targets = part.targets.read_alike(to_numpy(y), matrix.shape[0])
-        if targets.outputs != part.targets.outputs:
+        if len({(x.outputs, getattr(x, "multilabel", 0)) for x in (targets, part.targets)}) > 1:
             raise ValueError("The development set's y must have the form of the training y.")
         held_out = ScoredRows(X, targets, None, matrix)
         folds = [Fold(np.arange(len(part.samples)), np.arange(matrix.shape[0]))]
@@ -141,7 +163,7 @@ def with_own_features(
         for index, fold in enumerate(folds):
             model, own = copy.copy(fit.model), given._replace(X=features_of(fold))
             data = model._read_training_set(*own[:3])
-            with fitting(model, data, fits=len(folds)) as inner:
+            with model._fitting(data, fits=len(folds)) as inner:
                 yield from _scored_waves(inner, own, [fold], None, index)()
                 # Leaving the block widens the weights, so there have to be some.
                 inner.store(np.zeros((inner.data.shape[1] + 1, data.targets.outputs)))
