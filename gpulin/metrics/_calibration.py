@@ -5,14 +5,17 @@ import numpy as np
 _BINS = 15
 
 
-def reliability_sums(probabilities: np.ndarray, present: np.ndarray) -> np.ndarray:
+def reliability_sums(
+    probabilities: np.ndarray, present: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
     """(3, bins): in equal ranges of probability, the cases, their probabilities and the true ones.
 
     Both arrays have a column for each class or label, which are pooled.
     """
     given = np.ravel(probabilities).astype(float)
     bins = np.minimum((given * _BINS).astype(np.intp), _BINS - 1)
-    return np.array([np.bincount(bins, x, _BINS) for x in (None, given, np.ravel(present))], float)
+    cases = np.ones(len(given)) if weights is None else weights.repeat(len(given) // len(weights))
+    return np.array([np.bincount(bins, cases * x, _BINS) for x in (1, given, np.ravel(present))])
 
 
 def top_class(probabilities: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
