@@ -116,7 +116,7 @@ def test_a_threshold_on_probabilities(backend):
     ],
     ids=lambda x: type(x).__name__,
 )
-def test_folds_at_once_give_each_folds_own_scores(model, monkeypatch):
+def test_held_out_scores_are_each_folds_own(model):
     X, y = named(3, 90)
     # Most features are unused.
     X = scipy.sparse.hstack([X, scipy.sparse.csr_array((90, 1 << 17))], "csr")
@@ -124,7 +124,6 @@ def test_folds_at_once_give_each_folds_own_scores(model, monkeypatch):
     expected = cross_val_predict(
         model, X, y, cv=3, method="decision_function", params={"sample_weight": weights}
     )
-    monkeypatch.setattr("gpulin._estimators.selection.held_out.fitted_copy", None)
     held = held_out_scores(model.fit(X, y), Given(X, y, weights, None), 3)
     np.testing.assert_allclose(held.scores, expected[held.rows], atol=1e-3)
 

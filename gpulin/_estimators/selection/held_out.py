@@ -11,13 +11,10 @@ from sklearn.frozen import FrozenEstimator
 
 from gpulin import _validation as rules
 from gpulin._arrays import to_host_matrix, to_numpy
-from gpulin._estimators.core.certified import CertifiedModel
 from gpulin._estimators.core.labels import Labels, read_labels, row_count
-from gpulin._estimators.core.training_set import MIN_GROUP, Part
 from gpulin._estimators.core.weights import read_sample_weight
 from gpulin._estimators.selection.calibration import fitted_member, with_members
 from gpulin._estimators.selection.copies import first_copies
-from gpulin._estimators.selection.fold_scores import runs_of_scores
 from gpulin._estimators.selection.folds import (
     Fold,
     Given,
@@ -29,11 +26,8 @@ from gpulin._estimators.selection.folds import (
     take_rows,
     warn_of_missing_classes,
 )
-from gpulin._estimators.selection.paths import waves
-from gpulin._estimators.selection.search import Search
 from gpulin._estimators.selection.wrappers import deepest, transformed, unknown_rows
 from gpulin._scoring import top_k
-from gpulin._state import is_public
 
 Scored = tuple[np.ndarray, np.ndarray]
 """Some rows' scores, and flags for those with no known feature."""
@@ -174,46 +168,12 @@ def _by_folds(
     folds = [fold for fold in folds if labels.multilabel or np.ptp(labels.codes[fold.train])]
     if not folds:
         raise ValueError("Every fold has only one class to train on. Shuffle the rows.")
-    samples = ones if given.sample_weight is None else given.sample_weight
-    is_whole = all(labels.class_totals(fold.weights(samples)).all() for fold in folds)
-    blocks: list[Scored] = []
-    # Many labels are mostly rare ones, for which a plain fit has a quicker way.
-    is_few = not labels.multilabel or (labels.outputs < MIN_GROUP and not best)
-    if is_whole and is_few and method == "decision_function" and _trains_folds_at_once(model):
-        blocks = _folds_at_once(clone(model), given, folds)
-    for train, held_out in folds[len(blocks) :]:
+    blocks = []
+    for train, held_out in folds:
         own = fitted_copy(model, _of_rows(given, train))
         blocks.append(_scored(own, take_rows(given.X, held_out), labels.classes, method, best))
     by_kind = ([fold.held_out for fold in folds], *zip(*blocks, strict=True))
     return tuple(map(np.concatenate, by_kind))
-
-
-def _trains_folds_at_once(model: Any) -> bool:
-    """Whether its fit is the optimum of one objective, at one strength."""
-    if not isinstance(model, CertifiedModel) or isinstance(model, Search):
-        return False
-    is_plain = model._is_plain and is_public(type(model)) and not model.prune
-    return is_plain and np.ndim(model._strength()) == 0
-
-
-def _folds_at_once(model: CertifiedModel, given: Given, folds: list[Fold]) -> list[Scored]:
-    """As in a search, over one copy of `X`."""
-    data, blocks = model._read_training_set(given.X, given.y, given.sample_weight), []
-    with model._fitting(data, fits=len(folds)) as fit:
-        matrix, bias = fit.data.parts.total(Part.uploaded).matrix, fit.objective.bias
-        assert matrix
-        for wave in waves(fit, folds):
-            found = matrix.backend.map(
-                lambda path: path.advance(fit.objective, fit.stopping.tol, " on a fold"), wave
-            )
-            own_folds = folds[wave[0].span.start : wave[-1].span.stop]
-            by_fold = np.split(np.hstack(found), len(own_folds), axis=1)
-            for (_, held_out), weights in zip(own_folds, by_fold, strict=True):
-                runs = runs_of_scores(matrix.take_rows(held_out), weights, 0.0)
-                products = np.concatenate([to_numpy(x) for _, x in runs]).astype(float)
-                blocks.append((products + bias * weights[-1], ~products.any(axis=1)))
-        fit.store(weights)  # leaving the block widens the weights, so there have to be some
-    return blocks
 
 
 def suspects(held: HeldOut) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

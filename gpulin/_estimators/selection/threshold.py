@@ -300,17 +300,11 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
         return held_out_scores(model, given, self.cv, self._method, best)
 
     def _choose_shared_threshold(self, held: HeldOut) -> None:
-        columns, scores, weights, count = (
-            held.columns,
-            held.scores,
-            held.weights,
-            len(self.classes_),
-        )
+        columns, scores, weights = held.columns, held.scores, held.weights
         assert columns is not None
         present = to_numpy(held.labels.by_row[np.arange(len(columns))[:, None], columns])
-        true = held.labels.class_totals(weights)[:, 1]
         unseen = np.ravel(held.labels.by_row.sum(axis=1)) - present.sum(axis=1)
-        neutral = 0.5 * self._on_probabilities()
+        neutral, count = 0.5 * self._on_probabilities(), len(self.classes_)
         cut = shared_threshold(present, scores, weights, weights @ unseen, neutral)
         self.thresholds_, decided = np.full(count, cut), scores > cut
         decided[:, 0] |= self.keep_top_label
@@ -318,13 +312,16 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
             np.bincount(columns.ravel(), (x * weights[:, None]).ravel(), count)
             for x in (decided & present, decided)
         )
+        self._store_rates(hits, predicted, held.labels.class_totals(weights)[:, 1])
+        self._store_answers((decided == present).all(axis=1) & (unseen == 0), weights, weights)
+
+    def _store_rates(self, hits: np.ndarray, predicted: np.ndarray, true: np.ndarray) -> None:
         totals = np.maximum([predicted, true, (predicted + true) / 2], 1e-300)
         self.precision_, self.recall_, self.f1_ = hits / totals
-        right = (decided == present).all(axis=1) & (unseen == 0)
-        self.coverage_, self.answered_precision_ = (
-            1.0,
-            float(weights @ right / (weights.sum() or 1)),
-        )
+
+    def _store_answers(self, right: np.ndarray, answered: np.ndarray, weights: np.ndarray) -> None:
+        self.coverage_ = float(answered.sum() / (weights.sum() or 1))
+        self.answered_precision_ = float(answered @ right / (answered.sum() or 1))
 
     def _choose_thresholds(self, held: HeldOut) -> None:
         if self.average == "micro":
@@ -351,47 +348,25 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
         decided = self._decide(*scored, len(self.classes_))
         right = (decided == held.labels.codes).reshape(len(weights), -1).all(axis=1)
         answered = weights if self._multilabel else weights * (decided < len(self.classes_))
-        self.coverage_ = float(answered.sum() / (weights.sum() or 1))
-        self.answered_precision_ = float(answered @ right / (answered.sum() or 1))
+        self._store_answers(right, answered, weights)
         judged = np.arange(len(self.classes_))[-held.labels.outputs :] - self._is_for_first_class
-        if not self._multilabel:
-            decided = self._decide(*scored)[:, None] == judged
-        options: dict[str, Any] = {"average": None, "sample_weight": weights, "zero_division": 0}
-        options |= {"labels": [True]} if held.labels.outputs == 1 else {}
-        self.precision_, self.recall_, self.f1_ = (
-            metric(present, decided, **options)
-            for metric in (metrics.precision_score, metrics.recall_score, metrics.f1_score)
-        )
+        decided = decided > 0 if self._multilabel else self._decide(*scored)[:, None] == judged
+        hits = weights @ (present & decided)
+        self._store_rates(hits, weights @ decided, weights @ present)
         if aim.minimum is None:
             return
-        counted = present if self.min_precision is None else decided
-        hits, total = weights @ (present & (decided > 0)), weights @ counted
-        if self._has_one_cutoff:
-            hits, total = np.array([[answered @ right], [answered.sum()]])
-        if self._has_one_cutoff or self._multilabel or held.labels.outputs == 1:
-            missed = np.isinf(self.thresholds_[: len(hits)])
-            missed |= ~aim._replace(confidence=None).is_met(hits, total, None)
-        else:
-            missed = ~aim.is_met(hits, total, aim.squares(weights) @ counted)
-        if missed.any():
-            self._fall_short(aim, self.classes_[judged][: len(hits)][missed], len(weights))
-
-    def _fall_short(self, aim: Aim, classes: np.ndarray, rows: int) -> None:
-        name = "recall" if self.min_precision is None else "precision"
-        subject = f"min_{name}={aim.minimum}"
-        which = "" if self._has_one_cutoff else f" for {classes.tolist()[:10]}"
-        competes = len(self.thresholds_) > 1 and not (self._multilabel or self._has_one_cutoff)
-        if not aim.is_promised:
-            rules.warn(f"{subject} was not reached on held-out rows{which}. See {name}_.")
-            return
-        cause = f"{subject} cannot be assured{which} on {rows:,} held-out rows"
-        advice = "Add rows, or lower the aim or the confidence."
-        if competes:
-            way_out = " With a fallback, only the sure rows are answered." * (name == "precision")
-            raise ValueError(f"{cause}. {advice}{way_out}")
-        result = "every row gets the label" if name == "recall" else "no row gets the label"
-        result = "no row is answered" if self._has_one_cutoff else result
-        rules.warn(f"{cause}, so {result}. {advice}")
+        name, counted = ("recall", present) if aim.min_precision is None else ("precision", decided)
+        competes = len(judged) > 1 and not (self._multilabel or self._has_one_cutoff)
+        missed = ~aim.is_met(hits, weights @ counted, aim.squares(weights) @ counted)
+        if aim.is_promised and not competes:
+            missed = np.isinf(self.thresholds_)
+        if missed.any() and (aim.is_promised or not self._has_one_cutoff):
+            which = (
+                ""
+                if self._has_one_cutoff
+                else f" for {self.classes_[judged][missed].tolist()[:10]}"
+            )
+            _fall_short(aim, name, f"{which} on {len(weights):,} held-out rows", competes)
 
     def _for_positive(self, scores: Array) -> Array:
         """From the scores of `classes_[1]`."""
@@ -498,3 +473,16 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
         truth = to_numpy(label_array(y, len(predicted)))
         right = to_numpy(predicted).astype(object) == truth.astype(object)
         return float(np.average(right, weights=to_numpy(read_sample_weight(sample_weight, right))))
+
+
+def _fall_short(aim: Aim, name: str, where: str, competes: bool) -> None:
+    """Where classes compete for every row, no threshold is safe."""
+    if not aim.is_promised:
+        return rules.warn(f"min_{name}={aim.minimum} was not reached{where}. See {name}_.")
+    cause = f"min_{name}={aim.minimum} cannot be assured{where}"
+    advice = "Add rows, or lower the aim or the confidence."
+    if competes:
+        way_out = " With a fallback, only the sure rows are answered." * (name == "precision")
+        raise ValueError(f"{cause}. {advice}{way_out}")
+    result = "every row gets the label" if name == "recall" else "no row is answered"
+    return rules.warn(f"{cause}, so {result}. {advice}")
