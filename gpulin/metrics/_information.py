@@ -20,10 +20,11 @@ def information_criteria(
 ) -> InformationCriteria:
     """AIC and BIC of a logistic or least-squares model on its training data. Lower is better.
 
-    A weight under an L2 penalty counts for less than one degree of freedom. The count is exact up
-    to about 2,000 weights in a problem, unless that would be slow; otherwise `estimated` is true. A
-    ridge model's likelihood is Gaussian, with the residuals' own variance, which is not counted as
-    a parameter.
+    The degrees of freedom are the trace of `(H + P)^-1 H`, where `H` and `P` are the Hessians of
+    the loss and the penalty, over the weights that L1 has not set to zero. Beyond about 2,000
+    weights in a problem, or where that would be slow, `estimated` is true: they are Hutchinson's
+    estimate from 16 seeded vectors, whose variance is at most an eighth of the value. A ridge
+    model's likelihood is Gaussian, and its variance is not counted as a parameter.
 
     Parameters
     ----------
