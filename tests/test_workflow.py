@@ -63,6 +63,7 @@ def test_a_returned_model_remembers_its_file_and_is_kept_by_an_update(cli, tmp_p
     gpulin.save(model, "m")
     assert cli("predict m -", "red apple").out == "a+b\n"
     before = model[-1].coef_.copy()
+    (tmp_path / "tags.csv").write_text("body,tags\n" + "blue plum,b\ngreen pear,a\n" * 9)
     later, report = train(["tags.csv"] * 2, from_=model, device="cpu")
     assert (report["rows"], model[-1].device) == (36, "auto")
     assert (model[-1].coef_ == before).all() and (later[-1].coef_ != before).any()

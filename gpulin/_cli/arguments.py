@@ -176,7 +176,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     large("--stream", action="store_true", help="hash text, and train on chunks")
     large("--epochs", type=_count, metavar="N", help="passes over the stream; default: 5")
     large("--checkpoint", metavar="FOLDER", help="stream, and let a stopped run go on from here")
-    large("--from", dest="from_", metavar="MODEL", help="stream, and update this model")
+    large("--from", dest="from_", metavar="MODEL", help="update this model, in one pass")
     table = parser.add_argument_group("tables; a COLUMN option may be repeated").add_argument
     table("--all-columns", action="store_true", help="and not only a column of text")
     table("--numeric", **_COLUMNS, help="read it as numbers")

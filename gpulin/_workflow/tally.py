@@ -61,7 +61,7 @@ class Tally:
         else:
             self._add_classes(true.indices, given.indices, answers, weights)
         if answers.probabilities is not None:
-            self._add_probabilities(answers.probabilities, true[:, :known].toarray())
+            self._add_probabilities(answers.probabilities, true[:, :known].toarray(), weights)
         if self._keeps_scores:
             flags = (x[:, :known].toarray() for x in (true, given))
             self._kept.append((answers.scores.reshape(len(truth), -1), *flags, weights))
@@ -95,13 +95,15 @@ class Tally:
                 mean = metric(true, best, k, sample_weight=weights)
                 self._sums[f"{name}_at_{k}"] += weights.sum() * mean
 
-    def _add_probabilities(self, given: np.ndarray, present: np.ndarray) -> None:
+    def _add_probabilities(
+        self, given: np.ndarray, present: np.ndarray, weights: np.ndarray
+    ) -> None:
         if self._is_binary:
             given, present = given[:, 1], present[:, 1]
         elif not self._multilabel:
             given, present = top_class(given, present)
         before = 0 if self._reliability is None else self._reliability
-        self._reliability = before + reliability_sums(given, present)
+        self._reliability = before + reliability_sums(given, present, weights)
 
     def report(self) -> dict[str, Any]:
         every, sums = list(self._places), dict(self._sums)

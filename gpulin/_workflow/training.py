@@ -15,11 +15,11 @@ from sklearn.pipeline import make_pipeline
 from tqdm import tqdm
 
 from gpulin._arrays import output_backend
-from gpulin._estimators import LinearSVC, LinearSVCCV, SGDClassifier
+from gpulin._estimators import SGDClassifier
 from gpulin._estimators.selection.folds import Given
 from gpulin._storage.container import starts_as_model
 from gpulin._storage.record import ModelRecord, label_array, layers, name_of
-from gpulin._validation import Rule, require, warn
+from gpulin._validation import Rule, require
 from gpulin._workflow.decisions import class_weights, fit_decisions, held_out_figures, list_suspects
 from gpulin._workflow.evaluation import count_outcomes
 from gpulin._workflow.labels import checked_labels, indicator, positive_name
@@ -46,7 +46,8 @@ from gpulin._workflow.reading import (
 )
 from gpulin._workflow.saved import column_kinds, load_trained
 from gpulin._workflow.streaming import fit_stream
-from gpulin._workflow.streaming.updates import continued_by_sgd
+from gpulin._workflow.streaming.anchored import remember
+from gpulin._workflow.streaming.updates import prepare_update
 from gpulin._workflow.table_checks import note_mirrors
 
 Report = dict[str, Any]
@@ -56,7 +57,6 @@ CHUNK_ROWS = 2_000
 _CHUNKS_OF_A_TABLE = 25
 # These may change between a killed run and its sequel.
 _FREE_OPTIONS = ("output", "test", "test_labels", "device", "checkpoint")
-_SVMS = (LinearSVC, LinearSVCCV)
 _PATHS = PATH | Rule(
     "a list of paths",
     lambda x: isinstance(x, list | tuple) and bool(x) and all(map(PATH.accepts, x)),
@@ -109,7 +109,7 @@ def train(
     final, linear = record.final, layers(record.final)[-1]
     summary |= {"model": type(final).__name__, "features": final.n_features_in_}
     summary |= {"classes": record.names, "multilabel": record.multilabel}
-    if hasattr(linear, "C_") or getattr(linear, "C", 1) != (asked.C or 1):
+    if asked.cv or (not asked.streams and getattr(linear, "C", 1) != (asked.C or 1)):
         summary["C"] = float(linear.C_ if asked.cv else linear.C)
     tell(summary | {"seconds": time.perf_counter() - start})
     if asked.test:
@@ -181,6 +181,7 @@ def _train_in_memory(
             record, held = fit_decisions(classifier, given, steps, table, names, options, verbose)
     except ValueError as error:
         raise ValueError(f"{source.name}: {error}") from None
+    remember(record.model, X, origins.weights)
     record = record._replace(model=_joined(steps, record.model), reader_options=source.settled)
     if options.output:
         record.save(options.output)
@@ -227,19 +228,9 @@ def _train_streaming(
         start = load_trained(options.from_, options.max_model_bytes)
         if not PATH.accepts(options.from_):
             start = copy.deepcopy(start)
-        if type(start.final) in _SVMS and start.final.multi_class == "ovr":
-            start = continued_by_sgd(start)
-        if not hasattr(start.final, "partial_fit"):
-            name = options.from_ if PATH.accepts(options.from_) else "The model"
-            raise ValueError(
-                f"{name} cannot be updated. Train it with --stream, or with --model "
-                "svm, sgd, perceptron, nb or cnb, and without calibration or thresholds."
-            )
+        prepare_update(start.final, options.from_ if PATH.accepts(options.from_) else "The model")
         if "class_weight" not in start.final.get_params():
             refuse_options(options, ("class_weight",), "to naive Bayes")
-        elif start.final.class_weight == "balanced":
-            start.final.class_weight = None
-            warn("Balanced class weights were for the earlier rows, and these get none.")
         start.final.set_params(device=options.device)
         rows = CHUNK_ROWS * (_CHUNKS_OF_A_TABLE if table_step(start) else 1)
         chunks, advice = read_for(start, paths, options, chunk_rows=rows, origins=origins), ""

@@ -1,6 +1,5 @@
 """Put the rows' features on disk, and train on random rounds of them."""
 
-import copy
 import dataclasses
 import functools
 import itertools
@@ -12,22 +11,21 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from gpulin import _validation as rules
 from gpulin._jit.threads import map_behind, map_stream, thread_count
-from gpulin._state import Stateful
 from gpulin._storage.record import ModelRecord, label_array, name_of
+from gpulin._workflow.streaming.anchored import remember
 from gpulin._workflow.streaming.checkpoint import STATE, Progress, resume, spool_files
 from gpulin._workflow.streaming.features import Features
 from gpulin._workflow.streaming.spool import Spool
 from gpulin._workflow.streaming.updates import (
     add_new_classes,
-    step_on_old_classes,
+    update_old_classes,
     with_new_classes,
 )
 
 Chunks = Iterable[tuple[Any, ...]]
 SECONDS_BETWEEN_CHECKPOINTS = 30.0
-_EPOCHS = 5
+_EPOCHS, _ROUNDS_A_SAMPLE = 5, 32
 
 
 def fit_stream(
@@ -43,48 +41,19 @@ def fit_stream(
     on_start: Callable[[ModelRecord], None] | None = None,
     verbose: bool = False,
 ) -> tuple[ModelRecord, int]:
-    """Train a copy of `model` on chunks of rows, in memory that does not grow with their number.
+    """Train `model` on chunks `(X, y[, weights])`, in memory that does not grow with their number.
 
-    The chunks are read once, and their features are written to disk as float32. Each call of
-    `partial_fit` then gets a sample of all the chunks, so the rows may be sorted by label.
+    The chunks are read once, and their features are written to disk. Each round then has a sample
+    of all the chunks, so the rows may be sorted by label. A trained model goes on from where it
+    stands. Returns the record and the number of rows.
 
-    Parameters
-    ----------
-    model : a classifier with `partial_fit`, or a pipeline that ends in one
-        A trained one goes on from where it stands, and takes on new labels, words and categories.
-        Pass it in a `ModelRecord` to keep the reader's options, which the reader may yet fill in.
-    chunks : iterable of (X, y) or (X, y, weights)
-        As the readers of `gpulin.io` give them. `y` has a label for each row, or a list or tuple
-        of them. A later `X` may be wider than an earlier one.
-    epochs : int, optional
-        Passes over the rows; 5 by default. Naive Bayes takes one, and refuses this.
-    scale_alpha : bool, default=False
-        Set the classifier's `alpha` to 1 / rows, which for SGD is the penalty of `C=1`.
-    prepare : callable, optional
-        Gets the record and the sorted classes once they are known, and returns the record to train.
-    output : path, optional
-        Save the model here, before any checkpoint is removed. The features go beside it.
-    checkpoint : path, optional
-        A new or empty folder for the features and, every 30 seconds, the model. The same call
-        goes on from a stopped run, without reading `chunks`, and removes the folder at the end.
-    job : dict, optional
-        What tells these rows and features from others, such as a file's size and date. A
-        checkpoint of another job is refused.
-    on_start : callable, optional
-        Gets the record once its vectorizer has had the first rows.
-    verbose : bool, default=False
-        Show a progress bar.
-
-    Returns
-    -------
-    record, rows
-        The trained model with the names of its labels, and the number of rows.
+    `scale_alpha` sets `alpha` to 1 / rows, which for SGD is the penalty of `C=1`. `on_start` gets
+    the record once its vectorizer has had the first rows. `prepare` gets it and the sorted classes
+    once they are known, and returns the record to train. The model is saved to `output` before
+    the `checkpoint` folder is removed. A stopped run of the same `job` goes on from that folder,
+    without reading `chunks`.
     """
     record = model if isinstance(model, ModelRecord) else ModelRecord.of(model)
-    # gpulin's fits write to no array of the model, and a copy would fill in its untouched zeros.
-    held = vars(record.final).values() if isinstance(record.final, Stateful) else ()
-    shared = {id(x): x for x in held if isinstance(x, np.ndarray | tuple)}
-    record = record._replace(model=copy.deepcopy(record.model, shared))
     passes = _count_passes(record.final, epochs)
     device = record.final.get_params().get("device")  # a stopped run may go on elsewhere
     state = Path(checkpoint, STATE) if checkpoint else None
@@ -109,29 +78,27 @@ def fit_stream(
             if state and time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
                 record.save(state, progress=vars(progress))
                 saved_at = time.monotonic()
-            if not progress.is_update:
+            if progress.is_update:
+                update_old_classes(record.final, X, y, weights)
+            else:
                 record.final.partial_fit(X, y, np.sort(progress.classes), weights)
-            elif hasattr(record.final, "max_iter"):
-                step_on_old_classes(record.final, X, y, weights)
-            else:  # counts may come in any order
-                record.final.partial_fit(X, y, None, weights, extend=True)
+            # Each round is a fair sample, so one can stand for several.
+            if progress.rounds_done % _ROUNDS_A_SAMPLE == 0 and progress.rounds_done < spool.rounds:
+                share = min(_ROUNDS_A_SAMPLE, spool.rounds - progress.rounds_done)
+                remember(record.final, X, share * (np.ones(len(y)) if weights is None else weights))
         if progress.is_update and len(record.final.classes_) < len(progress.classes):
             again = dataclasses.replace(progress, rounds_done=0)
-            add_new_classes(record.final, _rounds(spool, again, 1, verbose))
+            record = add_new_classes(record, _rounds(spool, again, 1, verbose))
         if output:
             record.save(output)
     return record, progress.chunk_ends[-1]
 
 
 def _count_passes(classifier: Any, epochs: int | None) -> int:
-    rules.require("epochs", epochs, rules.NONE | rules.COUNT)
-    if not hasattr(classifier, "partial_fit"):
-        raise ValueError(f"{type(classifier).__name__} has no partial_fit, which streaming needs.")
-    if hasattr(classifier, "max_iter"):
-        return epochs or _EPOCHS
+    if hasattr(classifier, "max_iter"):  # an update is solved in one
+        return 1 if hasattr(classifier, "classes_") else epochs or _EPOCHS
     if epochs:
-        name = rules.option("epochs")
-        raise ValueError(f"{name} does not apply to naive Bayes, which counts each row once.")
+        raise ValueError("--epochs does not apply to naive Bayes, which counts each row once.")
     return 1
 
 
@@ -153,8 +120,6 @@ def _spool_rows(
     def write(X: Any, y: Any, weights: Any = None) -> None:
         nonlocal several, width
         y = y.tolist() if isinstance(y, np.ndarray) and y.ndim == 1 else y
-        if not isinstance(y, list) or not 0 < len(y) == np.shape(X)[0]:
-            raise ValueError("Each chunk needs rows, and a label or a list of them for each.")
         several = isinstance(y[0], list | tuple) if several is None else several
         if any(issubclass(kind, list | tuple) != several for kind in set(map(type, y))):
             raise ValueError("Some rows have several labels, where the model or others have one.")

@@ -1,4 +1,4 @@
-"""What a trained model needs for further rows: a way to go on by steps, and new classes."""
+"""What a trained model needs for further rows: a way to go on, and new classes."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,29 +7,41 @@ import numpy as np
 import scipy.sparse
 from sklearn.pipeline import make_pipeline
 
-from gpulin._estimators.online.sgd import SGDClassifier
+from gpulin._estimators import SGDClassifier
 from gpulin._storage.record import ModelRecord, label_array
 from gpulin._validation import warn
 from gpulin._workflow.reading import listing
+from gpulin._workflow.streaming.anchored import anchored_fit, is_anchored
 
 # The fit of new classes holds their rows in memory, and as many of the old classes'.
 _MAX_HELD_ENTRIES = 1 << 22
-# An SVM does not record its rows. SGD goes on as if it had seen this many, by small steps.
+# SGD goes on from a certified model by small steps, as if it had seen this many rows.
 # Features that no vectorizer has scaled need smaller ones still.
 _ROWS_BEHIND, _UNSCALED_ROWS_BEHIND = 1e5, 1e6
 
 
-def continued_by_sgd(record: ModelRecord) -> ModelRecord:
-    """The same weights and loss as a trained SVM's, in a model that has `partial_fit`."""
-    *earlier, svm = record.steps
-    shared = {name: getattr(svm, name) for name in ("class_weight", "fit_intercept", "device")}
-    model = SGDClassifier(svm.loss, random_state=0, **shared)
-    for name in ("coef_", "intercept_", "classes_", "n_features_in_", "_multilabel"):
-        setattr(model, name, getattr(svm, name))
-    model.t_, model.n_iter_ = _ROWS_BEHIND if earlier else _UNSCALED_ROWS_BEHIND, 0
-    warn("The SVM goes on as an SGDClassifier, from the same weights.")
-    if svm.prune:
+def prepare_update(model: Any, name: str) -> None:
+    if not is_anchored(model) and not hasattr(model, "partial_fit"):
+        raise ValueError(
+            f"{name} cannot be updated. Train it with --model svm, logistic, sgd, perceptron, nb "
+            "or cnb, and without calibration or thresholds."
+        )
+    if getattr(model, "prune", 0):
         warn("An update does not prune, so the model will grow. For a small one, train anew.")
+    if getattr(model, "class_weight", None) == "balanced":
+        model.class_weight = None
+        warn("Balanced class weights were for the earlier rows, and these get none.")
+
+
+def _continued_by_sgd(record: ModelRecord) -> ModelRecord:
+    """The same weights as a certified model's, in one that can take on classes."""
+    *earlier, old = record.steps
+    shared = {name: getattr(old, name) for name in ("class_weight", "fit_intercept", "device")}
+    model = SGDClassifier(getattr(old, "loss", "log_loss"), random_state=0, **shared)
+    kept = ("coef_", "intercept_", "classes_", "n_features_in_", "_multilabel", "feature_sums_")
+    vars(model).update({name: value for name, value in vars(old).items() if name in kept})
+    model.t_, model.n_iter_ = _ROWS_BEHIND if earlier else _UNSCALED_ROWS_BEHIND, 0
+    warn("For its new classes, the model goes on as an SGDClassifier, from the same weights.")
     return record._replace(model=make_pipeline(*earlier, model) if earlier else model)
 
 
@@ -51,24 +63,29 @@ def with_new_classes(record: ModelRecord, new: list[str]) -> tuple[ModelRecord, 
     return record._replace(positive=None), np.concatenate([classes, added])
 
 
-def are_new(classifier: Any, y: np.ndarray) -> Any:
+def _are_new(classifier: Any, y: np.ndarray) -> Any:
     """For each row, whether it has a class or label that the classifier lacks."""
     classes = classifier.classes_
     return y[:, len(classes) :].any(axis=1) if y.ndim == 2 else ~np.isin(y, classes)
 
 
-def step_on_old_classes(classifier: Any, X: Any, y: np.ndarray, weights: Any) -> None:
-    if (rows := ~are_new(classifier, y)).any():
+def update_old_classes(classifier: Any, X: Any, y: np.ndarray, weights: Any) -> None:
+    if not is_anchored(classifier):  # counts may come in any order
+        classifier.partial_fit(X, y, None, weights, extend=True)
+    elif (rows := ~_are_new(classifier, y)).any():
         y = y[:, : len(classifier.classes_)] if y.ndim == 2 else y
-        weights = None if weights is None else weights[rows]
-        classifier.partial_fit(X if rows.all() else X[rows], y[rows], None, weights, extend=True)
+        anchored_fit(classifier, X[rows], y[rows], None if weights is None else weights[rows])
 
 
-def add_new_classes(classifier: Any, rounds: Iterable[tuple[Any, np.ndarray, Any]]) -> None:
+def add_new_classes(
+    record: ModelRecord, rounds: Iterable[tuple[Any, np.ndarray, Any]]
+) -> ModelRecord:
     """In one call, on a fair sample of the rows if they are many."""
+    record = record if hasattr(record.final, "partial_fit") else _continued_by_sgd(record)
+    classifier = record.final
     parts, entries, seen = [], np.zeros(2, int), set[Any]()
     for X, y, weights in rounds:
-        is_new = are_new(classifier, y)
+        is_new = _are_new(classifier, y)
         keys = list(map(bytes, y[:, len(classifier.classes_) :])) if y.ndim == 2 else y.tolist()
         is_first = np.array([key not in seen for key in keys])
         rows = is_first | (entries < _MAX_HELD_ENTRIES)[is_new.astype(int)]
@@ -78,3 +95,4 @@ def add_new_classes(classifier: Any, rounds: Iterable[tuple[Any, np.ndarray, Any
     matrices, *rest = zip(*parts, strict=True)
     y, weights = map(np.concatenate, rest)
     classifier.partial_fit(scipy.sparse.vstack(matrices), y, None, weights, extend=True)
+    return record

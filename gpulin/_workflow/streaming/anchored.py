@@ -1,0 +1,187 @@
+"""Fitting further rows while a model's earlier rows, which are gone, still hold its weights.
+
+Their loss and the penalty are taken as a quadratic around the weights (Laplace's approximation),
+as if the features were independent. So a feature moves the less the more rows had it, a new one
+moves freely, and the mean score of the earlier rows hardly moves, whatever the new rows' classes.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.optimize
+import scipy.sparse
+
+from gpulin._arrays import NumpyOps
+from gpulin._arrays.unused import nonzero_rows
+from gpulin._estimators import NBSVM, LinearSVC, LogisticRegression, Perceptron, SGDClassifier
+from gpulin._estimators.core.weights import class_factors, row_weights
+from gpulin._jit.threads import spans
+from gpulin._losses.hinge import SquaredHinge
+from gpulin._losses.logistic import Logistic
+from gpulin._losses.softmax import Softmax
+
+_MAX_SAMPLED_ENTRIES, _MAX_KEPT_FEATURES = 1 << 21, 100_000
+_MAX_UNKNOWNS, _MAX_STEPS = 1 << 21, 60
+# A model with no record of its rows is taken to have had so many, or so many for each new one.
+_GUESSED_ROWS, _GUESSED_SHARE = 2_000, 10
+# The mix of classes in an update says little: it may be a day's corrections, or one new folder.
+_MEAN_HOLD = 10
+
+
+class Sums(NamedTuple):
+    """Over weighted rows. Kept in a model's `feature_sums_`, as a dict."""
+
+    rows: float
+    features: np.ndarray
+    values: np.ndarray
+    squares: np.ndarray
+
+    @classmethod
+    def of(cls, X: Any, weights: np.ndarray | None) -> "Sums":
+        """From a sample, for the features that two of its rows have."""
+        weights = np.ones(X.shape[0]) if weights is None else weights
+        step = 1 + getattr(X, "nnz", X.size) // _MAX_SAMPLED_ENTRIES
+        rows = np.sort(np.random.default_rng(0).permutation(len(weights))[::step])
+        X = X[rows] if scipy.sparse.issparse(X) else scipy.sparse.csr_array(X[rows].astype(float))
+        features, X = _on_used(X)
+        own = weights[rows] * weights.sum() / (weights[rows].sum() or 1)
+        kept = np.bincount(X.indices, minlength=len(features)) > 1
+        sums = (own @ x for x in (X, X.multiply(X)))
+        return cls(float(weights.sum()), features[kept], *(x[kept] for x in sums)).trimmed()
+
+    def at(self, features: np.ndarray) -> np.ndarray:
+        """The values and the squares of these sorted features."""
+        found, (_, theirs, own) = (
+            np.zeros((2, len(features))),
+            np.intersect1d(features, self.features, True, True),
+        )
+        found[:, theirs] = self.values[own], self.squares[own]
+        return found
+
+    def plus(self, other: "Sums") -> "Sums":
+        features = np.union1d(self.features, other.features)
+        return Sums(
+            self.rows + other.rows, features, *self.at(features) + other.at(features)
+        ).trimmed()
+
+    def trimmed(self) -> "Sums":
+        kept = np.sort(np.argsort(-self.squares)[:_MAX_KEPT_FEATURES])
+        return Sums(self.rows, *(np.asarray(x)[kept] for x in self[1:]))
+
+
+def is_anchored(model: Any) -> bool:
+    """Whether this module can update it."""
+    if isinstance(model, LinearSVC):
+        return model.multi_class == "ovr" and not isinstance(model, NBSVM)
+    return isinstance(model, LogisticRegression | SGDClassifier | Perceptron)
+
+
+def remember(model: Any, X: Any, weights: np.ndarray | None) -> None:
+    """Add these rows to the sums that the model keeps, if an update could use them."""
+    if not is_anchored(model) or getattr(model, "prune", 0):
+        return
+    sums = Sums.of(X, weights)
+    if hasattr(model, "feature_sums_"):
+        sums = sums.plus(Sums(**model.feature_sums_))
+    model.feature_sums_ = sums._asdict()
+
+
+def _earlier_sums(model: Any, X: Any, weights: np.ndarray | None) -> Sums:
+    """Without a record, as if they were like these rows, in the features that have a weight."""
+    if not hasattr(model, "feature_sums_"):
+        new = Sums.of(X, weights)
+        rows = max(_GUESSED_ROWS, _GUESSED_SHARE * new.rows)
+        is_known, scale = (
+            np.isin(new.features, nonzero_rows(model._weights)),
+            rows / (new.rows or 1),
+        )
+        guess = Sums(rows, new.features[is_known], *(scale * x[is_known] for x in new[2:]))
+        model.feature_sums_ = guess._asdict()
+    return Sums(**model.feature_sums_)
+
+
+def anchored_fit(model: Any, X: Any, y: np.ndarray, weights: np.ndarray | None) -> None:
+    """Change a model in place. `X` is CSR, and may be wider than it."""
+    labels = model._extend(X, y, None)[1]
+    samples = np.ones(X.shape[0]) if weights is None else weights
+    old, (loss, C) = _earlier_sums(model, X, weights), _smooth_objective(model, labels)
+    factors = class_factors(labels, labels.class_totals(samples), model.class_weight)
+    costs, targets = C * row_weights(labels, samples, factors), labels.encoded()
+
+    used, X = _on_used(X)
+    sums, squares = old.at(used)
+    means = sums / old.rows * model.fit_intercept
+    spreads = C * np.append(np.maximum(squares - sums * means, 0), _MEAN_HOLD * old.rows)
+    X, coef = X.astype(float), model._coef_table()
+    intercept = np.zeros(len(coef)) + model.intercept_
+    width = len(coef) if loss.coupled else 1 + _MAX_UNKNOWNS // max(X.shape)
+    for own in spans(len(coef), width):
+        scores = X @ coef[own, used].T + intercept[own]
+        given = (targets[:, own], np.broadcast_to(costs, targets.shape)[:, own])
+        change = _best_change(loss, X, means, spreads, scores, *given, model.fit_intercept)
+        coef[own, used] += change[:-1].T
+        intercept[own] += change[-1] - means @ change[:-1]
+    for name in ("objective_", "optimality_gap_", "_unaveraged_weights"):  # of other weights
+        vars(model).pop(name, None)
+    model.device_ = "cpu"
+    model.coef_, model.intercept_ = coef, intercept.astype(np.result_type(model.intercept_))
+
+
+def _smooth_objective(model: Any, labels: Any) -> tuple[Any, float]:
+    """The loss and C. A loss with a corner has no curvature to hold the weights by."""
+    if hasattr(model, "partial_fit"):
+        loss, C = model._update_rule().loss, 1.0
+    else:
+        loss, C = (objective := model._objective(labels)).loss, min(objective.C, 1e6)
+    return loss if isinstance(loss, Logistic | Softmax) else SquaredHinge(), C
+
+
+def _best_change(
+    loss: Any,
+    X: Any,
+    means: Any,
+    spreads: Any,
+    scores: Any,
+    targets: Any,
+    costs: Any,
+    has_bias: bool,
+) -> np.ndarray:
+    """In the weights of the centred features, and lastly in the mean score."""
+    ops: Any = NumpyOps
+    curvature = loss.hessian_diagonal(ops, loss.derivatives(ops, scores, targets)[1], 1.0).mean(
+        axis=0
+    )
+    # A class whose rows are few here had its share of the earlier ones.
+    curvature = np.maximum(
+        curvature, max(curvature.mean(), loss.typical_curvature / 4 / len(curvature))
+    )
+    stiffness = 1 + spreads[:, None] * curvature
+    own = np.append(costs.mean(axis=1) @ X.multiply(X), costs.mean(axis=1).sum())
+    scales = 1 / np.sqrt(stiffness + own[:, None] * curvature)
+    scales[-1] *= has_bias
+
+    def value_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
+        change = point.reshape(scales.shape) * scales
+        moved = scores + X @ change[:-1] + (change[-1] - means @ change[:-1])
+        values, slopes, _ = loss.value_and_derivatives(ops, moved, targets)
+        slopes, pull = costs * slopes, stiffness * change
+        total = slopes.sum(axis=0)
+        gradient = pull + np.vstack([X.T @ slopes - np.outer(means, total), total])
+        return (costs * values).sum() + (pull * change).sum() / 2, (gradient * scales).ravel()
+
+    settings = {"maxiter": _MAX_STEPS, "maxcor": 5, "ftol": 1e-5}
+    start = np.zeros(scales.size)
+    found = scipy.optimize.minimize(
+        value_and_gradient, start, jac=True, method="L-BFGS-B", options=settings
+    )
+    return found.x.reshape(scales.shape) * scales
+
+
+def _on_used(X: Any) -> tuple[np.ndarray, Any]:
+    """The features that a CSR matrix has, and its columns of those."""
+    if X.shape[1] > 16 * X.nnz:
+        used, places = np.unique(X.indices, return_inverse=True)
+    else:
+        is_used = np.bincount(X.indices, minlength=X.shape[1]) > 0
+        used, places = np.flatnonzero(is_used), (is_used.cumsum() - 1)[X.indices]
+    return used, scipy.sparse.csr_array((X.data, places, X.indptr), (X.shape[0], len(used)))
