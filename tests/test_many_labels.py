@@ -14,7 +14,7 @@ from sklearn.metrics import f1_score, precision_recall_curve
 
 import gpulin
 from bench.generated import tagged_text
-from gpulin._estimators.core import groups
+from gpulin._solvers import routes
 from gpulin.text import top_features
 from tests.support import blobs, each_storage, host, objective, run_python
 
@@ -31,8 +31,10 @@ def small_groups(monkeypatch):
 @pytest.fixture
 def panels(monkeypatch):
     """The widths of the panels that went to the solver for rare labels."""
-    seen, solve = [], groups.solve_rare
-    monkeypatch.setattr(groups, "solve_rare", lambda *x: seen.append(x[0].count) or solve(*x))
+    seen, solve = [], routes.SOLVERS["working_set"]
+    monkeypatch.setitem(
+        routes.SOLVERS, "working_set", lambda *x: seen.append(x[0].count) or solve(*x)
+    )
     return seen
 
 

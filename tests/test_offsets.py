@@ -114,10 +114,15 @@ def test_labels_of_any_byte_order_are_converted(backend, kind):
 
 @each_storage
 @pytest.mark.parametrize("multilabel", [False, True])
-def test_naive_bayes_counts_in_blocks(backend, monkeypatch, store, multilabel):
+@pytest.mark.parametrize("count", [3, 40])
+def test_naive_bayes_counts_in_blocks(backend, monkeypatch, store, multilabel, count):
     monkeypatch.setattr("gpulin._estimators.models.naive_bayes._MAX_ENTRIES", 200)
-    rows, weights, y = r.poisson(1, (150, 6)).astype(np.float32), r.random(150), np.arange(150) % 40
-    members = r.random((150, 40)) < 0.2 if multilabel else y[:, None] == np.arange(40)
+    rows, weights, y = (
+        r.poisson(1, (150, 6)).astype(np.float32),
+        r.random(150),
+        np.arange(150) % count,
+    )
+    members = r.random((150, count)) < 0.2 if multilabel else y[:, None] == np.arange(count)
     given = map(backend.put, (store(rows), members if multilabel else y, weights))
     counts = gpulin.MultinomialNB(device=backend.device).fit(*given).feature_count_
     np.testing.assert_allclose(counts[:, 1] if multilabel else counts, members.T * weights @ rows)

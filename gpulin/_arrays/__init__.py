@@ -7,7 +7,7 @@ from gpulin._arrays.devices import (
     output_backend,
     parse_device,
 )
-from gpulin._arrays.host import cholesky, least_squares
+from gpulin._arrays.host import cholesky
 from gpulin._arrays.host.formulas import NumpyOps, scalar_function
 from gpulin._arrays.intake import (
     Features,

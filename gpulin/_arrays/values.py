@@ -47,7 +47,7 @@ def count_matrix(backend: Backend, features: Features, purpose: str) -> Matrix:
     if largest_value(features) <= 2**24:  # so also finite, and exact in float32
         matrix = backend.matrix(features.values, reused=False)
     else:
-        matrix = backend.matrix(features.without_rounding().values)
+        matrix = backend.matrix(features.values)
     require_non_negative(matrix, purpose)
     return matrix
 

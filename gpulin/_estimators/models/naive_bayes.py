@@ -32,10 +32,10 @@ _MIN_ALPHA, _MIN_FORCED_ALPHA = 1e-10, 1e-280
 # Stands for the logarithm of a prior of zero, since scores must be finite.
 _IMPOSSIBLE = -1e30
 # A product counts a block of rows with at most this many entries, and this many rows x classes.
-_MAX_ENTRIES, _MAX_MEMBERS = 1 << 21, 1 << 19
+_MAX_ENTRIES, _MAX_MEMBERS = 1 << 21, 1 << 20
 
-_Block = tuple[np.ndarray, Iterator[tuple[slice, Array]]]
-"""Some rows; and for each few classes, the rows' weights in them."""
+_Block = tuple[Any, Iterator[tuple[slice, Array]]]
+"""Some rows, as a run or a list; and for each few classes, the rows' weights in them."""
 
 
 def count_by_class(matrix: Matrix, labels: Labels, weights: Array) -> tuple[Any, Any]:
@@ -52,7 +52,10 @@ def count_by_class(matrix: Matrix, labels: Labels, weights: Array) -> tuple[Any,
     height = min(height, rows * max(_MAX_ENTRIES, width) // max(matrix.entries, 1) or 1)
     cut = _by_label if labels.multilabel else _by_class
     for chosen, groups in cut(labels, weights, height):
-        block = matrix.take_rows(chosen) if len(chosen) < rows else matrix
+        if not isinstance(chosen, slice):
+            block = matrix.take_rows(chosen)
+        else:
+            block = matrix.take_run(chosen) if height < rows else matrix
         for classes, members in groups:
             found = backend.xp.empty((width, members.shape[1]), dtype=np.float64)
             block.transposed_product(backend.from_host(members), found)
@@ -64,13 +67,15 @@ def _by_class(labels: Labels, weights: Array, height: int) -> Iterator[_Block]:
     """A group of classes at a time, so that a row is not multiplied by all the others."""
     xp, count = namespace(weights), len(labels.classes)
     for classes in spans(count, MIN_GROUP):
-        is_own = (labels.codes >= classes.start) & (labels.codes < classes.stop)
-        own = np.arange(len(weights))
-        own = own if count <= MIN_GROUP else own[to_numpy(is_own)]
-        for run in spans(len(own), height):
-            rows = xp.asarray(own[run]) if len(own) < len(weights) else run
+        runs: list[Any] = spans(len(weights), height)
+        if count > MIN_GROUP:
+            is_own = (labels.codes >= classes.start) & (labels.codes < classes.stop)
+            own = np.flatnonzero(to_numpy(is_own))
+            runs = [own[run] for run in spans(len(own), height)]
+        for run in runs:
+            rows = run if isinstance(run, slice) else xp.asarray(run)
             flags = labels.codes[rows][:, None] == xp.arange(classes.start, classes.stop)
-            yield own[run], iter([(classes, flags * weights[rows][:, None])])
+            yield run, iter([(classes, flags * weights[rows][:, None])])
 
 
 def _by_label(labels: Labels, weights: Array, height: int) -> Iterator[_Block]:
@@ -84,7 +89,7 @@ def _by_label(labels: Labels, weights: Array, height: int) -> Iterator[_Block]:
             yield group, both * weights[run][:, None]
 
     for run in spans(len(weights), height):
-        yield np.r_[run], members(run)
+        yield run, members(run)
 
 
 def _count_in_turn(matrix: Matrix, labels: Labels, weights: np.ndarray, sums: np.ndarray) -> None:
