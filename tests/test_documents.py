@@ -70,15 +70,6 @@ def test_clean_forms_read_alike_and_in_silence(form, saving):
         (table().encode("utf-16-le"), "utf-16-le"),
         ("Reviews, March 2026\n\n" + table(), "above line 3 is taken as a title"),
         ("Reviews;\n" + table(delimiter=";"), "title"),
-        (
-            table(header=None),
-            "line 1 is taken as data, and 'column 2' is taken as the text and 'column 1' as",
-        ),
-        (
-            table([row[::-1] for row in ROWS], None, delimiter="\t"),
-            "'column 1' is taken as the text",
-        ),
-        (table(header=("mood", "blurb")), "taken as the header"),
         (table(ROWS[:2]) + "\n,\n" + table(ROWS[2:], None), "empty rows are skipped.*line 4"),
         (
             table(ROWS[:2]) + "\ufeff" + table(ROWS[2:], ("Label", "Text")),
@@ -100,6 +91,21 @@ def test_a_guess_is_said(content, note):
 def test_any_quoted_text_comes_back(texts, delimiter):
     content = table([("pos", text) for text in texts], delimiter=delimiter)
     assert read(content) == (texts, ["pos"] * len(texts))
+
+
+@pytest.mark.parametrize(
+    ("content", "first", "text"),
+    [
+        (table(header=None), "data", "column 2"),
+        (table([row[::-1] for row in ROWS], None, delimiter="\t"), "data", "column 1"),
+        (table(header=("mood", "blurb")), "the header", "blurb"),
+    ],
+)
+def test_guesses_at_the_columns_are_said(content, first, text):
+    with pytest.warns(UserWarning) as notes:
+        assert read(content) == (TEXTS, LABELS)
+    said = " ".join(str(note.message) for note in notes)
+    assert f"line 1 is taken as {first}" in said and f"{text!r} is taken as the text" in said
 
 
 def test_quoted_line_breaks_and_stray_quotes_in_a_tsv():

@@ -145,7 +145,7 @@ def test_the_label_is_the_column_that_repeats(cli):
         f'"{3 + i % 2}","A short title {i // 2}","A longer description of {word}, number {i}"'
         for i, word in enumerate(["trade", "sport"] * 10)
     ]
-    assert "'column 1' as the label" in cli("train - -o m", "\n".join(rows)).err
+    assert "'column 1' is taken as the label" in cli("train - -o m", "\n".join(rows)).err
     assert cli("predict m -", "of sport").out == "4\n"
 
 

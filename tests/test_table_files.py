@@ -70,6 +70,7 @@ SAVINGS = {
     "groups": lambda: ",Person,,,Club,,\n" + text(),
     "units": lambda: text([["", "years", "EUR", "", "", "", ""], *ROWS]),
     "gaps": lambda: text(ROWS[:9]) + "\n,,,,,,\n" + text(ROWS[9:]) + "Total,99,,,,,\nSource: us\n",
+    "fenced": lambda: f"```csv\n{text()}```\n",
     "padded": lambda: text().replace("\n", ",\n"),
     "header": lambda: text(header=[f"{name.upper()} " for name in NAMES]),
     "json": lambda: json.dumps(objects(), default=str),

@@ -136,6 +136,7 @@ def aligned(content):
         (saved(np.savez, a=X, b=X, y=Y), "name one X"),
         (saved(np.savez, X=X[:, :, None], y=Y), "the shape (48, 12, 1)"),
         (LISTED.to_csv() + '9,x,"[1.5, 2]",1\n', "vectors of 12 and of 2 numbers"),
+        (pd.DataFrame({"e": [np.ones(2000) / 3] * 2, "y": [0, 1]}).to_csv(), "'...'"),
         (LISTED.to_csv() + "9,x,,1\n", "line 50: there is no vector"),
     ],
     ids=lambda x: x if len(x) < 40 else "",
@@ -143,6 +144,12 @@ def aligned(content):
 def test_a_refusal_names_the_cause(cli, write, content, message):
     write("bad", content)
     assert message in cli("train bad -o m", status=1).err
+
+
+def test_long_lists_of_whole_numbers_are_vectors_unless_they_are_ids(cli):
+    whole = np.tile(8 * X, 2).astype(int).tolist()
+    cli("train - -o m", pd.DataFrame({"input_ids": whole, "e": whole, "y": Y}).to_csv())
+    assert gpulin.load("m").n_features_in_ == 24
 
 
 def test_vectors_beside_other_columns(cli):

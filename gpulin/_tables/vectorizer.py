@@ -191,12 +191,9 @@ class TableVectorizer(Stateful, TransformerMixin, BaseEstimator, auto_wrap_outpu
 
     def _fit(self, frame: Frame, seen: Sightings | None) -> list[Any]:
         """With `seen`, more rows will come, so a column of one category may yet vary."""
-        self.feature_names_in_, self.n_features_in_ = (
-            np.array(frame.names, object),
-            len(frame.names),
-        )
+        self.feature_names_in_ = np.array(frame.names, object)
+        self.n_features_in_, self._seen = len(frame.names), seen
         self.kinds_, self._columns = dict.fromkeys(frame.names, "ignore"), []
-        self._seen = seen
         left_out: dict[str, list[str]] = defaultdict(list)
         cells = functools.cache(frame.cells)
         states = self._judge_columns(frame.names, cells, left_out)
@@ -213,10 +210,7 @@ class TableVectorizer(Stateful, TransformerMixin, BaseEstimator, auto_wrap_outpu
         blocks = []
         for state, own in zip(states, self._each(states, columns, fit_encode), strict=True):
             if own is None:
-                why = (
-                    "text with no term" if state["kind"] == "text" else "empty, constant or unique"
-                )
-                left_out[why].append(state["name"])
+                left_out["empty, constant or never repeated"].append(state["name"])
             else:
                 self._check_size(state)
                 self.kinds_ |= {} if "parts" in state else {state["name"]: state["kind"]}
@@ -274,9 +268,7 @@ class TableVectorizer(Stateful, TransformerMixin, BaseEstimator, auto_wrap_outpu
     def _each(self, states: list[State], columns: dict[str, Cells], work: Any) -> list[Any]:
         """`work(encoder, values)` for each state. Only a fit's readings are kept in the states."""
         if states is self._columns:
-            states = [
-                x | {"parts": [*map(dict, x["parts"])]} if "parts" in x else {**x} for x in states
-            ]
+            states = list(map(_copied, states))
         parts = _parts(states)
         columns = {part["name"]: columns[part["name"]].without(part.get("unit")) for part in parts}
         given = {"number": self.decimal and self.decimal == ",", "date": self.day_first}
@@ -317,10 +309,8 @@ class TableVectorizer(Stateful, TransformerMixin, BaseEstimator, auto_wrap_outpu
                     raise ValueError(f"{message} as {kind}. See {_OVERRULE}.")
                 part = self._new_state(cells(place), kind) if kind == "number" else {}
                 parts.append({"name": names[place], "kind": "category", "place": place} | part)
-            name = " & ".join(part["name"] for part in parts)
-            states.append(
-                self._new_state(cells(place), "category") | {"name": name, "parts": parts}
-            )
+            state = {"name": " & ".join(part["name"] for part in parts), "parts": parts}
+            states.append(self._new_state(cells(place), "category") | state)
         return sorted(states, key=lambda state: "hash_bits" in state)
 
     def _new_state(self, cells: Cells, kind: str) -> State:
@@ -350,9 +340,8 @@ class TableVectorizer(Stateful, TransformerMixin, BaseEstimator, auto_wrap_outpu
                     "features as input."
                 )
             names = own
-        places = dict(
-            zip(wanted := self._needed_columns(), match_names(wanted, names), strict=True)
-        )
+        wanted = self._needed_columns()
+        places = dict(zip(wanted, match_names(wanted, names), strict=True))
         if absent := [name for name, place in places.items() if place is None]:
             raise ValueError(f"X lacks columns of the fit: {listing(absent)}.")
         return {name: frame.cells(place or 0) for name, place in places.items()}
@@ -360,6 +349,10 @@ class TableVectorizer(Stateful, TransformerMixin, BaseEstimator, auto_wrap_outpu
 
 def _encoder(state: State) -> Any:
     return _ENCODERS[state["kind"]](state)
+
+
+def _copied(state: State) -> State:
+    return state | ({"parts": list(map(dict, state["parts"]))} if "parts" in state else {})
 
 
 def _parts(states: list[State]) -> list[State]:

@@ -57,15 +57,10 @@ class Request(NamedTuple):
 
     def matches(self, names: list[str]) -> tuple[list[int], list[int]]:
         """Where the text could be, and where the label could."""
-        text, label = (
-            [
-                i
-                for given in self.columns(role, names) or [None]
-                for i in matches(role, given, names)
-            ]
-            for role in ("text", "label")
-        )
-        return text, label
+        return self._places("text", names), self._places("label", names)
+
+    def _places(self, role: str, names: list[str]) -> list[int]:
+        return [i for x in self.columns(role, names) or [None] for i in matches(role, x, names)]
 
     @property
     def describes_a_table(self) -> bool:
@@ -147,11 +142,8 @@ def find_fields(
 
 def check_width(file: TextFile, width: int, request: Request) -> None:
     if width > request.max_columns:
-        raise file.error(
-            None,
-            f"there are {width:,} columns, above the limit of {request.max_columns:,}. If that is "
-            f"right, raise {option('max_columns')}.",
-        )
+        message = f"there are {width:,} columns, above the limit of {request.max_columns:,}"
+        raise file.past_limit(None, message, "max_columns")
 
 
 def listing(names: Sequence[str], most: int = 12) -> str:

@@ -79,34 +79,35 @@ def document_roles(table: Table) -> Roles:
         return Roles([1] * (request.labelled and len(names) > 1), [0] * bool(names))
     taken = extra_columns(table).all
     text = given_columns(table, "text") or _as_in_training(table, "text")
-    label = (
-        (given_columns(table, "label") or _as_in_training(table, "label"))
-        if request.labelled
-        else []
-    )
-    is_guess = not text or (request.labelled and not label)
-    if not (text := text or longest_column(sample, label + taken)):
-        message = f"cannot tell which of {listing(names)} is the text. Pass {option('text')}"
-        raise file.error(None, f"{message}, or see {option('format')}.")
-    if request.labelled and not (label := label or repeating_column(sample, text + taken)):
-        message = f"cannot tell which of {listing(names)} is the label"
-        raise file.error(None, f"{message}. Pass {option('label')}.")
+    label = []
+    if request.labelled:
+        label = given_columns(table, "label") or _as_in_training(table, "label")
+    if likely := text or longest_column(sample, label + taken):
+        table.hold_documents(likely)
+    text = text or guessed(table, "text", likely)
+    if request.labelled:
+        label = label or guessed(table, "label", repeating_column(sample, text + taken))
     if set(label) & set(text):
         raise file.error(None, f"{option('label')} and {option('text')} are the same column.")
-    found = {
-        role: [names[i] for i in own] for role, own in (("text", text), ("label", label)) if own
-    }
-    said = (
-        f"{listing(own)} {'as' if i else 'is taken as'} the {role}"
-        for i, (role, own) in enumerate(found.items())
-    )
-    table.hold_documents(text, " and ".join(said) if is_guess else None)
     if table.has_header:
+        found = {role: [names[i] for i in x] for role, x in (("text", text), ("label", label)) if x}
         table.settled |= {role: one_or_list(own) for role, own in found.items()}
     elif len(names) > 2 and (request.text or request.label):
         given = dict.fromkeys(request.text, "text") | dict.fromkeys(request.label, "label")
         table.settled["roles"] = [given.get(i, "") for i in range(len(names))]
     return Roles(label, text)
+
+
+def guessed(table: Table, role: str, found: list[int]) -> list[int]:
+    """The same column, once the guess is said. There must be one."""
+    if not found:
+        message = f"cannot tell which of {listing(table.names)} is the {role}. Pass {option(role)}"
+        raise table.file.error(
+            None, message + f", or see {option('format')}" * (role == "text") + "."
+        )
+    if len(table.names) > 1:
+        table.file.guess(f"{table.names[found[0]]!r} is taken as the {role}", role)
+    return found
 
 
 def _as_in_training(table: Table, role: str) -> list[int]:

@@ -152,7 +152,7 @@ class _Builder:
     def declare_width(self, width: int, highest: int) -> None:
         if width > highest:
             message = f"the width, {width:,}, is above the limit of {highest:,}"
-            raise self.file.error(1, f"{message}. If it is right, raise {option('max_index')}.")
+            raise self.file.past_limit(1, message, "max_index")
         self.declared, self.widest = width, max(width, 1)
 
     def build(self, rows: Rows) -> SvmlightData:

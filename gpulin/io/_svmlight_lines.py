@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gpulin import _jit
-from gpulin._validation import option
 from gpulin.io._text_file import TextFile, split_lines
 
 MIN_COMPILED_CHARACTERS = 500_000
@@ -95,11 +94,8 @@ def _parse_in_python(file: TextFile, first: int, block: str, highest: int) -> Ro
                 raise file.error(number, f"expected {expected}, but found {token[:40]!r}.")
             index = int(found[1])
             if index > highest:
-                raise file.error(
-                    number,
-                    f"the feature index {index} is above the limit of {highest:,}. If it is right, "
-                    f"raise {option('max_index')}.",
-                )
+                message = f"the feature index {index} is above the limit of {highest:,}"
+                raise file.past_limit(number, message, "max_index")
             if index in entries:
                 raise file.error(number, f"the feature index {index} occurs twice.")
             entries[index] = float(found[2])

@@ -48,12 +48,8 @@ class Table:
         """Arrow tables of any size, as `numbered` makes them."""
         raise NotImplementedError
 
-    def hold_documents(self, text: list[int], guess: str | None) -> None:
-        """Be read as documents, whose text is in these columns. A `guess` at them is said."""
-        if guess:
-            self.file.note(
-                "columns", f"{guess}. If not, pass {option('text')} or {option('label')}."
-            )
+    def hold_documents(self, text: list[int]) -> None:
+        """Be read as documents, whose text is in these columns."""
 
     def tables(self, columns: Sequence[int], rows: int | None) -> Iterator[Any]:
         """So many `rows` at a time, or all at once. A live pipe's come as soon as they can."""
@@ -67,10 +63,8 @@ class Table:
                 self._check_size(count, len(columns))
                 checked = min(count + count // 10, self.request.max_rows)
             if rows and count >= (1 if self.file.is_live else rows):
-                whole, due = (
-                    joined_tables(held),
-                    count if self.file.is_live else count - count % rows,
-                )
+                whole = joined_tables(held)
+                due = count if self.file.is_live else count - count % rows
                 held, count = [whole[due:]] * (due < count), count - due
                 yield from (whole[start : start + rows] for start in range(0, due, rows))
         if count:
@@ -106,17 +100,15 @@ class ObjectTable(Table):
         self._blocks, top = itertools.chain([first], blocks), [x for _, x in first[:SAMPLE_ROWS]]
         self.names = list(names or dict.fromkeys(key for record in top for key in record))
         found = match_names(request.expected, self.names)
-        if file.is_live and any(x is not None for x in found):  # a later row may have the rest
-            self.names += [
-                name for name, x in zip(request.expected, found, strict=True) if x is None
-            ]
+        has_more = not file.has_ended or len(first) >= SAMPLE_ROWS
+        if has_more and any(x is not None for x in found):  # a later row may have the rest
+            self.names += itertools.compress(request.expected, (x is None for x in found))
         check_width(file, len(self.names), request)
         top = top[: sample_rows(len(self.names))]
         self.sample = [sample_of([x.get(name) for x in top]) for name in self.names]
         self._wants_all = self.has_columns and not request.record
 
-    def hold_documents(self, text: list[int], guess: str | None) -> None:
-        super().hold_documents(text, guess)
+    def hold_documents(self, text: list[int]) -> None:
         self._wants_all = False
 
     def blocks(self, columns: Sequence[int]) -> Iterator[Any]:
@@ -139,10 +131,7 @@ def open_file(source: Any, request: Request, **more: Any) -> TextFile:
 
 def numbered(lines: Any, columns: Sequence[Any]) -> Any:
     """An Arrow table whose first column has the numbers of the rows' lines."""
-    arrays = [
-        np.asarray(lines, np.int64),
-        *(x if hasattr(x, "chunks") else as_arrow(x) for x in columns),
-    ]
+    arrays = [np.asarray(lines, int), *(as_arrow(x, keep_dictionary=True) for x in columns)]
     return pa.table(arrays, list(map(str, range(len(arrays)))))
 
 

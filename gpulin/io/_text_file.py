@@ -63,10 +63,8 @@ class TextFile(contextlib.ExitStack):
         super().__init__()
         rules.require("max_line_length", max_line_length, rules.COUNT)
         self.max_line_length, self._max_expansion = max_line_length, max_expansion
-        self._said, self._recorded = (
-            set() if said is None else said,
-            recorded and codecs.lookup(recorded).name,
-        )
+        self._said = set() if said is None else said
+        self._recorded = recorded and codecs.lookup(recorded).name
         self._line, self._unpacked, self._held, self._rest = 1, 0, b"", b""
         self._decoder: Any = None
         self.encoding: str | None = None
@@ -100,6 +98,13 @@ class TextFile(contextlib.ExitStack):
     def error(self, line: int | None, message: str) -> ValueError:
         return ValueError(f"{self.name}{f', line {line}' if line else ''}: {message}")
 
+    def past_limit(self, line: int | None, message: str, limit: str) -> ValueError:
+        return self.error(line, f"{message}. If that is right, raise {option(limit)}.")
+
+    def guess(self, message: str, name: str, value: bool | None = None) -> None:
+        """Say a guess, and the option that overrules it."""
+        self.note(name, f"{message}. If that is wrong, pass {option(name, value)}.")
+
     def note(self, topic: str, message: str) -> None:
         """Say what was guessed or left out, once for each topic."""
         if topic not in self._said:
@@ -126,7 +131,7 @@ class TextFile(contextlib.ExitStack):
     def check_unpacked(self, size: int) -> None:
         if size > max(_ALWAYS_UNPACKED_BYTES, self._max_expansion * self._packed.size):
             message = f"it unpacks to more than the limit of {self._max_expansion:,} times its size"
-            raise self.error(None, f"{message}. If that is right, raise {option('max_expansion')}.")
+            raise self.past_limit(None, message, "max_expansion")
 
     def _open(self, source: Any, may_be_binary: bool, live: bool) -> None:
         from xopen import xopen
@@ -189,16 +194,12 @@ class TextFile(contextlib.ExitStack):
             import chardet
 
             era = chardet.EncodingEra.MODERN_WEB
-            found = chardet.detect(
-                data, max_bytes=len(data), encoding_era=era, prefer_superset=True
-            )
-            guess = found["encoding"] or "utf-8"
+            options = {"max_bytes": len(data), "encoding_era": era, "prefer_superset": True}
+            guess = chardet.detect(data, **options)["encoding"] or "utf-8"  # type: ignore[arg-type]
             is_plain = "utf" in f"{guess} {self._recorded}".lower()
             self._use(guess if is_plain else self._recorded or guess)
             if self.encoding not in ("utf-8", "utf-16", "utf-32", self._recorded):
-                self.note(
-                    "encoding", f"read as {guess}. If that is wrong, pass {option('encoding')}."
-                )
+                self.guess(f"read as {guess}", "encoding")
         if self._decoder:
             self._held = b""
             return self._decoder.decode(data, self.has_ended).encode()
@@ -218,19 +219,17 @@ class TextFile(contextlib.ExitStack):
                 self.is_one_array |= bool(is_long and re.match(JSON_ARRAY.encode(), data))
             was_cut, self._after_return = self._after_return, data.endswith(b"\r")
             data = data.removeprefix(b"\n" * was_cut)
-            pieces.append(
-                data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
-            )
-            if b"\n" in pieces[-1] or (self.is_one_array and data):
+            if b"\r" in data:
+                data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            pieces.append(data)
+            if b"\n" in data or (self.is_one_array and data):
                 break
             size += len(data)
         block = b"".join(pieces)
         for offset, line in enumerate(block.split(b"\n") if len(block) > limit else ()):
             if len(line) > limit and not self.is_one_array:
-                message = f"the line is longer than {limit:,} bytes. If that is right"
-                raise self.error(
-                    self._line + offset, f"{message}, raise {option('max_line_length')}."
-                )
+                message = f"the line is longer than {limit:,} bytes"
+                raise self.past_limit(self._line + offset, message, "max_line_length")
         if self.has_ended and block[-1:] not in (b"", b"\n"):
             block += b"\n"
         end = len(block) if self.is_one_array else block.rfind(b"\n") + 1

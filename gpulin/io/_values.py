@@ -18,6 +18,8 @@ _SAMPLE_ROWS = 1000
 _NO_VALUE = MISSING | {"none", "unknown", "missing", "nil", "inf", "-inf", "infinity", "-infinity"}
 _PLAIN_NUMBERS = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?+\n)*+")
 _SURE_POINT = re.compile(r"\.(?![0-9]{3}\n)|\b0\.|[0-9]{4}\.")
+_LONG_VECTOR = 16
+_LISTS_OF_IDS = re.compile("ids?$|mask|label|tag|token", re.IGNORECASE)
 _VECTOR = re.compile(r"[\[{(]\s*+[-+.\d][-+.\deE]*+[,\s][-+.\deE,\s]++[\]})]")
 # A lone letter with no space, as in "12A", is more often part of a code.
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,' ]{0,30}?(?:\s|(?=\D\D|[gm°]$))((?:[^\W\d]|°)\D{0,11}[23]?)")
@@ -93,9 +95,8 @@ class Cells:
     def values(self, kind: str, is_second: bool, *, in_utc: bool = False) -> np.ndarray:
         """Numbers, or dates in seconds from 1970. What is missing or unreadable is NaN."""
         with np.errstate(all="ignore"):
-            values = (
-                self._numbers(is_second) if kind == "number" else self._dates(is_second, in_utc)
-            )
+            is_date = kind == "date"
+            values = self._dates(is_second, in_utc) if is_date else self._numbers(is_second)
         return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
 
     def _numbers(self, is_comma: bool) -> np.ndarray:
@@ -141,14 +142,17 @@ class Cells:
 
     @functools.cached_property
     def are_vectors(self) -> bool:
-        """Lists of equally many numbers. Whole ones are more often ids, of tokens or of labels."""
+        """Lists of equally many numbers. Whole ones are often ids, of tokens or of labels."""
         top = Cells(self.name, self._stored[:100].drop_null()[:20])
-        if not top.sample or not (top.typed or all(map(_VECTOR.fullmatch, top.sample))):
+        is_listed = top.typed == "vector" or all(map(_VECTOR.fullmatch, top.sample))
+        if not top.sample or not is_listed:
             return False
         try:
-            return self.typed in (None, "vector") and bool((top.vectors() % 1 > 0).any())
-        except ValueError:
-            return False
+            rows = top.vectors()
+        except ValueError:  # NumPy prints a long one with a gap, which then is refused
+            return not top.typed and " ... " in top.sample[0]
+        may_be_whole = rows.shape[1] >= _LONG_VECTOR and not _LISTS_OF_IDS.search(self.name)
+        return may_be_whole or bool((rows % 1 > 0).any())
 
     def vectors(self) -> np.ndarray:
         """A row for each cell, which is NaN where it is missing."""

@@ -11,6 +11,7 @@ from gpulin.io._roles import (
     Roles,
     extra_columns,
     given_columns,
+    guessed,
     longest_column,
     mean_length,
     repeating_column,
@@ -33,12 +34,10 @@ def _is_a_table(table: Table, options: Reading) -> bool:
 
 
 def _vector_columns(table: Table) -> list[int]:
-    pairs = enumerate(zip(table.names, table.sample, strict=True))
-    return [
-        i
-        for i, (name, x) in pairs
-        if any(y[:1] in "[{(" for y in x[:20] if y) and Cells(name, x).are_vectors
-    ]
+    places = (
+        i for i, x in enumerate(table.sample) if any(y.startswith(tuple("[{(")) for y in x[:20])
+    )
+    return [i for i in places if Cells(table.names[i], table.sample[i]).are_vectors]
 
 
 def holds_vectors(table: Table, options: Reading) -> bool:
@@ -53,10 +52,8 @@ def vector_roles(table: Table) -> Roles:
         raise table.file.error(None, f"{message} holds vectors.")
     labels = _given_labels(table) if request.labelled else []
     taken = found + extra_columns(table).all
-    if request.labelled and not (labels := labels or repeating_column(table.sample, taken)):
-        raise table.file.error(
-            None, f"cannot tell which of {listing(names)} is the label. Pass --label."
-        )
+    if request.labelled:
+        labels = labels or guessed(table, "label", repeating_column(table.sample, taken))
     table.settled["vector"] = names[found[0]]
     table.settled |= {"label": [names[i] for i in labels]} if labels else {}
     return Roles(labels, [], {names[found[0]]: found[0]})
@@ -146,12 +143,7 @@ def training_roles(table: Table, options: Reading) -> tuple[list[int], Any]:
     file, names, kinds = table.file, table.names, dict[str, str]()
     if not names or not table.sample[0]:
         raise file.error(None, "there are no rows.")
-    if not (labels := _given_labels(table)):
-        labels = _guess_label(table)
-        if not labels:
-            message = f"cannot tell which of {listing(names)} is the label"
-            raise file.error(None, f"{message}. Pass {option('label')}.")
-        file.note("label", f"{names[labels[0]]!r} is taken as the label. If not, pass --label.")
+    labels = _given_labels(table) or guessed(table, "label", _guess_label(table))
     if len(labels) == 1 and _is_continuous(table.sample[labels[0]]):
         message = f"the label, {names[labels[0]]!r}, has many numbers, and each becomes a class"
         file.note("amounts", f"{message}. To predict an amount, use a regressor from Python.")

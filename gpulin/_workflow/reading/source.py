@@ -24,6 +24,7 @@ from gpulin.io._svmlight_lines import looks_like_svmlight
 from gpulin.io._table import Table
 from gpulin.io._text_file import TextFile
 
+_WHOLE = re.compile("0|-?[1-9][0-9]{0,17}")
 _COLUMN_OPTIONS = ("text", "label", "label_separator", "delimiter", "header", "quoted", "sheet")
 _TABLE_OPTIONS = ("all_columns", *roles.KIND_OPTIONS, "decimal", "day_first")
 _FOREIGN_OPTIONS = {
@@ -62,9 +63,8 @@ class Source:
         given = {x: getattr(options, x) for x in Request._fields if hasattr(options, x)}
         given |= {role: as_columns(given[role]) for role in ("text", "label")}
         given |= {"labelled": labelled and options.labels is None, "record": dict(self.settled)}
-        self._request = Request(
-            **given | ({} if group is None else {"id": group, "id_role": "group"})
-        )
+        given |= {} if group is None else {"id": group, "id_role": "group"}
+        self._request = Request(**given)
         self._file, self._table = self._open(paths[0]), None
         self.name = ", ".join([self._file.name, *paths[1:]])
         with contextlib.ExitStack() as opening:
@@ -145,9 +145,7 @@ class Source:
                     for batch in self._of_file(file, rows, reading):
                         widths |= {batch.X.shape[1]} if self.kind == "vectors" else set()
                         if len(widths) > 1:
-                            raise file.error(
-                                None, f"the vectors have several sizes: {sorted(widths)}."
-                            )
+                            raise file.error(None, f"the vectors' sizes differ: {widths}.")
                         count += len(batch.lines)
                         bar.update(len(batch.lines))
                         yield batch
@@ -176,9 +174,7 @@ class Source:
             found = batches(table, self._roles(table, is_first, reading.get("needed")), rows)
             yield from map(vectors.as_vectors, found) if self.kind == "vectors" else found
             if is_first:
-                self.settled |= (
-                    table.settled | {"format": "vw"} if table.format == "vw" else table.settled
-                )
+                self.settled |= table.settled
 
     def _roles(self, table: Table, is_first: bool, needed: list[str] | None) -> Roles:
         """A table gives what a model has `needed`. For a new one, ignored columns are blank."""
@@ -207,7 +203,5 @@ class Source:
 def _with_numbers(chunk: tuple[Any, Any]) -> tuple[Any, Any]:
     """Whole numbers stay so, that a layer's outputs may be in their order."""
     X, y = chunk
-    are_whole = isinstance(y[0], str) and all(
-        re.fullmatch("0|-?[1-9][0-9]{0,17}", x) for x in set(y)
-    )
+    are_whole = isinstance(y[0], str) and all(map(_WHOLE.fullmatch, set(y)))
     return X, np.array(list(map(int, y))) if are_whole else y

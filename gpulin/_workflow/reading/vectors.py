@@ -12,10 +12,10 @@ from gpulin._workflow.reading.options import Reading
 from gpulin.io import read_svmlight
 from gpulin.io._arrays import ARRAY_FORMATS, read_array
 from gpulin.io._cells import as_arrow
-from gpulin.io._fields import Request, listing
+from gpulin.io._fields import Request
 from gpulin.io._formats import open_source, open_table
 from gpulin.io._labels import Written, written_labels
-from gpulin.io._roles import Batch, Roles, batches, given_columns
+from gpulin.io._roles import Batch, Roles, batches, given_columns, guessed
 from gpulin.io._text_file import TextFile
 from gpulin.io._values import Cells
 
@@ -88,10 +88,9 @@ def _read_labels(path: str, given: Request) -> Any:
                 path, np.arange(first, len(lines)) + 1, {"": as_arrow(lines[first:])}
             )
         table = open_table(file, request)
-        if not (label := given_columns(table, "label") or [0] * (len(table.names) == 1)):
-            raise file.error(
-                None, f"cannot tell which of {listing(table.names)} is the label. Pass --label."
-            )
+        label = given_columns(table, "label") or guessed(
+            table, "label", [0] * (len(table.names) == 1)
+        )
         (batch,) = batches(table, Roles(label), None)
         return batch.labels
 

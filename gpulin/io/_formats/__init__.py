@@ -21,6 +21,8 @@ from gpulin.io._table import ObjectTable, Table, open_file
 from gpulin.io._text_file import JSON_ARRAY, MAX_LINE_LENGTH, NOT_TEXT, TextFile, split_lines
 
 FORMATS = ("table", "jsonl", "json", "fasttext", "lines", "parquet", "xlsx", "vw", "arff")
+# Bars also separate a table's columns, but not with a space on just one side.
+_NAMESPACE = re.compile(r"(^|\s|'\S+)\|(\S+\s|.*\s\S+:[-+.\d]+(\s|$))")
 _READERS: dict[str, Any] = {
     "table": Delimited,
     "lines": by_line.plain_lines,
@@ -116,10 +118,7 @@ def _detect(file: TextFile, request: Request) -> str:
         return "fasttext"
     if re.match(r"(?:\s|%.*+)*+@relation\s(?s:.*)\n\s*@attribute\s", file.sample, re.IGNORECASE):
         return "arff"
-    # Bars also separate a table's columns, but not with a space on just one side.
-    is_vowpal = all(
-        re.search(r"(^|\s|'\S+)\|(\S+\s|.*\s\S+:[-+.\d]+(\s|$))", x[:999]) for x in lines
-    )
+    is_vowpal = all(_NAMESPACE.search(line[:999]) for line in lines)
     is_vowpal &= request.labelled and bool(by_line.VOWPAL_START.match(lines[0]))
     is_vowpal |= request.record.get("format") == "vw" and "|" in lines[0]
     if file.suffix == ".vw" or (is_vowpal and not request.delimiter):
@@ -135,9 +134,9 @@ def _table_or_lines(file: TextFile, request: Request, lines: list[str]) -> str:
     regular = trial.width > 1 and trial.regularity == 1 and not trial.dialect.spaced
     is_its_name = lines[0].strip('"').lower() in ("text", str(record.get("text")).lower())
     delimiter = trial.dialect.delimiter
-    is_as_before = (
-        delimiter == record.get("delimiter") and delimiter not in " " + "," * record["header"]
-    )
+    # Prose has spaces and commas too. After a header, a later table would have one.
+    is_as_before = delimiter == record.get("delimiter") and delimiter != " "
+    is_as_before &= delimiter != "," or record.get("header") is False
     is_as_before &= all(len(cells) == trial.width for _, cells in trial.rows)
     if (is_its_name and len(lines) > 1) or (regular and delimiter == "\t"):
         return "table"
@@ -151,7 +150,7 @@ def _table_or_lines(file: TextFile, request: Request, lines: list[str]) -> str:
     else:
         return "lines"
     kind = "table" if is_table else "lines"
-    file.note("format", f"the format is taken to be {kind!r}. If not, pass {option('format')}.")
+    file.guess(f"the format is taken to be {kind!r}", "format")
     return kind
 
 

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from gpulin._jit.threads import map_stream, thread_count
-from gpulin._validation import option
 from gpulin.io._cells import pa, pc
 from gpulin.io._fields import Request
 from gpulin.io._formats.dialect import Row, choose_dialect
@@ -38,8 +37,7 @@ class Delimited(Grid):
 
     def _body(self, columns: Sequence[int]) -> Iterator[Any]:
         if self._trial.doubtful:
-            message = "quotes are read as plain text"
-            self.file.note("quotes", f"{message}. If not, pass {option('quoted', True)}.")
+            self.file.guess("quotes are read as plain text", "quoted", True)
         threads = 1 if self.file.is_live or self.file.has_ended else thread_count(None)
         ahead = map_stream(lambda _, x: (*x, self._plain_rows(*x)), self._texts(), threads)
         waiting: list[Block] = []
@@ -101,26 +99,17 @@ class Delimited(Grid):
             if spaced or not is_proper[0].as_py():
                 return None, 0
         names = list(map(str, range(self._width)))
-        try:
-            table = csv.open_csv(
-                pa.py_buffer(text)[:end],
-                csv.ReadOptions(use_threads=False, block_size=end + 1, column_names=names),
-                csv.ParseOptions(
-                    delimiter=delimiter,
-                    quote_char=quoted and '"',
-                    newlines_in_values=quoted,
-                    ignore_empty_lines=False,
-                ),
-                csv.ConvertOptions(
-                    check_utf8=False, column_types=dict.fromkeys(names, pa.string())
-                ),
-            ).read_all()
+        reading = csv.ReadOptions(use_threads=False, block_size=end + 1, column_names=names)
+        parsing = csv.ParseOptions(delimiter=delimiter, quote_char=quoted and '"')
+        parsing.newlines_in_values, parsing.ignore_empty_lines = quoted, False
+        types = csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, "string"))
+        try:  # `read_csv` would set a signal handler
+            table = csv.open_csv(pa.py_buffer(text)[:end], reading, parsing, types).read_all()
         except pa.ArrowInvalid:
             return None, 0
         cells = [pc.ascii_ltrim(x, " ") for x in table.columns] if spaced else table.columns
-        named = (
-            rf'(?i)^[ "\x{{feff}}]*\Q{x}\E' for x in (y.partition("\\")[0] for y in self._header)
-        )
+        starts = (name.partition("\\")[0] for name in self._header)
+        named = (rf'(?i)^[ "\x{{feff}}]*\Q{start}\E' for start in starts)
         if (
             _has_a_row(cells, [_BLANK] * len(cells))
             or (len(self._header) == len(cells) > 1 and _has_a_row(cells, named))
@@ -139,14 +128,12 @@ class Delimited(Grid):
             if b'""' in text and (found := _QUOTED_CELL.search(text)):
                 line = first + text.count(b"\n", 0, found.end() - 1)
                 message = f"line {line} looks quoted, but quotes are read as plain text"
-                self.file.note("quotes", f"{message}. If it is, pass {option('quoted', True)}.")
+                self.file.guess(message, "quoted", True)
         elif self._least > 1 and text.count(b"\n") > len(table) and (pattern := self._inner_row):
             for column in table.columns[1:]:
                 if (row := pc.index(pc.match_substring_regex(column, pattern), True).as_py()) >= 0:
                     message = f"quotes in line {table[0][row]} hold what look like other rows"
-                    self.file.note(
-                        "quotes", f"{message}. If they are, pass {option('quoted', False)}."
-                    )
+                    self.file.guess(message, "quoted", False)
 
     @functools.cached_property
     def _inner_row(self) -> str | None:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from gpulin._validation import option, warn
+from gpulin._validation import warn
 from gpulin.io._fields import Request, listing
 from gpulin.io._table import Objects, open_file
 
@@ -57,5 +57,5 @@ def _whole_text(path: Path, request: Request, said: set[str]) -> str:
             blocks.append(block)
             if (size := size + len(block)) > file.max_line_length + 1:
                 message = f"the document is longer than {file.max_line_length:,} characters"
-                raise file.error(None, f"{message}. Raise {option('max_line_length')}.")
+                raise file.past_limit(None, message, "max_line_length")
     return "".join(blocks).removesuffix("\n")

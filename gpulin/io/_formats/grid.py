@@ -58,18 +58,12 @@ class Grid(Table):
     def _line_above(self) -> int:
         return self._rows[self._start.first - 1][0] if self._start.first else 0
 
-    def hold_documents(self, text: list[int], guess: str | None) -> None:
+    def hold_documents(self, text: list[int]) -> None:
         if self._start.is_doubtful:
-            either = option("header", flag="header or --no-header")
-            raise self.file.error(
-                self._top_line, f"cannot tell whether this is a header. Pass {either}."
+            message = (
+                "cannot tell whether this is a header. Pass header= (--header or --no-header)."
             )
-        if guess:
-            role = "the header" if self.has_header else "data"
-            message = f"line {self._top_line} is taken as {role}, and {guess}. If not, pass"
-            self.file.note(
-                "columns", f"{message} {option('header')}, {option('text')} or {option('label')}."
-            )
+            raise self.file.error(self._top_line, message)
         if max(text) < self._named:
             self._least = self._most = self._named
             self._spills = self._named - 1 in text
@@ -84,8 +78,7 @@ class Grid(Table):
             note("units", f"line {self._line_above} is taken as units, and skipped.")
         if is_guess:
             role, flag = "the header" if self.has_header else "data", not self.has_header
-            message = f"line {self._top_line} is taken as {role}"
-            note("columns", f"{message}. If not, pass {option('header', flag)}.")
+            self.file.guess(f"line {self._top_line} is taken as {role}", "header", flag)
         yield from self._body(columns)
         if self._footer:
             message = f"from line {self._footer[0][0]} on, the rows are taken as totals or a footer"
@@ -121,7 +114,8 @@ class Grid(Table):
     def _may_be_a_footer(self, cells: list[Any]) -> bool:
         first = str(next(filter(_is_filled, cells), ""))
         if len(cells) == 1 < self._least:  # and not a row that was cut short
-            return bool(self._blank or self._footer or (self._least > 2 and " " in first.strip()))
+            is_remark = first == "```" or (self._least > 2 and " " in first.strip())
+            return bool(self._blank or self._footer or is_remark)
         filled = [str(x) for x in cells if _is_filled(x)] if _TOTALS.fullmatch(first) else []
         return len(filled) < self._least and any(map(FIGURE.match, filled))
 

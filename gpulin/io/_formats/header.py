@@ -114,12 +114,8 @@ class _Columns:
         self.width, self._counts = width, [Counter(cells) for cells in zip(*body, strict=True)]
         self.filled = statistics.median(list(map(_filled, body)) or [width])
         """How many cells a typical row fills."""
-        self._labelled, self._numeric, self._few_valued, self.telling = (
-            labelled,
-            set(),
-            set(),
-            set(),
-        )
+        self._labelled = labelled
+        self._numeric, self._few_valued, self.telling = set[int](), set[int](), set[int]()
         for i, cells in enumerate(zip(*body[max(len(body) // 4, 1) :], strict=True)):
             present = list(filter(_is_present, cells))
             if present and sum(map(bool, map(FIGURE.match, present))) > 0.8 * len(present):

@@ -22,10 +22,8 @@ Row = dict[str, Any]
 
 
 def json_objects(file: TextFile, request: Request, format: str) -> Objects:
-    is_lines = format == "jsonl"
-    blocks = (
-        parsed_lines(file, functools.partial(_object, file)) if is_lines else _grouped(_items(file))
-    )
+    as_lines = parsed_lines(file, functools.partial(_object, file))
+    blocks = as_lines if format == "jsonl" else _grouped(_items(file))
     first = next(blocks, [])
     may_hold_rows = file.sample.lstrip().startswith("{") and file.suffix not in LINES_SUFFIXES
     if len(first) == 1 and may_hold_rows:
@@ -75,11 +73,8 @@ def _items(file: TextFile) -> Iterator[tuple[int, Row]]:
         except ValueError as error:  # the item may go on in the next block
             text, counted, position = text[position:], 0, 0
             if len(text) > file.max_line_length:
-                raise file.error(
-                    line,
-                    f"a JSON object is malformed, or longer than {file.max_line_length:,} "
-                    f"characters. If it is that long, raise {option('max_line_length')}.",
-                ) from None
+                message = f"a JSON object is malformed, or over {file.max_line_length:,} long"
+                raise file.past_limit(line, message, "max_line_length") from None
             # Doubling keeps the time linear.
             if not (more := "".join(itertools.islice(blocks, len(text) // BLOCK_BYTES + 1))):
                 if not is_array and not text:

@@ -4,8 +4,10 @@ import functools
 import re
 from typing import Any
 
+import numpy as np
+
 from gpulin.io._fields import Request
-from gpulin.io._table import ObjectTable, Table, parsed_lines
+from gpulin.io._table import ObjectTable, Table, check_cells, parsed_lines
 from gpulin.io._text_file import TextFile
 
 # `re` searches many times faster for a pattern that starts with plain text.
@@ -48,6 +50,7 @@ def vowpal_wabbit(file: TextFile, request: Request) -> Table:
     for name, values in zip(table.names, table.sample, strict=True):
         if "." not in name and any(" " in x for x in values):
             table.roles[name] = "text"
+    table.settled["format"] = "vw"
     own = {"label": "label", "weight": "weight", "tag": "ignore"}
     table.roles |= {name: role for name, role in own.items() if name in table.names}
     return table
@@ -83,7 +86,7 @@ def arff(file: TextFile, request: Request) -> Table:
     """Weka's format, dense or sparse. By its custom, the last attribute is the label."""
     zeros: dict[str, str] = {}
     kinds: dict[str, str] = {}
-    has_data = False
+    has_data, counts = False, np.zeros(2, int)
 
     def parse(number: int, line: str) -> dict[str, Any] | None:
         nonlocal has_data
@@ -106,6 +109,8 @@ def arff(file: TextFile, request: Request) -> Table:
         names, pairs = list(zeros), _ARFF_PAIR.findall(line.strip("{} ") + ",")
         if any(len(x[0]) > 9 or int(x[0]) >= len(names) for x in pairs):
             raise file.error(number, f"an index is outside the {len(names)} attributes.")
+        counts[:] += (len(names), len(pairs))
+        check_cells(file, *counts.tolist(), "Save it in the svmlight format")
         return zeros | {names[int(x[0])]: _unquoted(*x[1:]) for x in pairs}
 
     table = ObjectTable(file, request, "arff", parsed_lines(file, parse))

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 from xml.etree import ElementTree
 
-from gpulin._validation import option
 from gpulin.io._cells import cell_text
 from gpulin.io._fields import Request, listing, match_names
 from gpulin.io._formats.dialect import Row
@@ -55,7 +54,7 @@ class Workbook(Grid):
         chosen = next((x for x in titles if 2 * sizes[x] >= max(sizes.values())), "")
         if sum(map(bool, sizes.values())) > 1:
             message = f"only the sheet {chosen!r} is read"
-            self.file.note("sheet", f"{message}. For another, pass {option('sheet')}.")
+            self.file.guess(message, "sheet")
         return rows.get(chosen, [])
 
     def _sheet(self, title: str) -> list[Row]:
@@ -116,9 +115,7 @@ class Workbook(Grid):
             return self._archive.read(name) if self._archive else b""
 
     def _unsaved_error(self, line: int | None) -> ValueError:
-        return self.file.error(
-            line, "a formula has no saved value. Open the workbook, and save it."
-        )
+        return self.file.error(line, "a formula has no saved value. Open the file and save it.")
 
     def _body(self, columns: Sequence[int]) -> Iterator[Any]:
         width = self._sheet_width
