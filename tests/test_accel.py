@@ -297,6 +297,21 @@ def test_equal_calls_give_equal_results(accelerated):
     assert "too small" in accelerated(lambda: LinearSVC().fit(CSR, Y), force=False)[1]
 
 
+def test_scikit_learns_defaults_hold_where_gpulins_differ(accelerated):
+    documents = ["अच्छी किताब 很好", "cafe\u0301 कलम"]
+    ours, report = accelerated(lambda: CountVectorizer().fit(documents))
+    assert (ours.vocabulary_, report.count(IN_GPULIN)) == (
+        CountVectorizer().fit(documents).vocabulary_,
+        1,
+    )
+    years = np.random.default_rng(0).integers(1990, 2021, (200, 1)).astype(float)
+    late = years[:, 0] > 2005
+    ours, report = accelerated(lambda: LinearSVC(tol=1e-3).fit(years, late))
+    assert report.endswith(IN_GPULIN)
+    exact = LinearSVC(dual=False, tol=1e-14, max_iter=10**5).fit(years, late)
+    np.testing.assert_allclose(ours.intercept_, exact.intercept_, rtol=0.02)
+
+
 def test_a_large_fit_goes_to_the_gpu(cuda, accelerated, monkeypatch):
     monkeypatch.setattr(sys.modules["gpulin._arrays.devices"], "_WORK_THAT_REPAYS_A_GPU", 1)
     ours, report = accelerated(lambda: LogisticRegression().fit(X, Y > 0), device="auto")

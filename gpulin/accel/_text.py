@@ -17,6 +17,7 @@ from gpulin.text._vectorizers.analysis import compiled_splitter, has_compiled_fo
 # What scikit-learn takes for a character of text, with single words. gpulin takes as long to
 # index a term of a fitted vocabulary as scikit-learn takes for about two characters.
 _SECONDS_A_CHARACTER, _CHARACTERS_A_TERM = 1e-7, 2
+_SECONDS_TO_LOAD = 0.4
 _SAMPLED_DOCUMENTS, _CHARACTERS_IN_A_FILE = 64, 1000
 _SKIPPED_METHODS = {"_count_vocab", "_limit_features", "_sort_features", "_get_hasher"}
 _SPLITTING_METHODS = "build_analyzer build_tokenizer _word_ngrams _char_ngrams _char_wb_ngrams"
@@ -65,7 +66,10 @@ def _open(call: Call, documents: Any, known_terms: int = 0) -> compiled.EncodedC
     if not has_compiled_form(vectorizer) or _has_own_methods(vectorizer):
         raise Declined("it splits text in a way that gpulin has no kernel for")
     characters = _characters(vectorizer, documents) - _CHARACTERS_A_TERM * known_terms
-    call.require_size(characters * _SECONDS_A_CHARACTER)
+    call.require_size(seconds := characters * _SECONDS_A_CHARACTER)
+    if call.method == "transform":  # scikit-learn gives the same bits, so earlier calls may count
+        is_repaid = _jit.is_loaded() or seconds >= _SECONDS_TO_LOAD
+        call.require_speed(is_repaid, "the job ends sooner than gpulin's kernels load")
     vectorizer.build_analyzer()  # for its warnings
     if not _jit.available():
         raise Declined("Numba is missing")

@@ -91,10 +91,10 @@ def _features(
 
 def _strings(key: Any, value: Any) -> list[str]:
     if isinstance(value, Mapping):
-        raise TypeError(f"Unsupported value type {type(value)} for {key}: it is a mapping.")
+        DictVectorizer().fit([{key: value}])  # it names the fault
     items = list(value) if isinstance(value, Iterable) else None
     if items is None or not all(isinstance(item, str) for item in items):
-        DictVectorizer().fit_transform([{key: items or value}])  # it names the fault
+        DictVectorizer().fit_transform([{key: items or value}])
     return items or []
 
 
