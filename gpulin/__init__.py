@@ -7,7 +7,7 @@ from gpulin._jit.waiting import loading as _loading
 
 if _typing.TYPE_CHECKING:
     from gpulin import accel, io, metrics, plots, text
-    from gpulin._arrays import devices
+    from gpulin._arrays.devices import devices
     from gpulin._estimators import (
         NBSVM,
         BernoulliNB,

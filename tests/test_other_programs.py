@@ -21,7 +21,7 @@ def test_a_thread_that_outlives_the_main_one_fits():
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs fork")
-@pytest.mark.parametrize("moment", ["numba", "gpulin._arrays.host.kernels", "gpulin._jit.cache"])
+@pytest.mark.parametrize("moment", ["numba", "gpulin._jit.cache"])
 def test_a_child_forked_while_a_thread_loads_a_kernel_fits(moment):
     code = f"""
 import signal

@@ -8,6 +8,7 @@ import os
 import secrets
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -58,7 +59,7 @@ def replacing(path: Any) -> Iterator[BinaryIO]:
 
 
 @contextlib.contextmanager
-def _named_when_whole(path: str, mode: int) -> Iterator[BinaryIO]:
+def _named_when_whole(path: str, mode: int) -> Iterator[Any]:
     """On Linux the file has no name while it is written, so a killed process leaves nothing."""
     with contextlib.ExitStack() as stack:
         try:
@@ -68,7 +69,7 @@ def _named_when_whole(path: str, mode: int) -> Iterator[BinaryIO]:
         except (AttributeError, OSError):  # another system, or a file system that cannot
             nameless = None
         if nameless is None:
-            yield stack.enter_context(open(path, "x+b", opener=lambda *x: os.open(*x, mode)))
+            yield stack.enter_context(open(path, "x+b", opener=partial(os.open, mode=mode)))
         else:
             yield stack.enter_context(open(nameless, "w+b"))
             os.link(str(nameless), path, src_dir_fd=own_files)

@@ -120,7 +120,7 @@ def _count(graph: _Graph, vectorizer: Any) -> str:
     if vectorizer.lowercase:
         documents = graph.add("StringNormalizer", "X", case_change_action="LOWER", locale="C.UTF-8")
     # A mark at each end, which is in no term, keeps a batch with no token from having no column.
-    tokenizing = {"tokenexp": pattern, "mark": 1, "mincharnum": 1, "pad_value": " "}
+    tokenizing: Any = {"tokenexp": pattern, "mark": 1, "mincharnum": 1, "pad_value": " "}
     tokens = graph.add("Tokenizer", documents, domain="com.microsoft", **tokenizing)
     by_length = [[x for x in terms if len(x) == n] for n in range(1, high + 1)]
     sizes = [n * len(own) for n, own in enumerate(by_length, 1)]

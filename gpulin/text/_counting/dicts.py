@@ -51,8 +51,10 @@ def look_up(rows: Any, vocabulary: Mapping[Any, int], separator: str, dtype: np.
     if type(row) is dict and (parts := _one_row(row, vocabulary, separator, dtype)):
         return parts
     unknown = itertools.repeat(-1)
-    entries = _read(rows, separator, dtype, lambda names: map(vocabulary.get, names, unknown))
-    return _canonical(*entries, len(vocabulary))
+    values, columns, indptr = _read(
+        rows, separator, dtype, lambda names: map(vocabulary.get, names, unknown)
+    )
+    return _canonical(values, columns, indptr, len(vocabulary))
 
 
 def _one_row(
@@ -73,7 +75,8 @@ def _features(
     pairs: Iterable[tuple[Any, Any]], separator: str
 ) -> tuple[list[Any], list[Any], dict[int, int]]:
     """Their names and values, and how many features each pair that holds a collection gave."""
-    names, values, sizes = [], [], {}
+    names, sizes = [], {}
+    values: list[Any] = []
     for place, (key, value) in enumerate(pairs):
         if isinstance(value, str):
             names.append(f"{key!s}{separator}{value!s}")

@@ -44,5 +44,7 @@ def add_terms(vectorizer: Any, documents: Any) -> None:
         )
     vectorizer.vocabulary_ = known | {term: len(known) + i for i, term in enumerate(terms[kept])}
     if (idf := getattr(vectorizer, "_idf", None)) is not None:
-        added = idf_of_new_terms(idf, frequencies[kept], max(low, 1), bool(vectorizer.smooth_idf))
+        added = idf_of_new_terms(
+            idf, frequencies[kept], max(float(low), 1), bool(vectorizer.smooth_idf)
+        )
         vectorizer._idf = np.append(idf, added)
