@@ -1,5 +1,7 @@
 """Input that is not a plain float matrix: large integers, half precision, columns of vectors."""
 
+import tracemalloc
+
 import ml_dtypes
 import numpy as np
 import pandas as pd
@@ -90,3 +92,62 @@ def test_a_missing_or_short_vector_is_refused(row, cell):
     cells[row] = cell
     with pytest.raises(ValueError, match=rf"one length.*row {row} has"):
         gpulin.LinearSVC().fit(pd.DataFrame({"embedding": cells}), Y)
+
+
+HALVES = [np.float16, ml_dtypes.bfloat16]
+
+
+def _tall(dtype, rows, width=128):
+    generator = np.random.default_rng(0)
+    wide = generator.standard_normal((rows, width), np.float32)
+    return wide.astype(dtype), wide[:, :3].argmax(axis=1)
+
+
+def test_every_float16_is_widened_as_numpy_does():
+    from gpulin._arrays.host.dense_kernels import widen_float16
+
+    bits, out = np.arange(2**16, dtype=np.uint16), np.empty(2**16, np.float32)
+    widen_float16(gpulin._jit.read_only(bits), out)
+    np.testing.assert_array_equal(out, bits.view(np.float16).astype(np.float32))
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+def test_half_precision_is_not_copied_on_the_cpu(dtype):
+    rows, y = _tall(dtype, 40_000, 400)
+    model = gpulin.LogisticRegression(tol=0.01, device="cpu", n_jobs=2).fit(rows[:5000], y[:5000])
+    tracemalloc.start()
+    try:
+        assert model.fit(rows, y).score(rows, y) > 0.95
+        assert tracemalloc.get_traced_memory()[1] < 0.75 * rows.nbytes
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+def test_half_precision_crosses_the_bus_and_stays_as_it_is(counters, iterative, dtype):
+    rows, y = _tall(dtype, 4000)
+    gpulin.devices()
+    with counters() as counts:
+        model = gpulin.LogisticRegression(tol=0.3, device="cuda").fit(rows, y)
+    assert counts.h2d_bytes < 1.2 * rows.nbytes
+    assert counts.peak_extra_bytes < 2.5 * rows.nbytes
+    with counters() as counts:
+        assert model.score(rows, y) > 0.9
+    assert counts.h2d_bytes < 1.1 * rows.nbytes
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+def test_half_precision_on_a_gpu_or_in_chunks(cuda, iterative, monkeypatch, dtype):
+    expected, model = (gpulin.LinearSVC(device=x) for x in ("cpu", "cuda"))
+    objective = pytest.approx(expected.fit(X, Y).objective_, rel=2e-4)
+    assert model.fit(cuda.put(X.astype(dtype)), Y).objective_ == objective
+    monkeypatch.setattr("gpulin._arrays.cuda.backend._resident_bytes", lambda _: np.inf)
+    assert model.fit(X.astype(dtype), Y).objective_ == objective
+
+
+def test_a_bfloat16_tensor_is_read_in_place():
+    torch = pytest.importorskip("torch")
+    tensor = torch.tensor(X, dtype=torch.bfloat16, requires_grad=True)
+    values = read_features(tensor).values
+    assert values.ctypes.data == tensor.data_ptr()
+    np.testing.assert_array_equal(values.astype(np.float32), X)

@@ -101,6 +101,13 @@ def working_dtype(stored: np.dtype) -> np.dtype:
     return _FLOAT64 if stored.kind == "f" and stored.itemsize >= 8 else _FLOAT32
 
 
+def device_dtype(values: Any) -> np.dtype:
+    """The type in which `Features.values` cross to a GPU, and stay there."""
+    dtype = stored_values(values).dtype
+    is_kept = is_half(dtype) and dtype.isnative and not isinstance(values, CsrParts)
+    return dtype if is_kept else working_dtype(dtype)
+
+
 def _is_wide_integer(dtype: np.dtype) -> bool:
     return dtype.kind in "iu" and dtype.itemsize >= 4
 
@@ -130,6 +137,11 @@ def read_features(X: Any, *, allow_nan: bool = False) -> Features:
 def _as_stored(X: Any, allow_nan: bool) -> Features:
     if is_dask(X):
         raise ValueError("This call does not take Dask input. See docs/scaling.md, or compute X.")
+    if _is_dense_bfloat16_tensor(X):  # NumPy's DLPack does not know the type, so its bits cross
+        import ml_dtypes
+
+        bits = _as_stored(X.detach().view(sys.modules["torch"].int16), allow_nan)
+        return bits._replace(values=bits.values.view(ml_dtypes.bfloat16))
     X, _, from_torch = unwrapped(X)
     if has_sparse_columns(X):
         X = frame_matrix(X, _host_matrix, allow_nan=allow_nan)
@@ -204,6 +216,12 @@ def to_csr(values: Any, shape: tuple[int, int] | None = None) -> Any:
 def _is_instance(value: Any, module: str, name: str) -> bool:
     kind = getattr(sys.modules.get(module), name, None)
     return kind is not None and isinstance(value, kind)
+
+
+def _is_dense_bfloat16_tensor(value: Any) -> bool:
+    torch: Any = sys.modules.get("torch")
+    is_tensor = _is_instance(value, "torch", "Tensor")
+    return is_tensor and value.dtype == torch.bfloat16 and value.layout == torch.strided
 
 
 def _is_cupy_sparse(value: Any) -> bool:

@@ -34,14 +34,6 @@ class CsrParts(NamedTuple):
     canonical: bool = False
 
 
-class Weighting(NamedTuple):
-    """In this order: `1 + log(value)`, a factor for each feature, and rows of length 1."""
-
-    sublinear: bool = False
-    factors: np.ndarray | None = None
-    norm: str | None = None
-
-
 class Ops(Protocol):
     """The functions that a formula may use, besides arithmetic, comparisons, `&` and `|`."""
 
@@ -122,8 +114,8 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def multiply(self, matrix: Array, operand: Array, out: Array) -> None:
-        """`out = matrix @ operand`, for small dense arrays."""
+    def multiply(self, matrix: Array, operand: Array, out: Array, *, add: bool = False) -> None:
+        """`out = matrix @ operand`, or `+=`, for dense arrays."""
 
     @abstractmethod
     def invert(self, matrix: Array) -> Array:
@@ -188,11 +180,14 @@ class Matrix(ABC):
     @property
     @abstractmethod
     def values(self) -> Any:
-        """What is stored, on this device: an array, or `CsrParts` with no repeats once prepared."""
+        """An array on this device, or `CsrParts` with no repeats once prepared.
+
+        The host gives what is stored. A GPU gives `dtype`, and so a copy of half precision.
+        """
 
     @functools.cached_property
     def memo(self) -> dict[Any, Any]:
-        """For what solvers work out from these values alone, so that several fits can share it."""
+        """For what is worked out from these values alone, so that several fits can share it."""
         return {}
 
     def prepare(self) -> None:  # noqa: B027

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpulin._arrays.intake import to_numpy
 from gpulin._arrays.interface import Array, CsrParts, Matrix, Ops
-from gpulin._arrays.residence import backend_of, namespace
+from gpulin._arrays.place import backend_of, namespace
 
 # A feature is common if it is not zero in this share of the rows. The mean of a rarer one is
 # always under a third of its standard deviation.

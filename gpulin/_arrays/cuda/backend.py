@@ -12,21 +12,22 @@ import numpy as np
 from gpulin._arrays.checks import check_feature_squares
 from gpulin._arrays.cuda.chunked import ChunkedMatrix
 from gpulin._arrays.cuda.csr import CudaCsr
-from gpulin._arrays.cuda.dense import CudaDense, multiply
+from gpulin._arrays.cuda.cublas import multiply
+from gpulin._arrays.cuda.dense import CudaDense
 from gpulin._arrays.cuda.formulas import FormulaRunner
 from gpulin._arrays.cuda.intake import MAX_INDEX, check_fits_32_bits, to_current_gpu
 from gpulin._arrays.cuda.memory import free_device_bytes
 from gpulin._arrays.host.backend import HostBackend
-from gpulin._arrays.intake import grouping_parts, stored_values, working_dtype
+from gpulin._arrays.intake import device_dtype, grouping_parts, stored_values
 from gpulin._arrays.interface import Array, Backend, CsrParts, Formula, Matrix
 
 
 def _resident_bytes(values: Any) -> float:
     """With room to work. Infinite if 32-bit indices cannot address it."""
     stored = stored_values(values)
-    itemsize = working_dtype(stored.dtype).itemsize
+    itemsize = device_dtype(values).itemsize
     if not isinstance(values, CsrParts):
-        return 1.5 * stored.size * itemsize
+        return stored.size * (itemsize + max(itemsize, 4) / 2)
     # Itself and its transpose, and two more for the buffer in which cuSPARSE sorts that.
     return 4 * stored.size * (itemsize + 4) if stored.size <= MAX_INDEX else np.inf
 
@@ -40,7 +41,7 @@ class CudaBackend(Backend):
 
     def __init__(self, index: int) -> None:
         self.name = f"cuda:{index}"
-        self._index = index
+        self._index, self._rounds = index, False
         self._formulas: FormulaRunner | None = None
 
     @contextmanager
@@ -79,7 +80,7 @@ class CudaBackend(Backend):
         return ChunkedMatrix(self, HostBackend(None).matrix(values), room, resident=reused)
 
     def _whole_matrix(self, values: Any, reused: bool) -> Matrix:
-        dtype = working_dtype(stored_values(values).dtype)
+        dtype = device_dtype(values)
         matrix: CudaCsr | CudaDense
         if isinstance(values, CsrParts):
             check_fits_32_bits(values.shape, values.data.size)
@@ -114,8 +115,16 @@ class CudaBackend(Backend):
     def grouping(self, groups: Array, weights: Array, count: int) -> Matrix:
         return self.matrix(grouping_parts(groups, weights, count), reused=False)
 
-    def multiply(self, matrix: Array, operand: Array, out: Array) -> None:
-        multiply(matrix, operand, out)
+    def multiply(self, matrix: Array, operand: Array, out: Array, *, add: bool = False) -> None:
+        multiply(matrix, operand, out, add=add, rounds=self._rounds)
+
+    @contextmanager
+    def rounding(self, allowed: bool) -> Iterator[None]:
+        before, self._rounds = self._rounds, allowed
+        try:
+            yield
+        finally:
+            self._rounds = before
 
     def invert(self, matrix: Array) -> Array:
         return cupy.linalg.inv(matrix.astype(np.float64)).astype(matrix.dtype)

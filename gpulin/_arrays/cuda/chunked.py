@@ -10,9 +10,10 @@ import numpy as np
 
 from gpulin._arrays.cuda.csr import CsrBatches, CudaCsr
 from gpulin._arrays.cuda.cusparse import SparseOperator
-from gpulin._arrays.cuda.dense import CudaDense
+from gpulin._arrays.cuda.dense import CudaDense, gram_product_by_blocks
 from gpulin._arrays.cuda.staging import staged
-from gpulin._arrays.interface import Array, Backend, Batches, CsrParts, Matrix, take_run
+from gpulin._arrays.intake import device_dtype
+from gpulin._arrays.interface import Array, Backend, Batches, CsrParts, Matrix
 
 # A copy reaches full speed at the larger size. Below the smaller, launches would be all of the
 # time.
@@ -53,10 +54,10 @@ class ChunkedMatrix(Matrix):
 
     @property
     def _dtypes(self) -> list[np.dtype]:
-        return [self.dtype, *[np.dtype(np.int32)] * (2 * self.is_sparse)]
+        return [device_dtype(self.values), *[np.dtype(np.int32)] * (2 * self.is_sparse)]
 
     def _cut(self, size: int) -> list[slice]:
-        rows, itemsize = self.shape[0], self.dtype.itemsize
+        rows, itemsize = self.shape[0], self._dtypes[0].itemsize
         if self.is_sparse:
             ends = self.values.indptr.astype(np.int64) * (itemsize + 4) + 4 * np.arange(rows + 1)
             cuts = np.searchsorted(ends, np.arange(0, ends[-1], size)).tolist()
@@ -104,12 +105,7 @@ class ChunkedMatrix(Matrix):
     def gram_product(
         self, direction: Array, bias: float, out: Array, scratch: Array, *weighting: Any
     ) -> None:
-        part = cupy.empty_like(out)
-        out.fill(0)
-        for rows, block in self._each_block():
-            scores = scratch[: block.shape[0]]
-            block.gram_product(direction, bias, part, scores, *take_run(weighting, rows))
-            out += part
+        gram_product_by_blocks(self._each_block(), direction, bias, out, scratch, *weighting)
 
     def row_squares(self, feature_weights: Array) -> Array:
         return self.backend.from_host(self._host.row_squares(feature_weights.get()))

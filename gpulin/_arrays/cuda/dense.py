@@ -1,27 +1,24 @@
-"""A dense matrix on a GPU, in C or Fortran order."""
+"""A dense matrix on a GPU, in C or Fortran order. Half precision is widened a block at a time."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import cupy
-import cupy.cublas
 import numpy as np
 
-from gpulin._arrays.interface import Array, Backend, Batches, Matrix, Ops
+from gpulin._arrays.cuda.cells import add_cell_product
+from gpulin._arrays.intake import working_dtype
+from gpulin._arrays.interface import Array, Backend, Batches, CsrParts, Matrix, Ops, take_run
+
+# From the bandwidth of atomic additions and the speed of tensor cores: an estimate.
+COST_OF_A_CELL = 40.0
 
 _take_rows = cupy.ElementwiseKernel(
-    "raw T values, raw int64 rows, int64 width",
+    "raw S values, raw int64 rows, int64 width",
     "T taken",
-    "const ptrdiff_t cell[] = {rows[i / width], i % width}; taken = values[cell]",
+    "const ptrdiff_t cell[] = {rows[i / width], i % width}; taken = T(values[cell])",
     "gpulin_take_rows",
 )
-
-
-def multiply(matrix: Array, operand: Array, out: Array, *, add: bool = False) -> None:
-    """Straight to cuBLAS, which takes either order with no copy."""
-    if out.shape[1] == 1:
-        cupy.cublas.gemv("N", 1.0, matrix, operand[:, 0], float(add), out[:, 0])
-    else:
-        cupy.cublas.gemm("N", "N", matrix, operand, out, 1.0, float(add))
 
 
 def _row_chunks(matrix: Matrix, width: int, dtype: np.dtype) -> Iterator[tuple[slice, Array]]:
@@ -45,8 +42,25 @@ def dense_gram(
         write_rows(rows.start, scratch)
         scratch[:, -1] = bias
         scratch *= scales[rows]
-        multiply(scratch.T, scratch, gram, add=rows.start > 0)
+        matrix.backend.multiply(scratch.T, scratch, gram, add=rows.start > 0)
     return gram
+
+
+def gram_product_by_blocks(
+    blocks: Iterator[tuple[slice, Matrix]],
+    direction: Array,
+    bias: float,
+    out: Array,
+    scratch: Array,
+    *weighting: Any,
+) -> None:
+    """Each block is widened or uploaded once, for both halves of the product."""
+    part = cupy.empty_like(out)
+    out.fill(0)
+    for rows, block in blocks:
+        scores = scratch[: block.shape[0]]
+        block.gram_product(direction, bias, part, scores, *take_run(weighting, rows))
+        out += part
 
 
 def _square(_ops: Ops, values: Array) -> tuple[Array]:
@@ -57,12 +71,12 @@ class CudaDense(Matrix):
     is_sparse = False
 
     def __init__(self, backend: Backend, values: Array) -> None:
-        self.backend, self.shape, self.dtype = backend, values.shape, values.dtype
+        self.backend, self.shape, self.dtype = backend, values.shape, working_dtype(values.dtype)
         self.entries = values.size
         self._values = values
 
     def _converted(self, dtype: np.dtype) -> Iterator[tuple[slice, Array]]:
-        if dtype == self.dtype:
+        if dtype == self._values.dtype:
             yield slice(0, None), self._values
             return
         for rows, scratch in _row_chunks(self, self.shape[1], dtype):
@@ -71,26 +85,48 @@ class CudaDense(Matrix):
 
     @property
     def values(self) -> Array:
-        return self._values
+        return self._values.astype(self.dtype, copy=False)
 
     def prepare(self) -> None:
-        squares = cupy.empty((1, self.shape[1]))
-        self.backend.apply(_square, self._values, sums=squares)
+        squares, part = cupy.zeros((2, 1, self.shape[1]))
+        for _, values in self._converted(self.dtype):
+            self.backend.apply(_square, values, sums=part)
+            squares += part
         self.feature_squares = squares.get()[0]
 
     def product(self, weights: Array, out: Array) -> None:
         for rows, values in self._converted(out.dtype):
-            multiply(values, weights, out[rows])
+            self.backend.multiply(values, weights, out[rows])
 
     def transposed_product(self, residuals: Array, out: Array) -> None:
         for rows, values in self._converted(out.dtype):
-            multiply(values.T, residuals[rows], out, add=rows.start > 0)
+            self.backend.multiply(values.T, residuals[rows], out, add=rows.start > 0)
+
+    def gram_product(
+        self, direction: Array, bias: float, out: Array, scratch: Array, *weighting: Any
+    ) -> None:
+        if out.dtype == self._values.dtype:
+            super().gram_product(direction, bias, out, scratch, *weighting)
+            return
+        blocks = ((x, CudaDense(self.backend, values)) for x, values in self._converted(out.dtype))
+        gram_product_by_blocks(blocks, direction, bias, out, scratch, *weighting)
+
+    def cell_cost(self, outputs: int) -> float:
+        return COST_OF_A_CELL if self._values.flags.c_contiguous else np.inf
+
+    def cell_product(
+        self, cells: CsrParts, coupled: bool, direction: Array | None, bias: float, out: Array
+    ) -> None:
+        total = cupy.zeros(out.shape[::-1], out.dtype)
+        weights = None if direction is None else direction.T.copy("C")
+        add_cell_product(self._values, cells, coupled, weights, bias, total)
+        out[...] = total.T
 
     def row_squares(self, feature_weights: Array) -> Array:
         out = cupy.empty((self.shape[0], 1), feature_weights.dtype)
         for rows, scratch in _row_chunks(self, self.shape[1], out.dtype):
-            cupy.square(self._values[rows], out=scratch)
-            multiply(scratch, feature_weights, out[rows])
+            cupy.square(self._values[rows], out=scratch, dtype=out.dtype)
+            self.backend.multiply(scratch, feature_weights, out[rows])
         return out
 
     def gram(self, row_weights: Array, bias: float, sample_size: int) -> Array:
@@ -108,20 +144,20 @@ class CudaDense(Matrix):
         return CudaDense(self.backend, cupy.ascontiguousarray(self._values[rows]))
 
     def batches(self, order: np.ndarray, size: int) -> Batches:
-        return _DenseBatches(self._values, self.backend.from_host(order, np.int64), size)
+        return _DenseBatches(self, self._values, self.backend.from_host(order, np.int64), size)
 
 
 class _DenseBatches(Batches):
     """Each batch is gathered as it comes: a reordered copy would double the memory."""
 
-    def __init__(self, values: Array, order: Array, size: int) -> None:
-        self._values, self._order, self._size = values, order, size
-        self._scratch = cupy.empty((min(size, len(order)), values.shape[1]), values.dtype)
+    def __init__(self, matrix: Matrix, values: Array, order: Array, size: int) -> None:
+        self._backend, self._values, self._order, self._size = matrix.backend, values, order, size
+        self._scratch = cupy.empty((min(size, len(order)), values.shape[1]), matrix.dtype)
 
     def product(self, batch: int, weights: Array, out: Array) -> None:
         rows = self._scratch[: len(out)]
         _take_rows(self._values, self._order[batch * self._size :], rows.shape[1], rows)
-        multiply(rows, weights, out)
+        self._backend.multiply(rows, weights, out)
 
     def transposed_product(self, batch: int, residuals: Array, out: Array) -> None:
-        multiply(self._scratch[: len(residuals)].T, residuals, out)
+        self._backend.multiply(self._scratch[: len(residuals)].T, residuals, out)

@@ -102,7 +102,10 @@ class HostBackend(Backend):
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return map_in_threads(function, items, self.threads)
 
-    def multiply(self, matrix: Array, operand: Array, out: Array) -> None:
+    def multiply(self, matrix: Array, operand: Array, out: Array, *, add: bool = False) -> None:
+        if add:
+            out += matrix @ operand
+            return
         threads = min(self.threads, 1 + matrix.size * (8 + out.shape[1]) // _MIN_SHARED_WORK)
         runs = spans(len(out), -(-len(out) // threads))
         run_in_threads(lambda _, x: np.matmul(matrix[x], operand, out=out[x]), runs, threads)

@@ -1,6 +1,7 @@
 """A dense matrix on the CPU: BLAS over blocks of rows, which are converted as they are read."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,11 @@ import numpy as np
 from gpulin._arrays.host.formulas import NumpyOps
 from gpulin._arrays.host.matrix import HostMatrix
 from gpulin._arrays.intake import is_mapped, working_dtype
-from gpulin._arrays.interface import Array, Backend, Matrix, take_run
-from gpulin._jit import read_only
+from gpulin._arrays.interface import Array, Backend, CsrParts, Matrix, take_run
+from gpulin._jit import LazyModule, read_only
 from gpulin._jit.threads import run_in_threads, spans
+
+_kernels = LazyModule("gpulin._arrays.host.dense_kernels")
 
 # A block should still be in cache for the second half of `gram_product`.
 _BLOCK_ELEMENTS = 1 << 17
@@ -19,6 +22,22 @@ _BLOCK_ELEMENTS = 1 << 17
 _MAX_UNPACKED_WORK, _FEW_OUTPUTS = 1_000_000, 16
 # For the column numbers, and any copy of the values.
 _MAX_COMPRESSED_BYTES = 128 << 20
+# With fewer multiply-adds in a product, a whole fit takes less time than loading a kernel.
+MIN_KERNEL_WORK = 1 << 24
+# A loop over one cell reads its weights from cache, where BLAS keeps many in registers.
+_COST_OF_A_CELL = 3.0
+_CACHE_LINE = 64
+# A fit reads the values at least about so many times.
+_READS_IN_A_FIT = 32
+
+
+def _aligned_rows(rows: int, width: int, dtype: np.dtype) -> np.ndarray:
+    """Zeros, with rows of at least this width that each start a cache line."""
+    line = _CACHE_LINE // dtype.itemsize
+    width += -width % line
+    flat = np.zeros(rows * width + line, dtype)
+    start = -flat.ctypes.data % _CACHE_LINE // dtype.itemsize
+    return flat[start : start + rows * width].reshape(rows, width)
 
 
 class HostDense(HostMatrix):
@@ -60,8 +79,19 @@ class HostDense(HostMatrix):
         height = max(elements // self.shape[1], 8, min(2 * outputs, 512))
         return spans(self.shape[0], height)
 
-    def _read(self, block: slice, dtype: np.dtype) -> np.ndarray:
-        return self._values[block].astype(dtype, copy=False)
+    def _suits_kernels(self, outputs: int) -> bool:
+        return self.entries * outputs >= MIN_KERNEL_WORK and self._is_worth_compiling()
+
+    def _read(self, rows: slice | np.ndarray, dtype: np.dtype) -> np.ndarray:
+        block = self._values[rows]
+        if block.dtype == np.float16 and block.flags.c_contiguous and self._widens_by_kernel:
+            bits, block = read_only(block.reshape(-1).view(np.uint16)), np.empty(block.shape, "f")
+            _kernels.widen_float16(bits, block.reshape(-1))
+        return block.astype(dtype, copy=False)
+
+    @functools.cached_property
+    def _widens_by_kernel(self) -> bool:
+        return self._values.flags.aligned and self._suits_kernels(_READS_IN_A_FIT)
 
     @property
     def values(self) -> Array:
@@ -102,6 +132,30 @@ class HostDense(HostMatrix):
 
         self.sum_over_blocks(add, self._blocks(out.shape[1]), out)
 
+    def cell_cost(self, outputs: int) -> float:
+        return _COST_OF_A_CELL if self._suits_kernels(outputs) else math.inf
+
+    def cell_product(
+        self, cells: CsrParts, coupled: bool, direction: Array | None, bias: float, out: Array
+    ) -> None:
+        (width, outputs), (values, columns, indptr) = out.shape, cells[:3]
+        threads = self._threads(len(values) // self.shape[0])
+        weights, *totals = (_aligned_rows(outputs, width, out.dtype) for _ in range(1 + threads))
+        if direction is None:
+            weights = weights[:0]
+        else:
+            weights[:, :width] = direction.T
+
+        def work(thread: int, block: slice) -> None:
+            rows = read_only(np.require(self._read(block, out.dtype), None, ["C", "A"]))
+            own = (values, columns, indptr[block.start :])
+            _kernels.add_cell_product(rows, own, coupled, weights, float(bias), totals[thread])
+
+        is_ready = self._values.dtype == out.dtype and self._values.flags.c_contiguous
+        shares = spans(self.shape[0], -(-self.shape[0] // threads))
+        run_in_threads(work, shares if is_ready else self._blocks(1), threads)
+        out[...] = sum(totals[1:], totals[0])[:, :width].T
+
     def row_squares(self, feature_weights: Array) -> Array:
         out = np.empty((self.shape[0], 1), feature_weights.dtype)
 
@@ -112,7 +166,10 @@ class HostDense(HostMatrix):
         return out
 
     def rows(self, rows: np.ndarray) -> np.ndarray:
-        return self._values[rows].astype(self.dtype, copy=False)
+        return self._read(rows, self.dtype)
 
     def take_rows(self, rows: np.ndarray) -> Matrix:
         return HostDense(self.backend, self.rows(rows))
+
+    def take_run(self, rows: slice) -> Matrix:
+        return HostDense(self.backend, self._values[rows])

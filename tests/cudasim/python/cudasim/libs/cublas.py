@@ -1,4 +1,6 @@
-"""cuBLAS, on NumPy. Matrices are column-major. Products use full precision in every math mode."""
+"""cuBLAS, on NumPy. Matrices are column-major. A compute type that lets tensor cores round
+the operands does round them. Math modes are ignored.
+"""
 
 import numpy as np
 
@@ -15,6 +17,19 @@ library.export("cublasGetVersion_v2", "pp")(lambda handle, out: store(out, 13000
 # cublasComputeType_t -> the real type that is computed in.
 _COMPUTE_TYPES = {64: "float16", 65: "float16", 70: "float64", 71: "float64"}
 _COMPUTE_TYPES |= dict.fromkeys((68, 69, 74, 75, 77), "float32")
+# Those that round float32 operands: to float16, to bfloat16 and to TF32.
+_ROUNDINGS = {
+    74: lambda x: x.astype(np.float16).astype(np.float32),
+    75: lambda x: _with_mantissa(x, 7),
+    77: lambda x: _with_mantissa(x, 10),
+}
+
+
+def _with_mantissa(x, bits):
+    """To nearest, with ties away from zero, as PTX's `cvt.rna.tf32.f32`."""
+    dropped = 23 - bits
+    rounded = (x.view(np.uint32) + np.uint32(1 << dropped - 1)) >> dropped << dropped
+    return np.where(np.isfinite(x), rounded.view(np.float32), x)
 
 
 def _begin(handle, name, **details):
@@ -128,9 +143,13 @@ _export_ger("cublas{}gerc_v2", "CZ", np.conj)
 # ---- Level 3 ----
 
 
-def _multiply(handle, name, op_a, op_b, m, n, k, alpha, beta, addresses, leading, types, compute):
+def _multiply(
+    handle, name, op_a, op_b, m, n, k, alpha, beta, addresses, leading, types, compute, code=None
+):
     """C = alpha op(A) op(B) + beta C for each (A, B, C) in ``addresses``."""
-    state = _begin(handle, name, op=letter(op_a) + letter(op_b), dtype=types[0])
+    rounded = _ROUNDINGS.get(code) if types[0] == np.float32 else None
+    details = {"tensor_cores": True} if rounded else {}
+    state = _begin(handle, name, op=letter(op_a) + letter(op_b), dtype=types[0], **details)
     if (
         types[0] != types[1]
         or compute not in (types[2], np.float32)
@@ -143,6 +162,8 @@ def _multiply(handle, name, op_a, op_b, m, n, k, alpha, beta, addresses, leading
         require(c not in (a, b) or 0 in (m, n, k), "C must not overlap A or B")
         a = _operand(a, op_a, m, k, leading[0], types[0], "A").astype(wide, copy=False)
         b = _operand(b, op_b, k, n, leading[1], types[1], "B").astype(wide, copy=False)
+        if rounded:
+            a, b = rounded(a), rounded(b)
         update(
             operands.output_matrix(c, m, n, leading[2], types[2], "C"), alpha, (b.T @ a.T).T, beta
         )
@@ -212,7 +233,7 @@ def _gemm_ex(
     types = [data_type(code) for code in (type_a, type_b, type_c)]
     _multiply(
         handle,
-        "gemmEx",
+        "gemm",
         op_a,
         op_b,
         m,
@@ -224,6 +245,7 @@ def _gemm_ex(
         (lda, ldb, ldc),
         types,
         _compute_type(compute, types[2]),
+        compute,
     )
 
 
@@ -314,6 +336,7 @@ def _gemm_strided_ex(
         (lda, ldb, ldc),
         types,
         _compute_type(compute, types[2]),
+        compute,
     )
 
 
