@@ -43,6 +43,8 @@ class DaskRows(Generic[State]):
         self, scheduler: Scheduler, ancestors: list["DaskRows[Any]"], build: Call | None
     ) -> None:
         self._scheduler, self._ancestors, self._build = scheduler, ancestors, build
+        self.memo: dict[Any, Any] = ancestors[0].memo if ancestors else {}
+        """As `Matrix.memo`, for all the rows together."""
         self._version = secrets.randbits(62)
         self._steps: list[Call] = []
 

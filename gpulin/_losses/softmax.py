@@ -1,8 +1,6 @@
 """The loss of multinomial logistic regression."""
 
-import numpy as np
-
-from gpulin._arrays import Array, Backend, Ops
+from gpulin._arrays import Array, Ops
 from gpulin._losses import softmax_dual
 from gpulin._losses.logistic import MAX_EXPONENT, x_log_complement, x_log_x
 from gpulin._losses.simplex import SimplexLoss
@@ -44,31 +42,6 @@ class Softmax(SimplexLoss):
 
     def log_probability(self, ops: Ops, scores: Array) -> Array:
         return scores
-
-    def imbalance_shape(self, outputs: int) -> tuple[int, int]:
-        return outputs, outputs
-
-    def imbalance(
-        self, backend: Backend, duals: Array, targets: Array, costs: Array, out: Array
-    ) -> None:
-        """The probability that flows from each class's rows to each class."""
-        labels, weights = backend.to_host(targets.argmax(axis=1)), backend.to_host(costs[:, 0])
-        backend.grouping(labels, weights, duals.shape[1]).product(duals, out)
-
-    def balancing_scales(self, backend: Backend, imbalance: Array) -> Array:
-        """For each class's rows, so that it gives as much probability as it receives.
-
-        The flows are the rates of a Markov chain, and the scales are its stationary distribution.
-        At the optimum they are all 1.
-        """
-        rates, classes = backend.to_host(imbalance), len(imbalance)
-        # A leak at the level of rounding keeps the system regular when some flows are zero.
-        leak = 1e-14 * np.abs(rates).max() + 1e-300
-        scales = np.linalg.solve(leak * np.eye(classes) - rates.T, np.full(classes, leak))
-        return backend.from_host(np.clip(scales / scales[np.abs(scales).argmax()], 0, 1))
-
-    def balance(self, backend: Backend, duals: Array, targets: Array, scales: Array) -> None:
-        duals *= scales.take(targets.argmax(axis=1))[:, None]
 
 
 class _Exponentials:

@@ -22,7 +22,7 @@ _BYTES_OF_A_CELL = 80
 
 def _is_large(problem: Problem) -> bool:
     loss, cells = problem.loss, problem.summary.rows * problem.summary.outputs
-    return loss.coupled and loss.smooth and not problem.backend.is_host and cells >= _MIN_CELLS
+    return loss.coupled and loss.smooth and problem.backend.fuses_formulas and cells >= _MIN_CELLS
 
 
 def _block(problem: Problem, block: int, count: int) -> slice:

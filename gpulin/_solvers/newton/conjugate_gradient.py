@@ -1,9 +1,9 @@
 """Preconditioned conjugate gradients for the Newton systems of all problems at once."""
 
 from gpulin._arrays import Array, Ops
-from gpulin._solvers.newton.loss_term import LossTerm
+from gpulin._solvers.newton.loss_term import LossTerm, moved
 from gpulin._solvers.newton.penalty_term import PenaltyTerm
-from gpulin._solvers.newton.preconditioner import Preconditioner
+from gpulin._solvers.newton.preconditioner import Preconditioner, steps_per_sync
 from gpulin._solvers.problem import Problem
 from gpulin._solvers.rows import Rows
 
@@ -18,7 +18,7 @@ class ConjugateGradient:
         like: Array,
     ) -> None:
         self._rows, self._penalty, self._preconditioner = rows, penalty, preconditioner
-        self._backend = problem.backend
+        self._backend, self._steps_per_sync = problem.backend, steps_per_sync(problem)
         xp = self._backend.xp
         self.solution, self._residual, self._search, self._image = (
             xp.empty_like(like) for _ in range(4)
@@ -34,22 +34,33 @@ class ConjugateGradient:
         backend.apply(_start, gradient, running, out=[residual])
         solution.fill(0)
         self._preconditioner.solve(residual, search, norms[0])
+        if not max_steps:
+            solution[...] = search
+            return 0
         first[...] = norms[0]
-        steps = 0
+        steps, damping = 0, self._preconditioner.damping
+        if damping is not None:
+            # The search direction before preconditioning, which follows the same recurrence.
+            unscaled = self._preconditioner.spare
+            unscaled[...] = residual
         while True:
             old, new = norms[steps % 2], norms[1 - steps % 2]
             self._rows.run(LossTerm.hessian_product, search, out=[image])
+            if damping is not None:
+                backend.apply(moved, image, unscaled, damping, out=[image])
             backend.apply(_add_penalty, image, search, penalty, out=[image], sums=curvature)
             operands = (solution, residual, search, image, old, curvature)
             backend.apply(_advance, *operands, out=[solution, residual])
             self._preconditioner.solve(residual, image, new)
             steps += 1
-            if steps % backend.steps_per_sync == 0:
+            if steps % self._steps_per_sync == 0:
                 sums = backend.to_host(self._sums)
                 unsolved = sums[1 + steps % 2] > forcing**2 * sums[0]
                 if steps >= max_steps or not unsolved.any():
                     return steps
             backend.apply(_next_search, search, image, old, new, out=[search])
+            if damping is not None:
+                backend.apply(_next_search, unscaled, residual, old, new, out=[unscaled])
 
 
 def _ratio(ops: Ops, top: Array, bottom: Array) -> Array:

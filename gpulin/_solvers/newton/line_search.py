@@ -9,6 +9,7 @@ import numpy as np
 from gpulin._arrays import Array, Ops
 from gpulin._solvers.newton.loss_term import LossTerm, moved
 from gpulin._solvers.newton.penalty_term import PenaltyTerm
+from gpulin._solvers.newton.preconditioner import steps_per_sync
 from gpulin._solvers.problem import Problem
 from gpulin._solvers.rows import Rows
 
@@ -21,14 +22,14 @@ _UNBOUNDED = 1e30
 class LineSearch:
     def __init__(self, problem: Problem, rows: Rows[LossTerm], penalty: PenaltyTerm) -> None:
         self._rows, self._penalty, self._backend = rows, penalty, problem.backend
-        count = problem.count
+        count, self._trials_per_sync = problem.count, min(steps_per_sync(problem), 4)
         # Rows: the trial length, the bracket's two ends, and whether the search goes on.
         self._start = self._backend.from_host(np.repeat([[1], [0], [_UNBOUNDED], [1]], count, 1))
         self._state = self._backend.xp.empty_like(self._start)
         self._sums = self._backend.from_host(np.zeros((5, count)))
 
-    def step(self, weights: Array, direction: Array, gradient: Array) -> None:
-        """Move the weights, and the cached scores with them."""
+    def step(self, weights: Array, direction: Array, gradient: Array) -> Array:
+        """Move the weights, and the cached scores with them. Returns each problem's length."""
         backend, rows, sums = self._backend, self._rows, self._sums
         rows.run(LossTerm.set_direction, direction)
         self._penalty.set_direction(weights, direction, gradient, sums[:3])
@@ -39,12 +40,13 @@ class LineSearch:
             rows.run(LossTerm.line_derivatives, lengths, out=[sums[3:]])
             self._penalty.line_derivatives(weights, direction, lengths, sums[1:3])
             backend.apply(_next_trial, *state, *terms, out=state)
-            if trial % min(backend.steps_per_sync, 4) == 0 and not backend.to_host(searching).any():
+            if trial % self._trials_per_sync == 0 and not backend.to_host(searching).any():
                 break
         else:
             lengths[...] = backend.xp.where(searching > 0, low, lengths)
         rows.run(LossTerm.advance, lengths)
         backend.apply(moved, weights, direction, lengths, out=[weights])
+        return lengths
 
 
 def _next_trial(

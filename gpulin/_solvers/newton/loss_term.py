@@ -8,10 +8,14 @@ import functools
 
 import numpy as np
 
-from gpulin._arrays import Array, Ops
+from gpulin._arrays import Array, CsrParts, Ops
 from gpulin._losses import CertifiedLoss
 from gpulin._solvers.certificate import DualPoint
+from gpulin._solvers.newton.sampling import Sampler
 from gpulin._solvers.shard import Shard
+
+# Besides its outputs, a dense product's two reads of a row cost about this many more.
+_OUTPUTS_IN_A_READ = 4
 
 
 class LossTerm:
@@ -21,8 +25,13 @@ class LossTerm:
         self._costs = shard.device_costs.astype(dtype, copy=False)
         self._scores = xp.zeros(shape, dtype=dtype)  # those of zero weights
         # A GPU works the curvature out faster than it reads it, which for softmax saves much room.
-        is_lean = loss.coupled and loss.smooth and not self.backend.is_host
+        is_lean = loss.coupled and loss.smooth and self.backend.fuses_formulas
         self._curvature: Array = None if is_lean else xp.empty_like(self._scores)
+        self._normalisers = xp.empty((shape[0] * is_lean, 1), dtype=dtype)
+        self._has_normalisers = False
+        self._sampler = Sampler(self.backend, shape, self._costs)
+        self._cells: CsrParts | None = None
+        self._is_rough = False
         self._smoothing: tuple[Array, ...] = ()
         if not loss.smooth:
             self._smoothing = (xp.zeros_like(self._scores), xp.ones((1, shape[1]), dtype=dtype))
@@ -44,6 +53,7 @@ class LossTerm:
 
     def restart(self, weights: Array) -> None:
         self._shard.scores(weights, self._scores)
+        self._cells, self._has_normalisers = None, False
 
     def start_multipliers(self, duals: Array | None, sigma: Array) -> None:
         """Without duals, take the middle of their range."""
@@ -75,25 +85,75 @@ class LossTerm:
         """Drop the curvature of problems whose flag is 0, so that products can skip their rows."""
         self._curvature *= running
 
+    def allow_rounding(self, allowed: bool) -> None:
+        """In the Hessian's products and Gram matrices, where it can cost only steps."""
+        self._is_rough = allowed
+
+    def _lean_terms(self) -> tuple[Array, ...]:
+        if not self._has_normalisers:
+            self._has_normalisers = True
+            self.backend.apply(_normalisers, self._scores, out=[self._normalisers])
+        return self._scores, self._normalisers, self._costs, self._loss
+
+    def _sample(self, cuts: Array) -> float:
+        """The share of a whole Hessian product that one costs from now on."""
+        curvature, outputs = self._curvature, self._scores.shape[1]
+        cost = self._shard.matrix.cell_cost(outputs) / (outputs + _OUTPUTS_IN_A_READ)
+        if cost >= 1:
+            return 1
+        if curvature is None:
+            curvature = self._scratch
+            self.backend.apply(_lean_curvature, *self._lean_terms(), out=[curvature])
+        if (cost := cost * self._sampler.forecast(curvature, cuts)) < 1:
+            self._cells = self._sampler.sample(curvature, cuts)
+        return min(cost, 1)
+
     def hessian_product(self, direction: Array, out: Array) -> None:
+        matrix, bias = self._shard.matrix, self._shard.bias
+        if self._cells:
+            matrix.cell_product(self._cells, self._loss.coupled, direction, bias, out)
+            return
         hessian: tuple[Array, ...] = (self._loss.hessian_product, self._curvature)
         if self._curvature is None:
-            hessian = (_hessian_product, self._scores, *self._terms)
-        self._shard.matrix.gram_product(direction, self._shard.bias, out, self._scratch, *hessian)
+            hessian = (_lean_product, *self._lean_terms())
+        with self.backend.rounding(self._is_rough):
+            matrix.gram_product(direction, bias, out, self._scratch, *hessian)
 
     def find_diagonal(self) -> None:
-        """Of each row's Hessian, for the calls of `gram` that follow."""
+        """Of each row's Hessian, for the calls of `gram` and `second_moments` that follow."""
         if self._curvature is None:
-            self.backend.apply(_diagonal_at, self._scores, *self._terms, out=[self._scratch])
+            self.backend.apply(_lean_diagonal, *self._lean_terms(), out=[self._scratch])
         else:
             self.backend.apply(
                 _diagonal, self._curvature, self._costs, self._loss, out=[self._scratch]
             )
 
+    def first_moments(self, cuts: Array | None, out: Array, work: Array) -> None:
+        """For each output, the sum of the rows, with a last feature of 1, by that diagonal.
+
+        With `cuts`, the Hessian is a sample until the weights move, if that is cheaper. `work` is
+        the number of entries of `X` in a whole product of the same cost.
+        """
+        work[...] = self._shard.matrix.entries * (1 if cuts is None else self._sample(cuts))
+        if self._cells:
+            self._shard.matrix.cell_product(self._cells, self._loss.coupled, None, 1.0, out)
+            return
+        self.find_diagonal()
+        with self.backend.rounding(self._is_rough):
+            self._shard.matrix.biased_transposed_product(self._scratch, 1.0, out)
+
+    def second_moments(self, weighted: bool, sample_size: int, out: Array) -> None:
+        """Roughly the Gram matrix of those rows, perhaps weighted by all outputs' diagonals."""
+        xp, scores = self.backend.xp, self._scores
+        weights = self._scratch.sum(axis=1) if weighted else xp.ones_like(scores[:, 0])
+        with self.backend.rounding(self._is_rough):
+            out[...] = self._shard.matrix.gram(weights, 1.0, sample_size)
+
     def gram(self, output: int | None, sample_size: int, out: Array) -> None:
         """Roughly one output's block of the Hessian, or the sum of them all."""
         weights = self._scratch.sum(axis=1) if output is None else self._scratch[:, output]
-        out[...] = self._shard.matrix.gram(weights, self._shard.bias, sample_size)
+        with self.backend.rounding(self._is_rough):
+            out[...] = self._shard.matrix.gram(weights, self._shard.bias, sample_size)
 
     def set_direction(self, direction: Array) -> None:
         """Cache its scores, so that a line search reads no more of `X`."""
@@ -106,6 +166,7 @@ class LossTerm:
 
     def advance(self, lengths: Array) -> None:
         self.backend.apply(moved, self._scores, self._scratch, lengths, out=[self._scores])
+        self._cells, self._has_normalisers = None, False
 
 
 def moved(_ops: Ops, start: Array, direction: Array, lengths: Array) -> tuple[Array]:
@@ -143,18 +204,28 @@ def _lean_expansion(ops: Ops, *operands: Array) -> tuple[Array, ...]:
     return residuals, *sums
 
 
-def _hessian_product(
-    ops: Ops, change: Array, scores: Array, targets: Array, costs: Array, loss: CertifiedLoss
-) -> Array:
-    return loss.hessian_product(ops, change, costs * loss.derivatives(ops, scores, targets)[1])
-
-
 def _diagonal(ops: Ops, curvature: Array, costs: Array, loss: CertifiedLoss) -> tuple[Array]:
     return (loss.hessian_diagonal(ops, curvature, costs),)
 
 
-def _diagonal_at(ops: Ops, *operands: Array) -> tuple[Array, ...]:
-    return _expansion(ops, *operands)[3:4]
+def _normalisers(ops: Ops, scores: Array) -> tuple[Array]:
+    """With these, a row's probabilities take no sweep of their own."""
+    top = ops.row_max(scores)
+    return (top + ops.log(ops.row_sum(ops.exp(scores - top))),)
+
+
+def _lean_curvature(
+    ops: Ops, scores: Array, normalisers: Array, costs: Array, _loss: CertifiedLoss
+) -> tuple[Array]:
+    return (costs * ops.exp(scores - normalisers),)
+
+
+def _lean_product(ops: Ops, change: Array, *terms: Array) -> Array:
+    return terms[-1].hessian_product(ops, change, *_lean_curvature(ops, *terms))
+
+
+def _lean_diagonal(ops: Ops, *terms: Array) -> tuple[Array]:
+    return _diagonal(ops, *_lean_curvature(ops, *terms), *terms[-2:])
 
 
 def _line_derivatives(

@@ -1,7 +1,8 @@
 """Approximate inverses of the Hessian.
 
-The first is diagonal, and free. With few features, an inverted Gram matrix of sampled rows makes
-badly scaled and correlated features harmless. It is built, and later rebuilt, whenever conjugate
+The first is diagonal, and free. With few features, a Gram matrix of sampled rows makes badly scaled
+and correlated features harmless. Few outputs get an inverse each. Many share its principal axes,
+and then their Hessian is sampled too. Each is built, and an inverse later rebuilt, when conjugate
 gradients have spent as much as building it would, so it at most doubles an easy problem's time.
 A cheap one is built at the start.
 """
@@ -11,10 +12,19 @@ from typing import NamedTuple
 import numpy as np
 
 from gpulin._arrays import Array, Ops
+from gpulin._solvers.newton.axes import (
+    AXES_ROWS_PER_FEATURE,
+    Axes,
+    AxesInverse,
+    find_axes,
+    products,
+    shared_axes,
+)
 from gpulin._solvers.newton.loss_term import LossTerm
 from gpulin._solvers.newton.penalty_term import PenaltyTerm
+from gpulin._solvers.newton.sampling import CUT_SHARE
 from gpulin._solvers.problem import Problem
-from gpulin._solvers.rows import Rows
+from gpulin._solvers.rows import RowBlocks, Rows
 
 # An inverse costs the cube of this, about a second. It admits 2,048 features and an intercept.
 MAX_GRAM_WIDTH = 2049
@@ -32,6 +42,16 @@ _CALL_COST, _COST_OF_READING_AN_ENTRY = 4_000_000, 20
 _CHEAP_STEPS = 4
 # Under the squared error, the Gram matrix of all rows is the Hessian, and saves about this many.
 _STEPS_SAVED = 16
+# An eigendecomposition in float64: work for the width's cube, and memory for its square.
+_AXES_WORK, _BYTES_IN_A_BUILD = 6, 96
+# Axes this cheap are found at the start. A warm start is mostly one of many fits that share them.
+_CHEAP_AXES_STEPS, _CHEAP_SHARED_AXES_STEPS = 20, 200
+# A system that takes this many steps shows that the axes do not describe the Hessian.
+_HARD_STEPS = 100
+# Of the preconditioner, added to the Hessian at first: see `Preconditioner.damping`.
+_DAMPING, _WARM_DAMPING = 0.1, 0.01
+# Multiply-adds that a GPU does in the time that it takes to report a result.
+_WORK_IN_A_SYNC = 2e8
 
 
 class GramPlan(NamedTuple):
@@ -47,16 +67,35 @@ def step_work(problem: Problem) -> float:
     return problem.summary.entries * (_COST_OF_READING_AN_ENTRY + 2 * problem.summary.outputs)
 
 
+def steps_per_sync(problem: Problem) -> int:
+    """How many steps to queue before asking whether they were needed."""
+    return min(problem.backend.steps_per_sync, 1 + int(_WORK_IN_A_SYNC / (step_work(problem) + 1)))
+
+
+def _has_room(problem: Problem, width: int) -> bool:
+    """On a GPU, a Gram matrix has to be small beside `X`, unless it serves several outputs."""
+    summary, size = problem.summary, _BYTES_IN_A_BUILD * width**2
+    if width**2 <= max(summary.entries // 32, 2**16):
+        return True
+    is_shared = problem.penalty.smooth and summary.outputs > 1
+    return (
+        is_shared
+        and 4 * width**2 <= summary.entries
+        and size <= (problem.backend.free_bytes(size) or 0)
+    )
+
+
 def plan_gram(problem: Problem) -> GramPlan:
-    summary, is_host = problem.summary, problem.backend.is_host
+    summary, backend = problem.summary, problem.backend
     outputs = summary.outputs
     width = summary.features + 1
     row_cost = summary.gram_work / summary.rows
-    if width > MAX_GRAM_WIDTH or not (is_host or width**2 <= max(summary.entries // 32, 2**16)):
+    if width > MAX_GRAM_WIDTH or not (backend.has_cheap_calls or _has_room(problem, width)):
         return GramPlan(1, 0, np.inf)
     # On a GPU one Gram matrix serves all outputs, so that launches don't grow with them.
     # That would not do under L1, where each output has other weights in use.
-    separate = (is_host or not problem.penalty.smooth) and outputs * width**2 <= _MAX_GRAM_ELEMENTS
+    separate = backend.has_cheap_calls or not problem.penalty.smooth
+    separate &= outputs * width**2 <= _MAX_GRAM_ELEMENTS
     alike = problem.quadratic and len(summary.total_costs) == 1
     groups = outputs if separate and not alike else 1
     step = step_work(problem)
@@ -66,9 +105,26 @@ def plan_gram(problem: Problem) -> GramPlan:
     return GramPlan(groups, sample_size, groups * (build + _CALL_COST) / (step + _CALL_COST))
 
 
+def _steps_for_axes(problem: Problem, plan: GramPlan) -> float:
+    """Their cost, in steps. Infinite where inverses are as cheap, or no less exact."""
+    summary, width = problem.summary, problem.summary.features + 1
+    if not (plan.sample_size and problem.penalty.smooth and summary.outputs > 1):
+        return np.inf
+    if problem.quadratic and len(summary.total_costs) == 1:
+        return np.inf
+    share = min(AXES_ROWS_PER_FEATURE * width / summary.rows, 1)
+    steps = (share * summary.gram_work + _AXES_WORK * width**3) / (step_work(problem) + _CALL_COST)
+    return steps if plan.groups == 1 or plan.steps_per_build > max(steps, _STEPS_SAVED) else np.inf
+
+
 class Preconditioner:
     def __init__(
-        self, problem: Problem, rows: Rows[LossTerm], penalty: PenaltyTerm, dtype: np.dtype
+        self,
+        problem: Problem,
+        rows: Rows[LossTerm],
+        penalty: PenaltyTerm,
+        dtype: np.dtype,
+        warm: bool = True,
     ) -> None:
         self._problem, self._rows, self._penalty = problem, rows, penalty
         self._backend, summary = problem.backend, problem.summary
@@ -82,12 +138,26 @@ class Preconditioner:
         self._mean_squares = self._backend.from_host(mean_squares, dtype)
         self._diagonal = self._backend.xp.empty((len(mean_squares), summary.outputs), dtype=dtype)
         self._inverses: list[Array] = []
-        self._groups, self._sample_size, self._steps_per_build = plan_gram(problem)
+        self._groups, self._sample_size, self._steps_per_build = plan = plan_gram(problem)
+        self._axes: Axes | None = None
+        self._by_axes: AxesInverse | None = None
+        self._steps_for_axes, self._is_at_zero = _steps_for_axes(problem, plan), not warm
+        if self._steps_for_axes <= (_CHEAP_SHARED_AXES_STEPS if warm else _CHEAP_AXES_STEPS):
+            self._steps_for_axes = 0
+        self._damping = self._backend.from_host(
+            np.full((1, problem.count), _WARM_DAMPING if warm else _DAMPING), dtype
+        )
+        self._step_share = 1.0
         self._steps_since_built, self._steps_spent = _CHEAP_STEPS, 0.0
         self._step_work = step_work(problem) + _CALL_COST / 2
         is_exact = problem.quadratic and self._groups == 1 and len(summary.total_costs) == 1
         whole = (summary.gram_work + 2 * summary.features**3) / self._step_work
-        if is_exact and self._backend.is_host and self._sample_size and whole <= _STEPS_SAVED:
+        if (
+            is_exact
+            and self._backend.has_cheap_calls
+            and self._sample_size
+            and whole <= _STEPS_SAVED
+        ):
             self._sample_size, self._steps_since_built = summary.rows, int(self._steps_per_build)
 
     @property
@@ -95,14 +165,35 @@ class Preconditioner:
         """All that builds and steps have cost so far."""
         return self._steps_spent * self._step_work
 
+    @property
+    def damping(self) -> Array | None:
+        """For each problem, the share of the preconditioner to add to the Hessian, if any.
+
+        A row far from the margin has no curvature until a step brings it back, which the line
+        search then cuts short. The axes count all rows, so this is Levenberg and Marquardt's cure.
+        """
+        return self._damping if self._by_axes and not self._problem.quadratic else None
+
+    @property
+    def spare(self) -> Array:
+        """A weight-sized array that it has no use for under `damping`."""
+        return self._diagonal
+
     def max_steps(self, max_work: float) -> int:
         """How long conjugate gradients should run before a better preconditioner is due."""
-        affordable = 1 + max(max_work - self.work, 0) / self._step_work
+        affordable = 1 + max(max_work - self.work, 0) / (self._step_work * self._step_share)
+        if self._by_axes:  # at zero all rows curve alike, and it is the Hessian's inverse
+            return 0 if self._is_at_zero else int(min(_MAX_STEPS, affordable))
         return int(min(max(2 * self._steps_per_build, 16), _MAX_STEPS, affordable))
 
-    def record(self, steps: int) -> None:
-        self._steps_since_built += steps
-        self._steps_spent += steps + _CHEAP_STEPS  # the gradient and the line search
+    def record(self, steps: int, lengths: Array | None = None) -> None:
+        """A system's steps, and the lengths that the line search then found."""
+        if not self._by_axes or steps >= _HARD_STEPS:
+            self._steps_since_built += steps * self._step_share
+        self._steps_spent += steps * self._step_share + _CHEAP_STEPS  # the gradient and line search
+        if self.damping is not None and lengths is not None and steps:
+            self._backend.apply(_next_damping, self._damping, lengths, out=[self._damping])
+        self._is_at_zero = False
 
     def update(self, total_curvature: Array, running: np.ndarray) -> None:
         outputs = np.broadcast_to(running, self._diagonal.shape[1])
@@ -110,10 +201,17 @@ class Preconditioner:
         lacking = any(x is None and flag for x, flag in zip(self._inverses, outputs, strict=False))
         if self._inverses and self._problem.quadratic and not lacking:
             return  # the Hessian never changes
-        if lacking or self._steps_since_built + 1 >= self._steps_per_build:
+        is_due = self._steps_since_built + (not self._axes) >= self._steps_per_build
+        if 2 * self._steps_since_built >= self._steps_for_axes and not self._axes:
+            self._axes = shared_axes(self._problem, self._rows, self._diagonal.dtype)
+            self._steps_spent, self._steps_since_built = self._steps_spent + self._steps_for_axes, 0
+        elif lacking or (is_due and (self._axes or np.isinf(self._steps_for_axes))):
             self._build(outputs)
             self._steps_since_built = 0
             self._steps_spent += self._steps_per_build
+        self._by_axes, self._step_share = None, 1.0
+        if self._axes and not self._inverses:
+            self._model_by_axes(self._axes, total_curvature)
         elif not self._inverses:
             # A coupled problem's one sum covers all its outputs.
             share, floor = len(running) / self._diagonal.shape[1], self._penalty.curvature
@@ -122,8 +220,26 @@ class Preconditioner:
             operands = (self._diagonal, self._mean_squares, total_curvature, share, floor)
             self._backend.apply(_inverse_diagonal, *operands, self._max_rate, out=[self._diagonal])
 
+    def _model_by_axes(self, axes: Axes, total_curvature: Array) -> None:
+        problem, backend, summary = self._problem, self._backend, self._problem.summary
+        sums = backend.xp.empty_like(self._diagonal)
+        if self._is_at_zero:
+            sums[...] = axes.means * total_curvature * (problem.count / summary.outputs)
+        else:
+            # Blocks that are built anew for every sum would forget a sample.
+            keeps = not isinstance(self._rows, RowBlocks)
+            rates = backend.from_host(CUT_SHARE / (summary.total_costs[None] + 1e-300))
+            cuts, entries = (rates * total_curvature).astype(sums.dtype), backend.xp.empty(1)
+            self._rows.run(LossTerm.first_moments, cuts if keeps else None, out=[sums, entries])
+            if backend.has_cheap_calls:  # whatever the sample, a step has other work too
+                self._step_share = min(float(entries[0]) / max(summary.entries, 1) + 0.1, 1)
+        self._by_axes = AxesInverse(problem, axes, sums, self._penalty.curvature)
+
     def _build(self, running: np.ndarray) -> None:
         self._rows.run(LossTerm.find_diagonal)
+        if self._groups == 1 and self._axes:
+            self._axes = find_axes(self._problem, self._rows, self._diagonal.dtype, weighted=True)
+            return
         if self._groups == 1:
             self._inverses = [self._inverse(None, 1 / int(running.sum()))]
             return
@@ -148,18 +264,21 @@ class Preconditioner:
     def solve(self, residual: Array, out: Array, norms: Array) -> None:
         """`out = inverse @ residual`, and `norms = sum(residual * out)`."""
         backend = self._backend
-        if not self._inverses:
+        if self._by_axes:
+            self._by_axes.solve(residual, out)
+        elif not self._inverses:
             backend.apply(_scaled, residual, self._diagonal, out=[out], sums=norms)
             return
-        if self._groups == 1:
+        elif self._groups == 1:
             backend.multiply(self._inverses[0], residual, out)
         else:
             for output, inverse in enumerate(self._inverses):
                 out[:, output] = 0 if inverse is None else inverse @ residual[:, output].copy()
-            if self._problem.loss.coupled and self._problem.penalty.smooth:
-                # Softmax weights sum to zero over classes, and separate inverses would undo that.
-                out -= backend.xp.mean(out, axis=1, keepdims=True)
-        backend.apply(_product, residual, out, sums=norms)
+        if self._problem.loss.coupled and self._problem.penalty.smooth:
+            # Softmax weights sum to zero over classes, and each one's own inverse would undo that.
+            backend.apply(_centred, out, residual, 1 / out.shape[1], out=[out], sums=norms)
+        else:
+            backend.apply(products, residual, out, sums=norms)
 
 
 def _inverse_diagonal(
@@ -179,5 +298,12 @@ def _scaled(_ops: Ops, residual: Array, diagonal: Array) -> tuple[Array, Array]:
     return scaled, scaled * residual
 
 
-def _product(_ops: Ops, left: Array, right: Array) -> tuple[Array]:
-    return (left * right,)
+def _centred(ops: Ops, solved: Array, residual: Array, share: Array) -> tuple[Array, Array]:
+    centred = solved - share * ops.row_sum(solved)
+    return centred, centred * residual
+
+
+def _next_damping(ops: Ops, damping: Array, lengths: Array) -> tuple[Array]:
+    """It falls after a step of over 0.63 of its length, and rises after a shorter one."""
+    factor = ops.minimum(ops.maximum(0.4 / (lengths * lengths + 1e-6), 0.25), 4)
+    return (ops.minimum(ops.maximum(damping * factor, 1e-9), 1),)

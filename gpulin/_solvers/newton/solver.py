@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from gpulin._arrays import Array
-from gpulin._solvers.certificate import certify
 from gpulin._solvers.newton.blocks import dual_points, open_loss_term
 from gpulin._solvers.newton.conjugate_gradient import ConjugateGradient
 from gpulin._solvers.newton.line_search import LineSearch
@@ -23,20 +22,19 @@ from gpulin._solvers.newton.loss_term import LossTerm
 from gpulin._solvers.newton.penalty_term import PenaltyTerm, SmoothedPenaltyTerm
 from gpulin._solvers.newton.preconditioner import Preconditioner
 from gpulin._solvers.problem import Problem, Solution, Stopping, solve_outputs
+from gpulin._solvers.retry import Aim, Candidate, until_certified
 from gpulin._solvers.rows import StateLost
 
 # Far above the few hundred that a hard problem takes, so it only ends a hopeless one.
 _DEFAULT_MAX_ITER = 1000
 # A step's system is solved to this share of its residual. More is wasted, as the Hessian changes.
-_FORCING = 0.2
+_FORCING, _DAMPED_FORCING = 0.2, 0.3
 # Doubling keeps each smooth problem near enough to the last for a few steps to solve it.
 _SIGMA_GROWTH = 2.0
 # Beyond these, `sigma` magnifies the rounding of the scores more than it helps.
 _MAX_SIGMA = {np.dtype(np.float32): 1e2, np.dtype(np.float64): 1e5}
 # A warm start is near the optimum, and a gentler smoothing would lead it away again.
 _WARM_SIGMA = 30.0
-# Each failure at least halves the tolerance, so by this many it is rounding that holds the gap up.
-_MAX_FAILED_CERTIFICATES = 6
 # Workers that lose their state this often in one solve will go on losing it.
 _MAX_RESTARTS = 10
 # Multiply-adds in a product, from which finished outputs are worth a new start without them.
@@ -44,110 +42,148 @@ MIN_SHRINKING_WORK = 5_000_000
 
 
 def solve_newton(
-    problem: Problem, start: np.ndarray, duals: Array | None, stopping: Stopping, dtype: Any
+    problem: Problem,
+    start: np.ndarray,
+    duals: Array | None,
+    stopping: Stopping,
+    dtype: Any,
+    may_pause: bool = True,
 ) -> Solution:
     if stopping.max_iter is None:
         stopping = stopping._replace(max_iter=_DEFAULT_MAX_ITER)
+    if problem.loss.coupled and problem.penalty.smooth:  # it lowers the penalty, and no step would
+        start = start - start.mean(axis=1, keepdims=True)
     weights, restarts = problem.backend.from_host(start.astype(dtype)), 0
     while True:
         try:
-            whole, paused = _iterate(
-                problem, weights, duals, stopping, bool(restarts or start.any())
-            )
+            descent = _Descent(problem, weights, duals, stopping, bool(restarts or start.any()))
+            whole, paused = descent.solve(may_pause), descent.is_paused
             break
         except StateLost:
             if (restarts := restarts + 1) == _MAX_RESTARTS:
                 raise
-    if not paused:
-        return whole
+    del descent
     left = np.flatnonzero(whole.gaps > stopping.tol)
-    return solve_outputs(
-        functools.partial(solve_newton, dtype=dtype), problem, left, whole, stopping
-    )
+    if not (paused and left.size):
+        return whole
+    # If few have left, the estimate flatters, and another pause would gain as little.
+    rest = functools.partial(solve_newton, dtype=dtype, may_pause=left.size <= 0.75 * problem.count)
+    return solve_outputs(rest, problem, left, whole, stopping)
 
 
-def _iterate(
-    problem: Problem, weights: Array, duals: Array | None, stopping: Stopping, warm: bool
-) -> tuple[Solution, bool]:
-    """Update `weights` in place. Also returns whether it paused, for finished outputs to leave."""
-    backend, loss, dtype, tol = problem.backend, problem.loss, weights.dtype, stopping.tol
-    rows = open_loss_term(problem, weights)
-    penalty = (
-        PenaltyTerm(problem) if problem.penalty.smooth else SmoothedPenaltyTerm(problem, weights)
-    )
-    preconditioner = Preconditioner(problem, rows, penalty, dtype)
-    system = ConjugateGradient(problem, rows, penalty, preconditioner, weights)
-    line_search, smooth = LineSearch(problem, rows, penalty), problem.smooth
-    watch = _StallWatch(problem.count, dtype, smooth)
-    gradient, sums = backend.xp.empty_like(weights), backend.from_host(np.zeros((5, problem.count)))
-    # A little under `tol`, so that rounding seldom fails the first certificate.
-    sigma, tolerances = np.ones(problem.count), np.full(problem.count, 0.9 * tol)
-    iterations = failed_certificates = 0
-    just_updated = False
+class _Descent:
+    """It updates `weights` in place."""
 
-    def placed(by_problem: np.ndarray) -> Array:
-        return backend.from_host(by_problem[None], dtype)
-
-    if warm:
-        rows.run(LossTerm.restart, weights)
-    if warm and not loss.smooth:
-        sigma *= _WARM_SIGMA
-        rows.run(LossTerm.start_multipliers, duals, placed(sigma))
-    while True:
-        rows.run(LossTerm.gradient, out=[gradient, sums[2:]])
-        penalty.add_gradient(weights, gradient, sums)
-        penalties, gradient_gap, losses, _, smoothing_gap = backend.to_host(sums)
-        objectives = np.maximum(penalties + losses, 1e-300)
-        gaps = (gradient_gap + smoothing_gap) / objectives
-        running = ~(gaps <= tolerances)
-
-        ended = watch.has_stalled(objectives, gaps, running) or stopping.is_spent(iterations)
-        ended |= preconditioner.work > stopping.max_work
-        pausing = _is_worth_shrinking(problem, running)
-        if ended or pausing or not running.any():
-            solved = penalty.solution(weights)
-            certificate = certify(problem, solved, dual_points(problem, rows))
-            short, failed_certificates = certificate.gaps > tol, failed_certificates + 1
-            ended |= failed_certificates >= _MAX_FAILED_CERTIFICATES or not short.any()
-            if ended or (pausing and not short.all()):
-                break
-            # The estimate flattered: aim lower, from scores that have not drifted.
-            tolerances[short] = 0.5 * (gaps * tol / certificate.gaps)[short]
+    def __init__(
+        self, problem: Problem, weights: Array, duals: Array | None, stopping: Stopping, warm: bool
+    ) -> None:
+        self._problem, self._weights, self._stopping = problem, weights, stopping
+        self._rows = rows = open_loss_term(problem, weights)
+        self._penalty = penalty = (
+            PenaltyTerm(problem)
+            if problem.penalty.smooth
+            else SmoothedPenaltyTerm(problem, weights)
+        )
+        self._preconditioner = Preconditioner(problem, rows, penalty, weights.dtype, warm)
+        self._system = ConjugateGradient(problem, rows, penalty, self._preconditioner, weights)
+        self._line_search = LineSearch(problem, rows, penalty)
+        self._watch = _StallWatch(problem.count, weights.dtype, problem.smooth)
+        self._gradient = problem.backend.xp.empty_like(weights)
+        self._sums = problem.backend.from_host(np.zeros((5, problem.count)))
+        self._sigma, self._iterations = np.ones(problem.count), 0
+        self._may_pause = self.is_paused = False
+        """Whether it has stopped for finished outputs to leave."""
+        rows.run(LossTerm.allow_rounding, True)
+        if warm:
             rows.run(LossTerm.restart, weights)
-            continue
+        if warm and not problem.loss.smooth:
+            self._sigma *= _WARM_SIGMA
+            rows.run(LossTerm.start_multipliers, duals, self._placed(self._sigma))
 
-        chosen = running & (gradient_gap <= smoothing_gap)
-        just_updated = not smooth and chosen.any() and not just_updated
-        if just_updated:
-            if (sigma[chosen] < _MAX_SIGMA[dtype]).any():
-                watch.note_progress()
-            sigma = np.where(chosen, np.minimum(sigma * _SIGMA_GROWTH, _MAX_SIGMA[dtype]), sigma)
-            update = (placed(chosen), placed(sigma))
-            penalty.update_multipliers(*update)
-            if not loss.smooth:
-                rows.run(LossTerm.update_multipliers, *update)
-            continue
+    def solve(self, may_pause: bool) -> Solution:
+        problem, stopping, self._may_pause = self._problem, self._stopping, may_pause
+        if stopping.certified or not problem.smooth:
+            solution = until_certified(problem, stopping, self._candidate)
+        else:
+            objectives, gaps, _ = self._descend(np.full(problem.count, stopping.tol))
+            weights, steps = problem.backend.to_host(self._weights), self._iterations
+            gaps = np.where(np.isfinite(gaps), gaps, np.inf)
+            solution = Solution(weights, objectives, gaps, steps, stopping.status(gaps, steps))
+        if problem.is_local and not problem.loss.smooth:  # otherwise the weights imply them
+            solution = replace(solution, duals=self._rows.total(LossTerm.duals))
+        return solution
 
-        flags = placed(running)
+    def _candidate(self, aim: Aim) -> Candidate:
+        if aim.failed:  # the cached scores may have drifted
+            self._rows.run(LossTerm.restart, self._weights)
+        _, gaps, is_last = self._descend(aim.gaps)
+        weights, points = (
+            self._penalty.solution(self._weights),
+            dual_points(self._problem, self._rows),
+        )
+        is_last |= aim.dtype.itemsize > self._weights.itemsize  # the next try is in float64
+        return Candidate(weights, points, gaps, self._iterations, is_last)
+
+    def _placed(self, by_problem: np.ndarray) -> Array:
+        return self._problem.backend.from_host(by_problem[None], self._weights.dtype)
+
+    def _descend(self, aims: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+        """The objectives and estimated gaps at which it stopped, and whether it cannot go on."""
+        problem, stopping, sums, just_updated = self._problem, self._stopping, self._sums, False
+        while True:
+            self._rows.run(LossTerm.gradient, out=[self._gradient, sums[2:]])
+            self._penalty.add_gradient(self._weights, self._gradient, sums)
+            penalties, gradient_gap, losses, _, smoothing_gap = problem.backend.to_host(sums)
+            objectives = np.maximum(penalties + losses, 1e-300)
+            gaps = (gradient_gap + smoothing_gap) / objectives
+            running = ~(gaps <= aims)
+
+            ended = self._watch.has_stalled(objectives, gaps, running)
+            ended |= stopping.is_spent(self._iterations)
+            ended |= self._preconditioner.work > stopping.max_work
+            if ended or not running.any():
+                return objectives, gaps, ended
+            if self._may_pause and _is_worth_shrinking(problem, running):
+                self.is_paused = True
+                return objectives, gaps, True
+
+            chosen = running & (gradient_gap <= smoothing_gap)
+            just_updated = not problem.smooth and chosen.any() and not just_updated
+            if just_updated:
+                self._update_multipliers(chosen)
+                continue
+            forcing = _FORCING if self._preconditioner.damping is None else _DAMPED_FORCING
+            if problem.quadratic:  # one step could finish, and a restart would lose momentum
+                forcing = float(np.clip(0.3 * np.sqrt(np.min(aims / gaps)), 1e-4, _FORCING))
+            self._step(running, forcing)
+            stopping.progress(1, float(min(gaps.max(), 1)))
+
+    def _update_multipliers(self, chosen: np.ndarray) -> None:
+        sigma, most = self._sigma, _MAX_SIGMA[self._weights.dtype]
+        if (sigma[chosen] < most).any():
+            self._watch.note_progress()
+        self._sigma = np.where(chosen, np.minimum(sigma * _SIGMA_GROWTH, most), sigma)
+        update = (self._placed(chosen), self._placed(self._sigma))
+        self._penalty.update_multipliers(*update)
+        if not self._problem.loss.smooth:
+            self._rows.run(LossTerm.update_multipliers, *update)
+
+    def _step(self, running: np.ndarray, forcing: float) -> None:
+        preconditioner, gradient, flags = (
+            self._preconditioner,
+            self._gradient,
+            self._placed(running),
+        )
         if not running.all():
-            rows.run(LossTerm.freeze, flags)
-        preconditioner.update(sums[3:4], running)
-        forcing = _FORCING
-        if problem.quadratic:  # one step could finish, and a restart would lose momentum
-            forcing = float(np.clip(0.3 * np.sqrt(np.min(tolerances / gaps)), 1e-4, _FORCING))
-        max_steps = preconditioner.max_steps(stopping.max_work)
-        preconditioner.record(system.solve(gradient, flags, forcing, max_steps))
-        line_search.step(weights, system.solution, gradient)
-        iterations += 1
-        stopping.progress(1, float(min(gaps.max(), 1)))
-
-    status = stopping.status(certificate.gaps, iterations)
-    solution = Solution(
-        backend.to_host(solved), certificate.objectives, certificate.gaps, iterations, status
-    )
-    if problem.is_local and not loss.smooth:  # otherwise the weights imply them
-        solution = replace(solution, duals=rows.total(LossTerm.duals))
-    return solution, not ended
+            self._rows.run(LossTerm.freeze, flags)
+        preconditioner.update(self._sums[3:4], running)
+        max_steps = preconditioner.max_steps(self._stopping.max_work)
+        steps = self._system.solve(gradient, flags, forcing, max_steps)
+        lengths = self._line_search.step(self._weights, self._system.solution, gradient)
+        preconditioner.record(steps, lengths)
+        if steps >= max_steps > 0 or self._watch.idle_steps > 1:  # rounding may be the cause
+            self._rows.run(LossTerm.allow_rounding, False)
+        self._iterations += 1
 
 
 def _is_worth_shrinking(problem: Problem, running: np.ndarray) -> bool:
@@ -163,14 +199,14 @@ class _StallWatch:
         self._objectives, self._gaps = np.full((2, count), np.inf)
         self._resolution = 8 * float(np.finfo(dtype).eps)
         # The objective may rise for some steps after the multipliers move.
-        self._patience, self._idle = 8 if smooth else 20, 0
+        self._patience, self.idle_steps = 8 if smooth else 20, 0
 
     def note_progress(self) -> None:
-        self._idle = 0
+        self.idle_steps = 0
 
     def has_stalled(self, objectives: np.ndarray, gaps: np.ndarray, running: np.ndarray) -> bool:
         lower = objectives < self._objectives * (1 - self._resolution)
         tighter = gaps < 0.8 * self._gaps
         self._objectives[lower], self._gaps[tighter] = objectives[lower], gaps[tighter]
-        self._idle = 0 if ((lower | tighter) & running).any() else self._idle + 1
-        return self._idle > self._patience or not np.isfinite(gaps).all()
+        self.idle_steps = 0 if ((lower | tighter) & running).any() else self.idle_steps + 1
+        return self.idle_steps > self._patience or not np.isfinite(gaps).all()

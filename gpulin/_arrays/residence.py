@@ -1,0 +1,3 @@
+"""Moved to `place`."""
+
+from gpulin._arrays.place import backend_of, namespace  # noqa: F401
