@@ -32,7 +32,7 @@ class NumpyOps:
     def row_max(x: np.ndarray) -> np.ndarray:
         if x.shape[1] < 32:
             return np.ascontiguousarray(x.T).max(axis=0)[:, None]
-        return x.max(axis=1, keepdims=True)
+        return np.maximum.reduceat(x.ravel(), np.arange(0, x.size, x.shape[1]))[:, None]
 
 
 def scalar_function(formula: Formula, operands: int) -> Any:

@@ -22,7 +22,7 @@ from gpulin._solvers.newton.axes import (
 )
 from gpulin._solvers.newton.loss_term import LossTerm
 from gpulin._solvers.newton.penalty_term import PenaltyTerm
-from gpulin._solvers.newton.sampling import CUT_SHARE
+from gpulin._solvers.newton.sampling import CELLS_PER_DIRECTION, MAX_CUT, MIN_CUT
 from gpulin._solvers.problem import Problem
 from gpulin._solvers.rows import RowBlocks, Rows
 
@@ -227,13 +227,20 @@ class Preconditioner:
             sums[...] = axes.means * total_curvature * (problem.count / summary.outputs)
         else:
             # Blocks that are built anew for every sum would forget a sample.
-            keeps = not isinstance(self._rows, RowBlocks)
-            rates = backend.from_host(CUT_SHARE / (summary.total_costs[None] + 1e-300))
-            cuts, entries = (rates * total_curvature).astype(sums.dtype), backend.xp.empty(1)
-            self._rows.run(LossTerm.first_moments, cuts if keeps else None, out=[sums, entries])
+            cuts = None if isinstance(self._rows, RowBlocks) else self._cuts(axes, total_curvature)
+            entries = backend.xp.empty(1)
+            self._rows.run(LossTerm.first_moments, cuts, out=[sums, entries])
             if backend.has_cheap_calls:  # whatever the sample, a step has other work too
                 self._step_share = min(float(entries[0]) / max(summary.entries, 1) + 0.1, 1)
         self._by_axes = AxesInverse(problem, axes, sums, self._penalty.curvature)
+
+    def _cuts(self, axes: Axes, total_curvature: Array) -> Array:
+        summary, xp = self._problem.summary, self._backend.xp
+        stiffness = axes.variances * (xp.sum(total_curvature) / summary.outputs)
+        cells = CELLS_PER_DIRECTION * xp.sum(stiffness / (1 + stiffness)) + 1
+        share = xp.clip(summary.rows / summary.outputs / cells, MIN_CUT, MAX_CUT)
+        costs = self._backend.from_host(summary.total_costs[None] + 1e-300)
+        return (share * total_curvature / costs).astype(self._diagonal.dtype)
 
     def _build(self, running: np.ndarray) -> None:
         self._rows.run(LossTerm.find_diagonal)
