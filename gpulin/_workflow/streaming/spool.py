@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from gpulin._workflow.reading import joined_rows
+
 FILES = ("gpulin-spool.entries", "gpulin-spool.ends")
 _ENTRY = np.dtype([("column", "<i4"), ("value", "<f4")])
-_WEIGHT = np.iinfo(np.int32).min
+# The negative columns. Labels count down from -1, and the weight has the first.
+_MARKS = (1 << 30) - 1
 _END = np.dtype("<i8")
 _ENTRIES_IN_A_CHUNK, _ENTRIES_IN_A_ROUND = 1 << 20, 1 << 21
 _MAX_ROWS_IN_A_ROUND = 1 << 16
@@ -31,45 +34,34 @@ class Spool:
             ends.truncate(0)
             ends.write(bytes(_END.itemsize))
         self._size = entries.seek(0, os.SEEK_END) // _ENTRY.itemsize
-        self._waiting_entries: list[np.ndarray] = []
-        self._waiting_runs: list[np.ndarray] = []
-        """Where each row's features, labels and weight start among those, and their sizes."""
-        self._waiting_size = 0
+        self._waiting: list[Any] = []
 
     def append(self, X: Any, labels: np.ndarray, label_ends: np.ndarray, weights: Any) -> None:
         """Small chunks wait for more, since every round reads from every chunk."""
-        X, rows = scipy.sparse.csr_matrix(X), len(label_ends) - 1
-        parts = [(X.indices, X.data, X.indptr), (~labels, 1, label_ends)]
-        if weights is not None:
-            parts.append((np.full(rows, _WEIGHT), weights, np.arange(rows + 1)))
-        sizes = np.zeros((rows, 3), np.int64)
-        starts = sizes.copy()
-        for part, (columns, values, ends) in enumerate(parts):
-            starts[:, part], sizes[:, part] = self._waiting_size + ends[:-1], np.diff(ends)
-            entries = np.empty(len(columns), _ENTRY)
-            entries["column"], entries["value"] = columns, values
-            self._waiting_entries.append(entries.view(np.int64))
-            self._waiting_size += len(entries)
-        self._waiting_runs.append(np.stack([starts, sizes]))
-        if self._waiting_size >= _ENTRIES_IN_A_CHUNK:
+        X, rows = scipy.sparse.csr_matrix(X, dtype=np.float32), len(label_ends) - 1
+        own = np.zeros(0, np.float32) if weights is None else weights.astype(np.float32)
+        weight = (own, np.zeros(len(own), np.int32), np.arange(rows + 1) * (weights is not None))
+        marks = (np.ones(len(labels), np.float32), _MARKS - 2 - labels, label_ends)
+        matrix = scipy.sparse.csr_matrix
+        blocks = [matrix(weight, (rows, 1)), matrix(marks, (rows, _MARKS - 1)), X]
+        self._waiting.append(scipy.sparse.hstack(blocks, "csr"))
+        if sum(x.nnz for x in self._waiting) >= _ENTRIES_IN_A_CHUNK:
             self.flush()
 
     def flush(self) -> None:
-        if not self._waiting_runs:
+        if not self._waiting:
             return
-        runs, entries = np.concatenate(self._waiting_runs, 1), np.concatenate(self._waiting_entries)
-        self._waiting_runs, self._waiting_entries, self._waiting_size = [], [], 0
-        order = np.random.default_rng(len(self.chunk_ends)).permutation(runs.shape[1])
-        starts, sizes = runs[:, order].reshape(2, -1)
-        ends = sizes.cumsum()
-        places = np.repeat(starts - ends + sizes, sizes)
-        places += np.arange(len(places))
-        self._entries.write(entries.take(places).data)
-        self._ends.write((self._size + ends[2::3]).astype(_END).data)
+        X, self._waiting = joined_rows(self._waiting), []
+        X = X[np.random.default_rng(len(self.chunk_ends)).permutation(X.shape[0])]
+        entries = np.empty(X.nnz, _ENTRY)
+        np.subtract(X.indices, _MARKS, out=entries["column"], casting="unsafe")
+        entries["value"] = X.data
+        self._entries.write(entries.data)
+        self._ends.write((X.indptr[1:].astype(_END) + self._size).data)
         self._entries.flush()
         self._ends.flush()
-        self._size += len(places)
-        self.chunk_ends.append(self.chunk_ends[-1] + len(order))
+        self._size += X.nnz
+        self.chunk_ends.append(self.chunk_ends[-1] + X.shape[0])
 
     def make_durable(self) -> None:
         for file in (self._entries, self._ends):
@@ -93,7 +85,7 @@ class Spool:
             features["column"].copy(),
             indptr - marks.searchsorted(indptr),
         )
-        is_weight, weights = entries["column"][marks] == _WEIGHT, None
+        is_weight, weights = entries["column"][marks] == -_MARKS, None
         if is_weight.any():
             weights, own = np.ones(rows), marks[is_weight]
             weights[indptr.searchsorted(own, "right") - 1] = entries["value"][own]
