@@ -162,6 +162,12 @@ def test_times(cli, answers, spell, flags):
     assert answers(f"at\n{at(31, 21)}\n{at(32, 9)}\n") == ["h21", "h9"]
 
 
+@pytest.mark.parametrize("header", [["label", "a", "b"], ["sold", "a", "b"], None])
+def test_values_that_are_usual_names_make_no_header(cli, header):
+    rows = [[i % 2, f"v{1 + i % 3}", f"v{2 - i % 2}"] for i in range(30)]
+    assert "on 30 rows" in cli("train - -o m --label 1", text(rows, header)).out
+
+
 def test_codes(cli, answers):
     cli("train - -o m --categorical 1 --C 9", "01234,a\n1234,b\n02134,c\n" * 5)
     assert answers("1234\n01234\n2134\n") == ["b", "a", "c"]

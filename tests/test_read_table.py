@@ -6,9 +6,11 @@ import io
 import json
 import random
 import warnings
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pytest
 
 from gpulin.io import read_documents, read_svmlight, read_table
@@ -108,8 +110,10 @@ def test_arrow_and_the_csv_module_read_any_blocks_alike(monkeypatch, seed):
     monkeypatch.setattr("gpulin.io._text_file.BLOCK_BYTES", generator.randrange(20, 200))
     expected = outcome(content, **options)
     monkeypatch.setattr(delimited, "_MIN_ARROW_BYTES", 0)
+    monkeypatch.setattr("pyarrow.csv.open_csv", arrow := mock.Mock(wraps=pa.csv.open_csv))
     assert outcome(content, **options) == expected
     if not seed // 3 % 3:
+        assert arrow.called
         plain = list(csv.reader(io.StringIO("\n".join(lines)), delimiter=delimiter))[1:]
         assert expected[0][0] == [row[1] for row in plain]
 

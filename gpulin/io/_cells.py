@@ -59,7 +59,7 @@ def as_text(values: Any) -> Any:
 
 
 def is_text(kind: Any) -> bool:
-    return kind in (pa.string(), pa.large_string())
+    return str(kind) in ("string", "large_string")
 
 
 def is_list(kind: Any) -> bool:
@@ -72,6 +72,8 @@ def as_arrow(values: Any, *, keep_dictionary: bool = False) -> Any:
         values = _converted(values)
     column = pa.chunked_array([values]) if isinstance(values, pa.Array) else values
     kind, types = column.type, pa.types
+    if is_text(kind):
+        return column
     if types.is_dictionary(kind):
         if keep_dictionary and is_text(kind.value_type):
             return column
@@ -81,14 +83,8 @@ def as_arrow(values: Any, *, keep_dictionary: bool = False) -> Any:
         return pc.divide(column.cast(pa.duration("us"), safe=False).cast(pa.int64()), 1e6)
     if types.is_decimal(kind) and kind.scale:
         return column.cast(pa.float64())
-    is_number = types.is_integer(kind) or types.is_floating(kind)
-    if (
-        is_number
-        or is_text(kind)
-        or is_list(kind)
-        or types.is_timestamp(kind)
-        or types.is_date(kind)
-    ):
+    is_time = types.is_timestamp(kind) or types.is_date(kind)
+    if types.is_integer(kind) or types.is_floating(kind) or is_list(kind) or is_time:
         return column
     try:
         return column.cast(pa.large_string() if types.is_string_view(kind) else pa.string())
@@ -107,6 +103,9 @@ def _converted(values: Any) -> Any:
     values = values.tolist() if hasattr(values, "tolist") else list(values)
     types = set(map(type, values)) - {type(None)}
     are_lists = not types.isdisjoint(_LISTS)
+    if types == {list}:
+        with contextlib.suppress(pa.ArrowException, UnicodeError):
+            return pa.array(values, pa.list_(pa.string()))
     if are_lists:
         values = [x if type(x) in _LISTS else [x] if cell_text(x) else None for x in values]
         types = set().union(*(map(type, x[:1] if hasattr(x, "dtype") else x or ()) for x in values))

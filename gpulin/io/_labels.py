@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpulin._validation import option, warn
-from gpulin.io._cells import TRUTHS, as_text, cell_text, is_list
+from gpulin.io._cells import TRUTHS, as_text, is_list, pa, pc
 from gpulin.io._values import factorize
 
 _BITS = {"1": 1, "1.0": 1, "1.": 1, "true": 1, "0": 0, "0.0": 0, "0.": 0, "false": 0}
@@ -41,11 +41,19 @@ class Written(NamedTuple):
 def written_labels(name: str, lines: np.ndarray, columns: dict[str, Any]) -> Written:
     """From one column, or from a column of marks for each label."""
     first, *others = columns.values()
-    if not others and not is_list(first.type):
+    if not others:
+        if is_listed := is_list(first.type):
+            lists = first.combine_chunks()
+            ends = np.append(0, pc.list_value_length(lists).fill_null(0).to_numpy().cumsum())
+            items = as_text(lists.flatten()).cast(pa.large_string()).combine_chunks()
+            first = pc.binary_join(
+                pa.LargeListArray.from_arrays(ends, items), pa.scalar("\0", items.type)
+            )
         distinct, codes = factorize(as_text(first))
-        return Written(name, lines, distinct.to_pylist(), codes)
-    rows: list[Any] = [[] for _ in lines] if others else first.to_pylist()
-    for label, column in columns.items() if others else ():
+        found = [tuple(x.split("\0")) if is_listed else x for x in distinct.to_pylist()]
+        return Written(name, lines, found, codes, is_listed)
+    rows: list[Any] = [[] for _ in lines]
+    for label, column in columns.items():
         own = written_labels(name, lines, {label: as_text(column)})
         marks = [_MARKS.get(cell.strip().lower()) for cell in own.distinct]
         if None in marks:
@@ -57,7 +65,7 @@ def written_labels(name: str, lines: np.ndarray, columns: dict[str, Any]) -> Wri
         for row in np.flatnonzero(np.array(marks)[own.codes]).tolist():
             rows[row].append(label)
     known: dict[Any, int] = {}
-    numbers = [known.setdefault(tuple(map(cell_text, x or ())), len(known)) for x in rows]
+    numbers = [known.setdefault(tuple(x), len(known)) for x in rows]
     return Written(name, lines, list(known), np.array(numbers, int), True)
 
 

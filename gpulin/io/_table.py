@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpulin._arrays.host.memory import require_host_memory
+from gpulin._jit.threads import spans
 from gpulin._validation import option
 from gpulin.io._cells import as_arrow, cell_text, joined_tables, pa
 from gpulin.io._fields import Request, check_width, listing, match_names
@@ -142,8 +143,11 @@ def parsed_lines(
     if file.is_one_array:
         raise file.error(None, f"this is one long JSON array. See {option('format')}.")
     for first, block in file.blocks():
-        lines = (x for x in enumerate(split_lines(block), first) if keep_blank or x[1].strip())
-        yield from up_to_a_fault((x[0], own) for x in lines if (own := parse(*x)) is not None)
+        lines = [x for x in enumerate(split_lines(block), first) if keep_blank or x[1].strip()]
+        for span in spans(len(lines), SAMPLE_ROWS):  # more would keep the garbage collector busy
+            yield from up_to_a_fault(
+                (i, y) for i, x in lines[span] if (y := parse(i, x)) is not None
+            )
 
 
 def up_to_a_fault(items: Iterator[Any]) -> Iterator[list[Any]]:

@@ -37,6 +37,13 @@ class Spelling(NamedTuple):
     """A value that the first reading may well get wrong."""
 
 
+class _kept(functools.cached_property):  # type: ignore[type-arg]
+    """Python 3.11's holds one lock for all instances, so columns could not share the cores."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return vars(instance).setdefault(self.attrname, self.func(instance)) if instance else self
+
+
 class Cells:
     def __init__(
         self, name: str, values: Any, *, is_categorical: bool = False, is_quiet: bool = False
@@ -49,11 +56,11 @@ class Cells:
         """The kind that the array's own type gives, if any."""
         self._spellings: dict[str, Spelling] = {}
 
-    @functools.cached_property
+    @_kept
     def array(self) -> Any:
         return as_arrow(self._stored)
 
-    @functools.cached_property
+    @_kept
     def sample(self) -> list[str]:
         """Values that are not missing, from all over the column."""
         step = self.rows // _SAMPLE_ROWS | 1
@@ -62,7 +69,7 @@ class Cells:
             return _present(self.factorized[0][: 2 * _SAMPLE_ROWS])
         return sample
 
-    @functools.cached_property
+    @_kept
     def unit(self) -> str | None:
         """The only one that the numbers have, if nine values in ten have it, as in "12 kg"."""
         if self.typed or self.spelling("number").readable > 0.5:
@@ -85,7 +92,7 @@ class Cells:
             self._spellings[kind] = _judge_spelling(self.sample, kind)
         return self._spellings[kind]
 
-    @functools.cached_property
+    @_kept
     def factorized(self) -> tuple[Any, np.ndarray]:
         """The distinct values as text, and each row's position among them."""
         is_exact = not self.typed or pa.types.is_integer(self._stored.type)
@@ -140,7 +147,7 @@ class Cells:
         texts = as_text(self.array).to_pylist()
         return ["" if len(x) < 20 and bare(x).lower() in MISSING else x for x in texts]
 
-    @functools.cached_property
+    @_kept
     def are_vectors(self) -> bool:
         """Lists of equally many numbers. Whole ones are often ids, of tokens or of labels."""
         top = Cells(self.name, self._stored[:100].drop_null()[:20])

@@ -14,7 +14,7 @@ from gpulin.io._text_file import TextFile, split_lines
 MAX_TITLE_ROWS = 20
 DELIMITERS = "\t;,|"
 _AMOUNT = re.compile(r"[^,\w]*\d+([. ]\d{3})*(,\d+)?\W*")
-_WELL_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+_WELL_QUOTED = re.compile(r'"(?:[^"]++|"")*+"')
 
 Row = tuple[int, list[Any]]
 """The number of its first line, and its cells."""
@@ -92,8 +92,9 @@ def choose_dialect(file: TextFile, request: Request) -> Trial:
 
 
 def _choose_quoting(file: TextFile, lines: list[str], delimiter: str, request: Request) -> Trial:
-    follows = [line.partition(delimiter)[2][:1] == " " for line in lines if delimiter in line]
-    spaced = delimiter in ",;" and sum(follows) > 0.6 * len(follows) > 0.6
+    bare = _WELL_QUOTED.sub('""', "\n".join(lines)).split("\n") if delimiter in ",;" else []
+    follows = [line.partition(delimiter)[2][:1] == " " for line in bare if delimiter in line]
+    spaced = sum(follows) > 0.6 * len(follows) > 0.6
     # Runs of spaces line up columns, where single ones would give rows of unequal widths.
     spaced |= (
         delimiter == " "

@@ -69,14 +69,18 @@ def _named(top: list[list[str]], columns: "_Columns", titles: int, request: Requ
         row = top[position]
         text, label = ([], []) if request.expected else request.matches(row)
         # A class may be called "review", but then other rows have it too.
-        is_new = any(len(row) == 1 or columns.is_new(row, i) for i in text + label)
-        found = (len(sought & set(map(plain_name, row))), 2 if text and label else int(is_new))
+        is_pair = bool(text and label) and all(columns.is_new(row, i, True) for i in text + label)
+        is_usual = is_pair or any(len(row) == 1 or columns.is_new(row, i) for i in text + label)
+        named = len(sought & set(map(plain_name, row)))
         is_lone = len(row) == 1 and not position and text and not request.labelled
         is_full = 2 * _filled(row) >= columns.filled and position >= titles
         # Rows above it would get no answer, so one word that is somewhat like a name is not enough.
-        is_sure = position == titles or max(found) > 1 or not {*row}.isdisjoint(request.sought)
+        is_sure = (
+            position == titles or is_pair or named > 1 or not {*row}.isdisjoint(request.sought)
+        )
         is_sure |= request.labelled and all(_filled(x) < _filled(row) for x in top[:position])
-        return (*found, _filled(row)) if any(found) and (is_lone or (is_full and is_sure)) else ()
+        is_named = (named or is_usual) and (is_lone or (is_full and is_sure))
+        return (named, is_usual, _filled(row), is_pair) if is_named else ()
 
     best = max(range(len(top)), key=merit)
     return best if merit(best) else None
@@ -110,7 +114,7 @@ class _Columns:
 
     def __init__(self, rows: list[list[str]], width: int, labelled: bool) -> None:
         """Unless rows are `labelled`, a new word among few is more likely a value than a name."""
-        body = [row for row in rows if len(row) == width]
+        body = self._body = [row for row in rows if len(row) == width]
         self.width, self._counts = width, [Counter(cells) for cells in zip(*body, strict=True)]
         self.filled = statistics.median(list(map(_filled, body)) or [width])
         """How many cells a typical row fills."""
@@ -126,11 +130,12 @@ class _Columns:
             if i in self._numeric or repeats >= 2:
                 self.telling.add(i)
 
-    def is_new(self, row: list[str], i: int) -> bool:
-        """Whether the cell is a word that its column lacks. A header may come again, though."""
+    def is_new(self, row: list[str], i: int, may_recur: bool = False) -> bool:
+        """Whether the cell is a word that its column lacks, but where the whole row `may_recur`."""
         if i >= min(len(row), self.width) or not _is_present(row[i]) or FIGURE.match(row[i]):
             return False
-        return i in self._numeric or not self._counts or self._counts[i][row[i]] <= 1
+        most = max(self._body.count(row) * may_recur, 1)
+        return i in self._numeric or not self._counts or self._counts[i][row[i]] <= most
 
     def are_names(self, row: list[str]) -> bool:
         new = {i for i in self.telling if self.is_new(row, i)}

@@ -35,10 +35,12 @@ def plain_lines(file: TextFile, request: Request) -> Table:
 def fasttext(file: TextFile, request: Request) -> Table:
     def parse(number: int, line: str) -> dict[str, Any]:
         parts = _FASTTEXT_LABEL.split(line)
-        labels = [x for part in parts[1::2] for x in _JOINED_LABELS.split(part)]
-        if (bare := [label.rstrip(",;") or label for label in labels]) != labels:
-            file.note("commas", f"commas after labels are dropped, the first in line {number}.")
-        return {"text": "".join(parts[::2]).strip(), "label": bare}
+        labels = parts[1::2]
+        if "," in (joined := "".join(labels)) or ";" in joined:
+            written = [x for part in labels for x in _JOINED_LABELS.split(part)]
+            if (labels := [label.rstrip(",;") or label for label in written]) != written:
+                file.note("commas", f"commas after labels are dropped, the first in line {number}.")
+        return {"text": "".join(parts[::2]).strip(), "label": labels}
 
     rows = parsed_lines(file, parse, keep_blank=not request.labelled)
     return ObjectTable(file, request, "fasttext", rows, ["text", "label"])
