@@ -13,6 +13,7 @@ from gpulin._penalties import Penalty
 from gpulin._solvers import LocalRows, OneHot, Problem, Shard, retry
 from gpulin._solvers.newton import axes, preconditioner
 from gpulin._solvers.newton.loss_term import LossTerm
+from gpulin._solvers.newton.penalty_term import PenaltyTerm
 from gpulin._solvers.newton.sampling import Sampler
 
 
@@ -61,11 +62,11 @@ def test_the_axes_invert_their_model_of_each_block(backend, bias, penalised, whi
     generator, dtype = np.random.default_rng(1), X.dtype
     weights, residual = generator.random((200, 3)) ** 4, generator.normal(size=(7, 3))
     sums = np.column_stack([X, np.ones(200)]).T @ weights
-    found = axes.shared_axes(problem, problem.rows.map(LossTerm, Softmax(), dtype), dtype)
-    assert (found.rotation is None) == whitened
-    placed = map(device.from_host, (sums, np.full((7, 1), penalised)))
-    solved = device.xp.empty((7, 3))
-    axes.AxesInverse(problem, found, *placed).solve(device.from_host(residual), solved)
+    rows, solved = problem.rows.map(LossTerm, Softmax(), dtype), device.xp.empty((7, 3))
+    assert (axes.shared_axes(problem, rows, dtype).rotation is None) == whitened
+    inverse = axes.AxesInverse(problem, rows, PenaltyTerm(problem), dtype, True)
+    inverse.set_moments(device.from_host(sums))
+    inverse.solve(device.from_host(residual), solved)
     for output, total in enumerate(sums[-1]):
         mean = np.append(sums[:-1, output] / total, bias)
         block = total * np.outer(mean, mean) + np.diag([1] * 6 + [penalised + 1e-6])

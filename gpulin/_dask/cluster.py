@@ -4,7 +4,6 @@ import concurrent.futures
 import contextlib
 import copy
 import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -114,8 +113,8 @@ class _Cluster(Scheduler):
         return whole, len(threads), min(threads.values())
 
     def _submit(self, function: Callable[..., Any], *arguments: Any, **where: Any) -> Any:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")  # weights have to be sent
+        # Weights have to be sent, however large they are.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
             return self._client.submit(function, *arguments, pure=False, **where)
 
     def total(self, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -13,14 +13,21 @@ import numpy as np
 
 from gpulin._arrays import Array, Ops
 from gpulin._solvers.newton.loss_term import LossTerm
+from gpulin._solvers.newton.penalty_term import PenaltyTerm
 from gpulin._solvers.problem import Problem
-from gpulin._solvers.rows import Rows
+from gpulin._solvers.rows import RowBlocks, Rows
 
 # A sample of so many rows for each feature has the variances within a factor of 1.4.
 AXES_ROWS_PER_FEATURE = 32
 # Features are their own axes if, on average, one's squared correlations with the others add up to
 # less than this. Whitened ones are, and then nothing has to be decomposed or rotated.
 _UNCORRELATED = 0.35
+# The range of the Hessian's cut, as a share of the curvature of a problem's average row. Softmax
+# keeps at most about its inverse of such a row's classes.
+_MIN_CUT, _MAX_CUT = 1 / 24, 1 / 6
+# An output's sample needs so many cells for each direction in which the loss outweighs the penalty.
+_CELLS_PER_DIRECTION = 16
+_DAMPING, _WARM_DAMPING = 0.1, 0.01
 
 
 class Axes(NamedTuple):
@@ -44,7 +51,7 @@ def find_axes(problem: Problem, rows: Rows[LossTerm], dtype: np.dtype, *, weight
     xp, width = problem.backend.xp, problem.summary.features + 1
     gram = xp.empty((width, width), dtype=dtype)
     rows.run(LossTerm.second_moments, weighted, AXES_ROWS_PER_FEATURE * width, out=[gram])
-    moments = gram.astype(float)
+    moments = xp.where(xp.isfinite(gram), gram, 0).astype(float)
     moments /= xp.clip(moments[-1, -1], 1e-300, None)
     # Where a mean dwarfs the spread, this outweighs what rounding leaves of the variance.
     moments.reshape(-1)[: -1 : width + 1] *= 1 + 100 * float(np.finfo(dtype).eps)
@@ -63,35 +70,92 @@ def find_axes(problem: Problem, rows: Rows[LossTerm], dtype: np.dtype, *, weight
 
 
 class AxesInverse:
-    def __init__(self, problem: Problem, axes: Axes, sums: Array, penalised: Array) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        rows: Rows[LossTerm],
+        penalty: PenaltyTerm,
+        dtype: np.dtype,
+        warm: bool,
+    ) -> None:
+        self._problem, self._rows, self._penalised = problem, rows, penalty.curvature[-1:]
+        self._backend, self._axes = problem.backend, shared_axes(problem, rows, dtype)
+        xp, shape = self._backend.xp, (problem.summary.features + 1, problem.summary.outputs)
+        (
+            self._rotated,
+            self._scaled,
+            self._rates,
+            self._probe,
+            self._by_intercept,
+            self._by_probe,
+        ) = (xp.empty(shape, dtype=dtype) for _ in range(6))
+        self._dots, self._is_last = xp.empty((1, shape[1])), xp.zeros_like(self._axes.means)
+        self._is_last[-1] = 1
+        self.is_at_zero, self.step_share = not warm, 1.0
+        """What a step of conjugate gradients costs with the Hessian's sample, against without."""
+        self.damping = xp.full((1, problem.count), _WARM_DAMPING if warm else _DAMPING, dtype=dtype)
+        """For each problem, the share of the model to add to the Hessian.
+
+        A row far from the margin has no curvature until a step brings it back, which the line
+        search then cuts short. The model counts all rows: Levenberg and Marquardt's cure.
+        """
+        self.damping *= not problem.quadratic
+
+    def weigh_rows(self) -> None:
+        """Take the axes of the rows that have curvature now."""
+        self._rows.run(LossTerm.find_diagonal)
+        self._axes = find_axes(self._problem, self._rows, self._rates.dtype, weighted=True)
+
+    def learn(self, lengths: Array) -> None:
+        """From the line search."""
+        if not self.is_at_zero:
+            self._backend.apply(_next_damping, self.damping, lengths, out=[self.damping])
+        self.is_at_zero = False
+
+    def update(self, total_curvature: Array, _running: np.ndarray) -> None:
+        backend, summary, sums = self._backend, self._problem.summary, self._scaled
+        if self.is_at_zero:
+            sums[...] = self._axes.means * total_curvature * (self._problem.count / summary.outputs)
+        else:
+            # Blocks that are built anew for every sum would forget a sample.
+            cuts = None if isinstance(self._rows, RowBlocks) else self._cuts(total_curvature)
+            entries = backend.xp.empty(1)
+            self._rows.run(LossTerm.first_moments, cuts, out=[sums, entries])
+            if backend.has_cheap_calls:  # whatever the sample, a step has other work too
+                self.step_share = min(float(entries[0]) / max(summary.entries, 1) + 0.1, 1)
+        self.set_moments(sums)
+
+    def _cuts(self, total_curvature: Array) -> Array:
+        summary, xp = self._problem.summary, self._backend.xp
+        stiffness = self._axes.variances * (xp.sum(total_curvature) / summary.outputs)
+        cells = _CELLS_PER_DIRECTION * xp.sum(stiffness / (1 + stiffness)) + 1
+        share = xp.clip(summary.rows / summary.outputs / cells, _MIN_CUT, _MAX_CUT)
+        costs = self._backend.from_host(summary.total_costs[None] + 1e-300)
+        return (share * total_curvature / costs).astype(self._rates.dtype)
+
+    def set_moments(self, sums: Array) -> None:
         """`sums` is (d + 1, k): the rows, with a last feature of 1, weighted by their curvature."""
-        backend, xp, bias = problem.backend, problem.backend.xp, problem.summary.bias
-        self._backend, self._rotation = backend, axes.rotation
-        self._rotated, self._scaled = xp.empty_like(sums), xp.empty_like(sums)
-        self._rates, self._probe, self._by_intercept, self._by_probe, means = (
-            xp.empty_like(sums) for _ in range(5)
-        )
-        self._dots, is_last = xp.empty((1, sums.shape[1])), xp.zeros_like(axes.variances)
-        is_last[-1] = 1
-        operands = (self._along_axes(sums), sums[-1:], axes.variances, is_last)
+        backend, means, totals = self._backend, self._rotated, sums[-1:]
+        operands = (self._along_axes(sums), totals, self._axes.variances, self._is_last)
         backend.apply(_diagonal, *operands, out=[self._rates, means], sums=self._dots)
-        terms = (means, self._rates, self._dots, sums[-1:], is_last, penalised[-1:], float(bias))
-        backend.apply(_rank_one, *terms, out=[self._probe, self._by_intercept, self._by_probe])
+        terms = (means, self._rates, self._dots, totals, self._is_last, self._penalised)
+        out = [self._probe, self._by_intercept, self._by_probe]
+        backend.apply(_rank_one, *terms, float(self._problem.summary.bias), out=out)
 
     def _along_axes(self, array: Array) -> Array:
-        if self._rotation is None:
+        if self._axes.rotation is None:
             return array
-        self._backend.multiply(self._rotation.T, array, self._rotated)
+        self._backend.multiply(self._axes.rotation.T, array, self._rotated)
         return self._rotated
 
     def solve(self, residual: Array, out: Array) -> None:
         backend, rotated = self._backend, self._along_axes(residual)
-        scaled = out if self._rotation is None else self._scaled
+        scaled = out if self._axes.rotation is None else self._scaled
         backend.apply(products, rotated, self._probe, sums=self._dots)
         terms = (self._rates, rotated[-1:], self._by_intercept, self._dots, self._by_probe)
         backend.apply(_solved, rotated, *terms, out=[scaled])
-        if self._rotation is not None:
-            backend.multiply(self._rotation, scaled, out)
+        if self._axes.rotation is not None:
+            backend.multiply(self._axes.rotation, scaled, out)
 
 
 def products(_ops: Ops, left: Array, right: Array) -> tuple[Array]:
@@ -137,3 +201,9 @@ def _solved(
     by_probe: Array,
 ) -> tuple[Array]:
     return (rotated * rates - by_intercept * intercept - by_probe * dots,)
+
+
+def _next_damping(ops: Ops, damping: Array, lengths: Array) -> tuple[Array]:
+    """It falls after a step of over 0.63 of its length, and rises after a shorter one."""
+    factor = ops.minimum(ops.maximum(0.4 / (lengths * lengths + 1e-6), 0.25), 4)
+    return (ops.minimum(damping * factor, 1),)

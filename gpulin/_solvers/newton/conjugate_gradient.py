@@ -1,5 +1,7 @@
 """Preconditioned conjugate gradients for the Newton systems of all problems at once."""
 
+import functools
+
 from gpulin._arrays import Array, Ops
 from gpulin._solvers.newton.loss_term import LossTerm, moved
 from gpulin._solvers.newton.penalty_term import PenaltyTerm
@@ -26,6 +28,11 @@ class ConjugateGradient:
         # Rows: the residual's squared norm at the start, and at even and odd steps; the curvature.
         self._sums = xp.empty((4, problem.count), dtype=xp.float64)
 
+    @functools.cached_property
+    def _unscaled(self) -> Array:
+        """The search direction before preconditioning, which follows the same recurrence."""
+        return self._backend.xp.empty_like(self._search)
+
     def solve(self, gradient: Array, running: Array, forcing: float, max_steps: int) -> int:
         """Cut the residual of `H @ solution = -gradient` by `forcing`. Returns the steps taken."""
         backend, penalty = self._backend, self._penalty.curvature
@@ -34,19 +41,19 @@ class ConjugateGradient:
         backend.apply(_start, gradient, running, out=[residual])
         solution.fill(0)
         self._preconditioner.solve(residual, search, norms[0])
+        damping = axes.damping if (axes := self._preconditioner.axes) else None
+        unscaled: Array = self._unscaled if axes else None
         if not max_steps:
             solution[...] = search
             return 0
         first[...] = norms[0]
-        steps, damping = 0, self._preconditioner.damping
-        if damping is not None:
-            # The search direction before preconditioning, which follows the same recurrence.
-            unscaled = self._preconditioner.spare
+        steps = 0
+        if axes:
             unscaled[...] = residual
         while True:
             old, new = norms[steps % 2], norms[1 - steps % 2]
             self._rows.run(LossTerm.hessian_product, search, out=[image])
-            if damping is not None:
+            if axes:
                 backend.apply(moved, image, unscaled, damping, out=[image])
             backend.apply(_add_penalty, image, search, penalty, out=[image], sums=curvature)
             operands = (solution, residual, search, image, old, curvature)
@@ -59,7 +66,7 @@ class ConjugateGradient:
                 if steps >= max_steps or not unsolved.any():
                     return steps
             backend.apply(_next_search, search, image, old, new, out=[search])
-            if damping is not None:
+            if axes:
                 backend.apply(_next_search, unscaled, residual, old, new, out=[unscaled])
 
 

@@ -10,11 +10,6 @@ import functools
 from gpulin._arrays import Array, Backend, CsrParts
 from gpulin._jit.threads import spans
 
-# The range of a cut, as a share of the curvature of a problem's average row. Softmax keeps at most
-# about its inverse of such a row's classes.
-MIN_CUT, MAX_CUT = 1 / 24, 1 / 6
-# An output's sample needs so many cells for each direction in which the loss outweighs the penalty.
-CELLS_PER_DIRECTION = 16
 # The steps of the R2 sequence, which spreads chances evenly along both rows and columns.
 _ROW_STEP, _COLUMN_STEP = 0.7548776662, 0.5698402910
 _ROWS_OF_A_FORECAST = 256

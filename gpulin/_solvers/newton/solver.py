@@ -152,7 +152,7 @@ class _Descent:
             if just_updated:
                 self._update_multipliers(chosen)
                 continue
-            forcing = _FORCING if self._preconditioner.damping is None else _DAMPED_FORCING
+            forcing = _DAMPED_FORCING if self._preconditioner.axes else _FORCING
             if problem.quadratic:  # one step could finish, and a restart would lose momentum
                 forcing = float(np.clip(0.3 * np.sqrt(np.min(aims / gaps)), 1e-4, _FORCING))
             self._step(running, forcing)
@@ -180,7 +180,9 @@ class _Descent:
         max_steps = preconditioner.max_steps(self._stopping.max_work)
         steps = self._system.solve(gradient, flags, forcing, max_steps)
         lengths = self._line_search.step(self._weights, self._system.solution, gradient)
-        preconditioner.record(steps, lengths)
+        preconditioner.record(steps)
+        if preconditioner.axes:
+            preconditioner.axes.learn(lengths)
         if steps >= max_steps > 0 or self._watch.idle_steps > 1:  # rounding may be the cause
             self._rows.run(LossTerm.allow_rounding, False)
         self._iterations += 1
