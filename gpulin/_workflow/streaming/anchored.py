@@ -20,7 +20,7 @@ from gpulin._losses.hinge import SquaredHinge
 from gpulin._losses.logistic import Logistic
 from gpulin._losses.softmax import Softmax
 
-_MAX_SAMPLED_ENTRIES, _MAX_KEPT_FEATURES = 1 << 21, 100_000
+_MAX_SAMPLED_ENTRIES, _MAX_KEPT_FEATURES = 1 << 20, 100_000
 _MAX_UNKNOWNS, _MAX_STEPS = 1 << 21, 60
 # A model with no record of its rows is taken to have had so many, or so many for each new one.
 _GUESSED_ROWS, _GUESSED_SHARE = 2_000, 10
@@ -46,7 +46,7 @@ class Sums(NamedTuple):
         features, X = _on_used(X)
         own = weights[rows] * weights.sum() / (weights[rows].sum() or 1)
         kept = np.bincount(X.indices, minlength=len(features)) > 1
-        sums = (own @ x for x in (X, X.multiply(X)))
+        sums = (own @ x for x in (X, X.power(2, float)))
         return cls(float(weights.sum()), features[kept], *(x[kept] for x in sums)).trimmed()
 
     def at(self, features: np.ndarray) -> np.ndarray:
@@ -156,7 +156,7 @@ def _best_change(
         curvature, max(curvature.mean(), loss.typical_curvature / 4 / len(curvature))
     )
     stiffness = 1 + spreads[:, None] * curvature
-    own = np.append(costs.mean(axis=1) @ X.multiply(X), costs.mean(axis=1).sum())
+    own = np.append(costs.mean(axis=1) @ X.power(2), costs.mean(axis=1).sum())
     scales = 1 / np.sqrt(stiffness + own[:, None] * curvature)
     scales[-1] *= has_bias
 
@@ -183,5 +183,8 @@ def _on_used(X: Any) -> tuple[np.ndarray, Any]:
         used, places = np.unique(X.indices, return_inverse=True)
     else:
         is_used = np.bincount(X.indices, minlength=X.shape[1]) > 0
-        used, places = np.flatnonzero(is_used), (is_used.cumsum() - 1)[X.indices]
+        used, places = (
+            np.flatnonzero(is_used),
+            (is_used.cumsum(dtype=X.indices.dtype) - 1)[X.indices],
+        )
     return used, scipy.sparse.csr_array((X.data, places, X.indptr), (X.shape[0], len(used)))

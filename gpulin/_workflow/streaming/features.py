@@ -1,10 +1,8 @@
 """The features of a stream's chunks, from vectorizers that learn new words and categories."""
 
-import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy as np
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from gpulin._storage.record import ModelRecord
@@ -48,15 +46,13 @@ class Features:
         if group:
             yield group
 
-    def of(self, inputs: list[Any]) -> Iterable[Any]:
-        """A matrix for each of a group's chunks."""
+    def of(self, inputs: list[Any]) -> Any:
+        X = joined_rows(inputs)
         if self._is_table:
-            X = self._first.partial_fit_transform(joined_rows(inputs))
-            ends = np.cumsum([0, *map(len, inputs)])
-            return [X] if len(inputs) == 1 else (X[a:b] for a, b in itertools.pairwise(ends))
+            return self._first.partial_fit_transform(X)
         if self._terms:
-            self._first.partial_fit(itertools.chain.from_iterable(inputs))
-        return map(self._hashed if self._idf else self._record.transform, inputs)
+            self._first.partial_fit(X)
+        return self._hashed(X) if self._idf else self._record.transform(X)
 
     def _hashed(self, documents: list[str]) -> Any:
         assert self._idf

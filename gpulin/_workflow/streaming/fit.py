@@ -117,9 +117,15 @@ def _spool_rows(
     def number(label: Any) -> int:
         return labels.setdefault(name_of(label), (len(labels), label))[0]
 
-    def write(X: Any, y: Any, weights: Any = None) -> None:
+    def featurize(_thread: int, group: list[Any]) -> tuple[Any, list[Any]]:
+        return features.of([chunk[0] for chunk in group]), [(*chunk[1:], None) for chunk in group]
+
+    def write(_thread: int, item: tuple[Any, list[Any]]) -> None:
         nonlocal several, width
-        y = y.tolist() if isinstance(y, np.ndarray) and y.ndim == 1 else y
+        (X, parts), weights = item, None
+        y = [x for own, *_ in parts for x in (own.tolist() if hasattr(own, "tolist") else own)]
+        if any(part[1] is not None for part in parts):
+            weights = np.concatenate([np.ones(len(a)) if b is None else b for a, b, *_ in parts])
         several = isinstance(y[0], list | tuple) if several is None else several
         if any(issubclass(kind, list | tuple) != several for kind in set(map(type, y))):
             raise ValueError("Some rows have several labels, where the model or others have one.")
@@ -131,17 +137,13 @@ def _spool_rows(
         width = max(width, np.shape(X)[1])
         spool.append(X, np.fromiter(numbers, np.int32), ends, weights)
 
-    def take(_thread: int, group: list[Any]) -> None:
-        for X, (_, *rest) in zip(features.of([chunk[0] for chunk in group]), group, strict=True):
-            write(X, *rest)
-
     groups = features.groups(chunks)
     for first in itertools.islice(groups, 1):
-        take(0, first)
+        write(0, featurize(0, first))
         del first
         if on_start:
             on_start(record)
-    for _ in _behind(take, groups):
+    for _ in _behind(write, _behind(featurize, groups)):
         pass
     spool.flush()
     features.note_growth()
