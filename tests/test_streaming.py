@@ -2,6 +2,8 @@
 
 import io
 import json
+import os
+import shutil
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 import gpulin
 from gpulin._storage.record import ModelRecord
 from gpulin._workflow.streaming import fit_stream
-from tests.support import assert_same_model
+from tests.support import ROOT, assert_same_model
 from tests.test_command_line import cli  # noqa: F401
 
 COUNTS = np.random.default_rng(0).poisson(1 + 4 * np.repeat(np.eye(3), 40, axis=0)).astype(float)
@@ -166,3 +168,14 @@ def test_a_stopped_run_goes_on_to_the_same_model(cli, sorted_files, tmp_path, mo
     assert len(calls) == 5 * 9 + 1
     assert_same_model(gpulin.load("m")[-1], gpulin.load("expected")[-1])
     assert not (tmp_path / "saved").exists()
+
+
+@pytest.mark.parametrize("release", ["v1", "v2"])
+def test_a_run_that_an_earlier_release_stopped_goes_on(cli, release):  # noqa: F811
+    """Each stopped after two of its five epochs. Never write these folders again."""
+    shutil.copytree(ROOT / "tests" / "checkpoints", ".", dirs_exist_ok=True)
+    os.utime("rows.csv", (1e9, 1e9))
+    command = f"train rows.csv -o m --hash-bits 8 --checkpoint {release} --ngrams"
+    assert "other data or options" in cli(f"{command} 2", status=1).err
+    assert "accuracy 1.0000" in cli(f"{command} 1 --test rows.csv").out
+    assert (gpulin.load("m")[-1].t_, os.path.exists(release)) == (101, False)

@@ -14,9 +14,10 @@ import pytest
 from sklearn import metrics
 
 import gpulin
+from gpulin import evaluate, train
 from gpulin._cli.main import main
-from gpulin._workflow import evaluate, train
 from gpulin._workflow.lists import as_text
+from tests.support import run_python
 from tests.test_command_line import cli  # noqa: F401
 
 # ruff: noqa: F811
@@ -191,3 +192,22 @@ def test_a_closed_pipe_ends_predict_quietly_however_the_system_reports_it(cli, m
     with open("out", "w") as file, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", Closed())
         assert main(["predict", "m", "train.csv"]) == 0
+
+
+@pytest.mark.parametrize("module", ["numpy", "sklearn"])
+def test_an_interrupt_while_the_command_imports_is_quiet(module):
+    code = f"""
+        import runpy, signal, sys
+        class Interrupting:
+            def find_spec(self, name, *_):
+                if name == {module!r}:
+                    signal.raise_signal(signal.SIGINT)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        sys.meta_path.insert(0, Interrupting())
+        sys.argv, sys.stderr = "gpulin train a -o m".split(), sys.stdout
+        try:
+            runpy.run_module("gpulin", run_name="__main__")
+        except SystemExit as exit:
+            print(exit.code)
+    """
+    assert run_python(code).strip() == "130"
