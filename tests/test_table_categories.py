@@ -138,6 +138,11 @@ def test_codes_keep_their_zeros_and_all_their_digits():
     ]
 
 
+def test_pandas_intervals_are_named_as_pandas_prints_them():
+    vectorizer = TableVectorizer().fit(pd.DataFrame({"age": pd.cut([1, 2, 8, 9], [0, 5, 10])}))
+    assert vectorizer.get_feature_names_out().tolist() == ["age=(0, 5]", "age=(5, 10]"]
+
+
 MORNING, EVENING = (datetime.datetime(2024, 1, day, hour, 1) for day, hour in ((13, 9), (14, 21)))
 SECONDS = [int(x.replace(tzinfo=datetime.UTC).timestamp()) for x in (MORNING, EVENING)]
 

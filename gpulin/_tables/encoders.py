@@ -73,7 +73,7 @@ class Numbers(Encoder):
         if low == high and not marks:
             return None
         # A column that is mostly zero keeps its zeros.
-        is_sparse = 2 * np.count_nonzero(present) <= len(present)
+        is_sparse = 2 * int(np.count_nonzero(present)) <= len(present)
         present = present[present != 0] if is_sparse and (low or high) else present
         present = present[:: len(present) // _SCALED_BY_ROWS | 1]
         self.state |= {

@@ -1,7 +1,7 @@
 """The columns of whatever holds a table in Python."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ _EXPECTED = "a pandas, Polars or Arrow frame, a dict of columns, a list of dicts
 
 class Frame(NamedTuple):
     names: list[str]
-    columns: Sequence[Any]
+    columns: Any
     is_named: bool = True
     has_types: bool = True
     """False if a dictionary is only how a file stored its strings."""

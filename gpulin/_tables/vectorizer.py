@@ -316,7 +316,7 @@ class TableVectorizer(Stateful, TransformerMixin, BaseEstimator, auto_wrap_outpu
     def _new_state(self, cells: Cells, kind: str) -> State:
         state: State = {"name": cells.name, "kind": kind}
         if kind == "category":
-            hashed = {"hash_bits": int(self.hash_bits or 0)}
+            hashed: State = {"hash_bits": int(self.hash_bits or 0)}
             state |= hashed if self.hash_bits else {"positions": {}, "spellings": []}
         elif kind == "text" and self.text_vectorizer is not None:
             state["vectorizer"] = clone(self.text_vectorizer)

@@ -6,6 +6,7 @@ import math
 import struct
 import zipfile
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -53,23 +54,23 @@ def _arrays(file: TextFile) -> dict[str, Callable[[], np.ndarray]]:
     if file.binary_format == "npz":
         archive = zipfile.ZipFile(source)
         return {
-            x.filename[:-4]: lambda x=x: _npy(file, _member(file, archive, x, whole))
-            for x in archive.infolist()
-        }  # type: ignore[misc]
+            x.filename[:-4]: partial(_member, file, archive, x, whole) for x in archive.filelist
+        }
     start = 8 + int(whole[:8].view("<u8")[0])
     header = json.loads(whole[8:start].tobytes())
     header.pop("__metadata__", None)
-    return {name: lambda x=x: _tensor(file, x, whole[start:]) for name, x in header.items()}  # type: ignore[misc]
+    return {name: partial(_tensor, file, x, whole[start:]) for name, x in header.items()}
 
 
 def _member(file: TextFile, archive: zipfile.ZipFile, member: Any, whole: np.ndarray) -> np.ndarray:
     file.check_unpacked(member.file_size)
     with file.named_errors(Exception):
         if member.compress_type != zipfile.ZIP_STORED:
-            return np.frombuffer(archive.read(member), np.uint8)
-        start = member.header_offset + 30
-        start += sum(struct.unpack("<HH", whole[start - 4 : start].tobytes()))
-    return whole[start : start + member.file_size]
+            whole, start = np.frombuffer(archive.read(member), np.uint8), 0
+        else:
+            start = member.header_offset + 30
+            start += sum(struct.unpack("<HH", whole[start - 4 : start].tobytes()))
+    return _npy(file, whole[start : start + member.file_size])
 
 
 def _npy(file: TextFile, data: np.ndarray) -> np.ndarray:

@@ -97,7 +97,9 @@ def _converted(values: Any) -> Any:
         return values.to_arrow()
     if getattr(getattr(values, "dtype", None), "kind", "O") not in "OTUS" or hasattr(values, "cat"):
         with contextlib.suppress(pa.ArrowException, TypeError):
-            return pa.array(values, from_pandas=True)
+            array = pa.array(values, from_pandas=True)
+            if "extension" not in str(array.type):  # such as the intervals of pandas' `cut`
+                return array
     with contextlib.suppress(pa.ArrowException, TypeError, UnicodeError):
         return pa.array(values, pa.string(), from_pandas=True)
     values = values.tolist() if hasattr(values, "tolist") else list(values)

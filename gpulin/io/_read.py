@@ -189,7 +189,7 @@ def _request(arguments: dict[str, Any]) -> Request:
     for name, value in arguments.items():
         if name in RULES or name.startswith("max_"):
             rules.require(name, value, rules.NONE | RULES[name] if name in RULES else rules.COUNT)
-    given = arguments | {role: as_columns(arguments.get(role)) for role in ("text", "label")}
+    given: Any = arguments | {x: as_columns(arguments.get(x)) for x in ("text", "label")}
     return Request(**{name: given[name] for name in Request._fields if name in given})
 
 

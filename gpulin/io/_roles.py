@@ -154,7 +154,7 @@ def batches(table: Table, roles: Roles, rows: int | None) -> Iterator[Batch]:
             X: Any = _documents(table, lines, [as_text(columns[i]) for i in roles.text])
         else:
             blank = pa.nulls(len(lines), pa.string())
-            X = {name: columns.get(i, blank) for name, i in roles.features.items()}
+            X = {name: blank if i is None else columns[i] for name, i in roles.features.items()}
             X = pa.table(X, metadata={RECORD: "{}"})
         batch, is_empty = Batch(file.name, lines, X), False
         if roles.label:

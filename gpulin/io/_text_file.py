@@ -142,7 +142,7 @@ class TextFile(contextlib.ExitStack):
         format = "zst" if re.match(rb"[P-_]\*M\x18", plain.peek()) else None
         if not re.match(b"BZh(?![1-9]1AY&SY)", plain.peek()):
             # Given no name, it goes by the content. With no threads, it starts no program.
-            unpacked = xopen(plain, "rb", threads=0, format=format)  # type: ignore[call-overload]
+            unpacked = xopen(plain, "rb", threads=0, format=format)
             if unpacked is not plain:
                 self._stream = io.BufferedReader(
                     _Borrowed(self.enter_context(unpacked), _HEAD_BYTES)

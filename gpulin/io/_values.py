@@ -37,7 +37,7 @@ class Spelling(NamedTuple):
     """A value that the first reading may well get wrong."""
 
 
-class _kept(functools.cached_property):  # type: ignore[type-arg]
+class _kept(functools.cached_property):
     """Python 3.11's holds one lock for all instances, so columns could not share the cores."""
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:

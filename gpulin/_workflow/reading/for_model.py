@@ -51,12 +51,13 @@ def read_for(
         table.set_params(decimal=options.decimal, day_first=options.day_first)
     source = Source(paths, options, kind, kept, labelled=labelled, origins=origins, part=part)
     if source.kind == "svmlight":
-        if "zero_based" not in kept and options.zero_based is None:
-            warn("Indices are taken to start at 1. If not, pass --zero-based.")
         reading["zero_based"] = kept.get("zero_based", False)
         reading |= {"multilabel": record.multilabel, "n_features": record.steps[0].n_features_in_}
     most = max(MAX_SCORES // max(len(record.names), 1), 1)
-    return source.read(chunk_rows or min(CHUNK_ROWS, most), record, **reading)
+    chunks = source.read(chunk_rows or min(CHUNK_ROWS, most), record, **reading)
+    if source.kind == "svmlight" and "zero_based" not in kept and options.zero_based is None:
+        warn("Indices are taken to start at 1. If not, pass --zero-based.")
+    return chunks
 
 
 def blank_row(record: ModelRecord) -> Any:

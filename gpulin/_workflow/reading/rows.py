@@ -20,7 +20,8 @@ class Origins:
         self.note([])
 
     def note(self, batches: list[Batch]) -> None:
-        self._batches, self._places = [batch._replace(X=None) for batch in batches], []
+        self._batches = [batch._replace(X=None) for batch in batches]
+        self._places: list[tuple[str, int | str]] = []
         self.ids: list[Any] = [own for batch in batches for own in batch.ids]
         self.weights: np.ndarray | None = None
         if any(batch.weights is not None for batch in batches):

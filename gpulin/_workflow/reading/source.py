@@ -65,7 +65,8 @@ class Source:
         given |= {"labelled": labelled and options.labels is None, "record": dict(self.settled)}
         given |= {} if group is None else {"id": group, "id_role": "group"}
         self._request = Request(**given)
-        self._file, self._table = self._open(paths[0]), None
+        self._file = self._open(paths[0])
+        self._table: Table | None = None
         self.name = ", ".join([self._file.name, *paths[1:]])
         with contextlib.ExitStack() as opening:
             opening.push(self._file)
@@ -127,8 +128,8 @@ class Source:
         groups = ([batch] for batch in found) if rows else map(list, [found])
         if self.kind == "svmlight":
             return one_spelling(map(self._as_read, groups), self.name, names)
-        chunks = with_labels(groups, options, self.settled, record, self._origins)
-        chunks = one_spelling(chunks, self.name, names)
+        labelled = with_labels(groups, options, self.settled, record, self._origins)
+        chunks = one_spelling(labelled, self.name, names)
         return map(_with_numbers, chunks) if self.kind == "vectors" and not rows else chunks
 
     def _as_read(self, group: list[Batch]) -> tuple[Any, Any]:

@@ -68,11 +68,11 @@ class Delimited(Grid):
 
         def supply() -> Iterator[str]:
             nonlocal following
-            while lines or (block := next(ahead, None)):
-                if not lines:
-                    lines.extend(split_lines(block[1].decode()))
+            while lines:
                 following += 1
                 yield lines.popleft()
+                if not lines and (block := next(ahead, None)):
+                    lines.extend(split_lines(block[1].decode()))
 
         rows = self._trial.dialect.rows(self.file, supply(), first)
         while following < last:

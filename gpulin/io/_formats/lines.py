@@ -112,7 +112,7 @@ def arff(file: TextFile, request: Request) -> Table:
         if any(len(x[0]) > 9 or int(x[0]) >= len(names) for x in pairs):
             raise file.error(number, f"an index is outside the {len(names)} attributes.")
         counts[:] += (len(names), len(pairs))
-        check_cells(file, *counts.tolist(), "Save it in the svmlight format")
+        check_cells(file, counts[0], counts[1], "Save it in the svmlight format")
         return zeros | {names[int(x[0])]: _unquoted(*x[1:]) for x in pairs}
 
     table = ObjectTable(file, request, "arff", parsed_lines(file, parse))

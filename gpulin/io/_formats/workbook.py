@@ -67,10 +67,10 @@ class Workbook(Grid):
         for (top, left), (bottom, _) in merged:
             for row in rows[top + 1 : bottom + 1] if left < len(rows[0] if rows else ()) else ():
                 row[left] = rows[top][left] if any(x != "" for x in row) else ""
-        for row, column in unsaved:
-            rows += [[] for _ in range(row + 1 - len(rows))]
-            rows[row] += [""] * (column + 1 - len(rows[row]))
-            rows[row][column] = _UNSAVED
+        for i, j in unsaved:
+            rows += [[] for _ in range(i + 1 - len(rows))]
+            rows[i] += [""] * (j + 1 - len(rows[i]))
+            rows[i][j] = _UNSAVED
         for row in rows:
             while row and row[-1] == "":
                 row.pop()
