@@ -136,8 +136,10 @@ def test_reviews_that_come_twice(data_folder):
     twice = [*texts[once], *(text.upper() for text in texts[once])]
     model = ThresholdClassifier(pipeline, min_precision=0.85).fit(twice, np.tile(y[once], 2))
     assert model.recall_ == pytest.approx(single.recall_, abs=0.1)
-    predicted = model.predict(list(texts[new])) == model.pos_label_
-    assert np.mean(y[new][predicted] == model.pos_label_) >= 0.85
+    for aim in ({}, {"min_precision": 0.95, "confidence": None}):
+        model = model.set_params(**aim).fit(twice, np.tile(y[once], 2)) if aim else model
+        predicted = model.predict(list(texts[new])) == model.pos_label_
+        assert np.mean(y[new][predicted] == model.pos_label_) >= (0.9 if aim else 0.85)
 
 
 @each_storage

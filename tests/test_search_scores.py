@@ -10,7 +10,8 @@ from sklearn.preprocessing import StandardScaler
 
 import gpulin
 from gpulin._estimators.selection.folds import cut_folds
-from tests.support import blobs, each_storage
+from gpulin._estimators.selection.paths import Path
+from tests.support import blobs, each_storage, run_python
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
 WEIGHTED = {"class_weight": [None, "balanced", {0: 3}], "prune": [0, 0.15]}
@@ -123,6 +124,34 @@ def test_a_search_downloads_no_scores(counters, iterative, scoring):
     with counters() as plain:
         gpulin.LogisticRegression(C=0.01, device="cuda").fit(X, y)
     assert counts.d2h_bytes < 2 * plain.d2h_bytes + 4 * len(y) * 40 / 2  # half of float32 scores
+
+
+def test_a_search_runs_on_a_gpu_that_has_no_room_for_three_arrays_of_scores(counters):
+    code = """
+        import numpy as np, gpulin
+        from tests.support import blobs
+        X, y = blobs(2800, 4, 100, spread=3)  # 1.1 MB of float32 scores
+        search = gpulin.LogisticRegressionCV([1e-3], cv=0.2, tol=0.01, scoring="top_5_accuracy")
+        expected = search.set_params(device="cpu").fit(X.astype("f4"), y).best_score_
+        search.set_params(device="cuda").fit(X.astype("f4"), y)
+        print(search.device_, expected > 0.2 and abs(search.best_score_ - expected) < 0.02)
+    """
+    assert "cuda:0 True" in run_python(code, simulator=True, CUDASIM_MEMORY="3M")
+
+
+def test_rough_fits_leave_the_choice_as_it_is(monkeypatch):
+    tols, advance = [], Path.advance
+    monkeypatch.setattr(Path, "advance", lambda *x: tols.append(x[2]) or advance(*x))
+    monkeypatch.setattr("gpulin._estimators.selection.trials._ROWS_OF_A_TOL", 1)
+    for seed in range(6):
+        X, y = blobs(150, 40, 3, seed, spread=0.4)
+        rough, exact = (
+            # A search that keeps the folds' weights fits them all to `tol`.
+            gpulin.LogisticRegressionCV(12, cv=3, use_legacy_attributes=x).fit(X, y)
+            for x in (None, False)
+        )
+        assert (rough.C_, rough.best_score_) == (exact.C_, pytest.approx(exact.best_score_))
+    assert set(tols) == {1e-4, 0.01}
 
 
 def left_out(X, targets, weights, alpha, intercept=True, units=None):

@@ -44,7 +44,11 @@ class Path:
         return LocalRows(replace(shards[0], targets=targets, costs=backend.from_host(costs)))
 
     def advance(self, objective: Objective, tol: float, where: str) -> np.ndarray:
-        start, stopping = self._guess(objective), self.fit.stopping._replace(tol=tol)
+        # A fold's model is only scored, so the solver's own estimate of the gap will do.
+        start, stopping = (
+            self._guess(objective),
+            self.fit.stopping._replace(tol=tol, certified=False),
+        )
         if self._shards is None:
             model = copy.copy(self.fit.model)
             fit = replace(self.fit, model=model, data=self._folds[0], stopping=stopping)
