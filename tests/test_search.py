@@ -160,10 +160,10 @@ def test_folds_go_in_groups_when_memory_is_short(monkeypatch, search):
 def test_finished_outputs_leave_newtons_method(backend, iterative, monkeypatch, loss):
     X, y = blobs(200, 6, 16, spread=2)
     X *= np.geomspace(1, 30, 6)
-    expected, widths, solve = gpulin.LinearSVC(loss=loss).fit(X, y), [], newton._iterate
+    expected, widths, solve = gpulin.LinearSVC(loss=loss).fit(X, y), [], newton._Descent
     monkeypatch.setattr("gpulin._solvers.newton.solver.MIN_SHRINKING_WORK", 0)
     monkeypatch.setattr(
-        newton, "_iterate", lambda *given: widths.append(given[0].count) or solve(*given)
+        newton, "_Descent", lambda *given: widths.append(given[0].count) or solve(*given)
     )
     model = gpulin.LinearSVC(loss=loss, device=backend.device).fit(X, y)
     assert widths[0] == 16 > widths[1]

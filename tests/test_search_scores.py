@@ -72,6 +72,15 @@ def check_against_separate_fits(backend, name, options, X, y, weights):
             np.testing.assert_allclose(found[:, fold, index], expected, atol=2e-3)
 
 
+def test_a_free_intercept_is_learnt_under_a_strong_penalty(iterative):
+    X, y = blobs(300, 5, 4)
+    X, y, grid = 300 * X, np.minimum(y, 2), np.logspace(-9, -5, 9)
+    search = gpulin.LogisticRegressionCV(grid, cv=2, scoring="neg_log_loss").fit(X, y)
+    models = (gpulin.LogisticRegression(C=value) for value in grid)
+    expected = [cross_val_score(x, X, y, cv=2, scoring="neg_log_loss") for x in models]
+    np.testing.assert_allclose(search.validation_scores_.T, expected, atol=0.01)
+
+
 def test_a_pruned_search_on_digits():
     X, y = load_digits(return_X_y=True)
     search = gpulin.LinearSVCCV([0.001], prune=0.05).fit(X, y)

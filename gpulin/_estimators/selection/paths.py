@@ -30,6 +30,7 @@ class Path:
         self._shards = None if _goes_in_groups(fit) else self._side_by_side()
         self._before: list[tuple[float, np.ndarray]] = []
         self._duals: Array | None = None
+        self._lightest_class = folds[0].weigh_classes(fit.model.class_weight)[1].min()
 
     def _side_by_side(self) -> Rows[Shard]:
         """Class weights come from each fold's own rows."""
@@ -44,11 +45,11 @@ class Path:
         return LocalRows(replace(shards[0], targets=targets, costs=backend.from_host(costs)))
 
     def advance(self, objective: Objective, tol: float, where: str) -> np.ndarray:
-        # A fold's model is only scored, so the solver's own estimate of the gap will do.
-        start, stopping = (
-            self._guess(objective),
-            self.fit.stopping._replace(tol=tol, certified=False),
-        )
+        # A fold's model is only scored, so the solver's own estimate of the gap will do. That takes
+        # a curvature of 1 or more for granted, which a free intercept may lack.
+        is_estimated = not objective.free_intercept or objective.cost * self._lightest_class >= 10
+        stopping = self.fit.stopping._replace(tol=tol, certified=not is_estimated)
+        start = self._guess(objective)
         if self._shards is None:
             model = copy.copy(self.fit.model)
             fit = replace(self.fit, model=model, data=self._folds[0], stopping=stopping)
