@@ -165,7 +165,11 @@ def read_documents(
         False ignores labels, which may then be absent, and gives None for them.
     format, encoding, delimiter, header, quoted, sheet, chunk_rows : optional
         As for `read_table`. The format "lines" is one unlabelled document to a line.
-    max_line_length, max_columns, max_expansion : int, optional
+    max_line_length : int, default=2**26
+        A file with a line of more bytes is refused.
+    max_columns : int, default=100_000
+        A table with more columns is refused.
+    max_expansion : int, default=1000
         As for `read_table`.
 
     Returns
