@@ -10,7 +10,7 @@ import pytest
 import scipy.sparse
 
 import gpulin
-from gpulin._arrays import read_features
+from gpulin._arrays import output_backend, read_features
 
 GENERATOR = np.random.default_rng(0)
 X = GENERATOR.integers(-8, 8, (60, 5)).astype(np.float32) / 4  # exact in every float type
@@ -151,3 +151,16 @@ def test_a_bfloat16_tensor_is_read_in_place():
     values = read_features(tensor).values
     assert values.ctypes.data == tensor.data_ptr()
     np.testing.assert_array_equal(values.astype(np.float32), X)
+
+
+@pytest.mark.parametrize("size", [0, 1e-20, 1, 1e20])
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_tensor_cores_read_float16_in_place_at_any_scale(counters, size, outputs):
+    device, weights = output_backend("cuda:0", 1), np.float32(size) * X[:5, :outputs] / 3
+    matrix, placed = device.matrix(X.astype(np.float16)), device.from_host(weights)
+    scores, back = (device.xp.empty((rows, outputs), dtype="f") for rows in X.shape)
+    with counters() as counts, device.rounding(True):
+        matrix.product(placed, scores)
+        matrix.transposed_product(scores, back)
+    assert not any("float16_float32" in name for name in counts.kernels)
+    np.testing.assert_allclose(back.get(), X.T @ X @ weights, atol=0.1 * size)

@@ -9,8 +9,8 @@ import copy
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -69,6 +69,8 @@ class Backend(ABC):
     """Bytes that the job has said it needs, besides its matrix."""
     allowance: int = 2**62
     """Bytes that the job may take, where others share the device."""
+    rounds: bool = False
+    """See `rounding`."""
     steps_per_sync: int
     """How many small steps a loop should queue before it reads a result to decide on stopping."""
     block_cells: int
@@ -125,9 +127,14 @@ class Backend(ABC):
     def free_bytes(self, wanted: float) -> int | None:
         """Memory that could still be allocated, if known. It may not look further than `wanted`."""
 
-    def rounding(self, allowed: bool) -> AbstractContextManager[Any]:
+    @contextmanager
+    def rounding(self, allowed: bool) -> Iterator[None]:
         """If allowed, dense float32 products in it may round their operands to 11 bits."""
-        return nullcontext()
+        self.rounds = allowed
+        try:
+            yield
+        finally:
+            self.rounds = False
 
     def finish(self) -> None:  # noqa: B027
         """Wait for all queued work."""

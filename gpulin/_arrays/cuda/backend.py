@@ -41,7 +41,7 @@ class CudaBackend(Backend):
 
     def __init__(self, index: int) -> None:
         self.name = f"cuda:{index}"
-        self._index, self._rounds = index, False
+        self._index = index
         self._formulas: FormulaRunner | None = None
 
     @contextmanager
@@ -116,15 +116,7 @@ class CudaBackend(Backend):
         return self.matrix(grouping_parts(groups, weights, count), reused=False)
 
     def multiply(self, matrix: Array, operand: Array, out: Array, *, add: bool = False) -> None:
-        multiply(matrix, operand, out, add=add, rounds=self._rounds)
-
-    @contextmanager
-    def rounding(self, allowed: bool) -> Iterator[None]:
-        before, self._rounds = self._rounds, allowed
-        try:
-            yield
-        finally:
-            self._rounds = before
+        multiply(matrix, operand, out, add, self.rounds)
 
     def invert(self, matrix: Array) -> Array:
         return cupy.linalg.inv(matrix.astype(np.float64)).astype(matrix.dtype)

@@ -10,44 +10,56 @@ from gpulin._arrays.interface import Array
 # Windows resets a display's GPU if one launch takes 2 s. These multiply-adds take a fifth of a
 # second on a slow consumer card, which is 32 times slower in float64.
 MAX_LAUNCH_WORK = {"f": 1 << 38, "d": 1 << 33}
-_TYPES = {
-    "f": (runtime.CUDA_R_32F, cublas.CUBLAS_COMPUTE_32F),
-    "d": (runtime.CUDA_R_64F, cublas.CUBLAS_COMPUTE_64F),
-}
-_ZERO_AND_ONE = {char: np.array([0, 1], char) for char in _TYPES}
+_TYPES = {"e": runtime.CUDA_R_16F, "f": runtime.CUDA_R_32F, "d": runtime.CUDA_R_64F}
+_LARGEST_HALF = 2**15
+
+_largest = cupy.ReductionKernel("T x", "T y", "abs(x)", "max(a, b)", "y = a", "0", "gpulin_largest")
+_narrowed = cupy.ElementwiseKernel(
+    "T x, T factor", "float16 y", "y = x * factor", "gpulin_narrowed"
+)
 
 
-def multiply(matrix: Array, operand: Array, out: Array, *, add: bool, rounds: bool) -> None:
-    """`out = matrix @ operand`, or `+=`. If it `rounds`, float32 goes to tensor cores as TF32."""
+def multiply(
+    matrix: Array, operand: Array, out: Array, add: bool, rounds: bool, factor: float = 1.0
+) -> None:
+    """`out = factor * matrix @ operand`, or `+=`.
+
+    Tensor cores take float16 operands, into float32, and if it `rounds` float32 ones as TF32.
+    """
     (rows, depth), columns, char = matrix.shape, out.shape[1], out.dtype.char
     if rows * depth * columns > MAX_LAUNCH_WORK[char] and (half := max(rows, depth) // 2):
         for part in (slice(half), slice(half, None)):
             if rows >= depth:
-                multiply(matrix[part], operand, out[part], add=add, rounds=rounds)
+                multiply(matrix[part], operand, out[part], add, rounds, factor)
             else:
                 adds = add or part.start is not None
-                multiply(matrix[:, part], operand[part], out, add=adds, rounds=rounds)
+                multiply(matrix[:, part], operand[part], out, adds, rounds, factor)
         return
-    if columns == 1 and matrix.flags.forc:
-        cupy.cublas.gemv("N", 1.0, matrix, operand[:, 0], float(add), out[:, 0])
+    if columns == 1 and matrix.flags.forc and matrix.dtype == out.dtype:
+        cupy.cublas.gemv("N", factor, matrix, operand[:, 0], float(add), out[:, 0])
         return
-    assert matrix.dtype == operand.dtype == out.dtype
+    assert matrix.dtype == operand.dtype
     assert out.flags.c_contiguous
-    kind, compute = _TYPES[char]
-    if rounds and char == "f":
+    compute = cublas.CUBLAS_COMPUTE_64F if char == "d" else cublas.CUBLAS_COMPUTE_32F
+    if rounds and matrix.dtype == np.float32:
         compute = cublas.CUBLAS_COMPUTE_32F_FAST_TF32
-    zero = _ZERO_AND_ONE[char].ctypes.data
+    factors, kind = np.array([factor, add], char), _TYPES[matrix.dtype.char]
     # To cuBLAS a row-major array is its transpose, so this is `out.T = operand.T @ matrix.T`.
-    (first, first_flag, first_step), (second, second_flag, second_step) = map(
-        _layout, (operand, matrix)
-    )
+    first, first_flag, first_step = _layout(operand)
+    second, second_flag, second_step = _layout(matrix)
     cublas.gemmEx(
         cupy.cuda.device.get_cublas_handle(),
-        *(first_flag, second_flag, columns, rows, depth, zero + out.itemsize),
+        *(first_flag, second_flag, columns, rows, depth, factors.ctypes.data),
         *(first.data.ptr, kind, first_step, second.data.ptr, kind, second_step),
-        *(zero + add * out.itemsize, out.data.ptr, kind, columns),
+        *(factors[1:].ctypes.data, out.data.ptr, _TYPES[char], columns),
         *(compute, cublas.CUBLAS_GEMM_DEFAULT),
     )
+
+
+def multiply_in_float16(matrix: Array, operand: Array, out: Array, add: bool) -> None:
+    """A float16 `matrix` is read as it is. The operand is scaled into that type's narrow range."""
+    factor = max(float(_largest(operand)), 1e-30) / _LARGEST_HALF
+    multiply(matrix, _narrowed(operand, np.float32(1 / factor)), out, add, True, factor)
 
 
 def _layout(array: Array) -> tuple[Array, int, int]:

@@ -7,11 +7,14 @@ import cupy
 import numpy as np
 
 from gpulin._arrays.cuda.cells import add_cell_product
+from gpulin._arrays.cuda.cublas import multiply_in_float16
 from gpulin._arrays.intake import working_dtype
 from gpulin._arrays.interface import Array, Backend, Batches, CsrParts, Matrix, Ops, take_run
+from gpulin._jit.threads import spans
 
 # From the bandwidth of atomic additions and the speed of tensor cores: an estimate.
 COST_OF_A_CELL = 40.0
+_MAX_CHUNK_CELLS = 1 << 25
 
 _take_rows = cupy.ElementwiseKernel(
     "raw S values, raw int64 rows, int64 width",
@@ -24,7 +27,7 @@ _take_rows = cupy.ElementwiseKernel(
 def _row_chunks(matrix: Matrix, width: int, dtype: np.dtype) -> Iterator[tuple[slice, Array]]:
     """Runs of rows, each with the same scratch array, which is small beside the matrix."""
     rows = matrix.shape[0]
-    height = min(rows, max(1, min(max(matrix.entries // 8, 2**12), 2**25) // width))
+    height = min(rows, max(1, min(max(matrix.entries // 8, 2**12), _MAX_CHUNK_CELLS) // width))
     scratch = cupy.empty((height, width), dtype)
     for first in range(0, rows, height):
         last = min(first + height, rows)
@@ -94,18 +97,29 @@ class CudaDense(Matrix):
             squares += part
         self.feature_squares = squares.get()[0]
 
+    def _stays_half(self, out: Array) -> bool:
+        """Bfloat16 would leave the other operand only 8 bits, so it is always widened."""
+        return self.backend.rounds and (self._values.dtype.char, out.dtype.char) == ("e", "f")
+
     def product(self, weights: Array, out: Array) -> None:
+        if self._stays_half(out):
+            multiply_in_float16(self._values, weights, out, False)
+            return
         for rows, values in self._converted(out.dtype):
             self.backend.multiply(values, weights, out[rows])
 
     def transposed_product(self, residuals: Array, out: Array) -> None:
+        if self._stays_half(out):
+            for rows in spans(self.shape[0], max(_MAX_CHUNK_CELLS // out.shape[1], 1)):
+                multiply_in_float16(self._values[rows].T, residuals[rows], out, rows.start > 0)
+            return
         for rows, values in self._converted(out.dtype):
             self.backend.multiply(values.T, residuals[rows], out, add=rows.start > 0)
 
     def gram_product(
         self, direction: Array, bias: float, out: Array, scratch: Array, *weighting: Any
     ) -> None:
-        if out.dtype == self._values.dtype:
+        if out.dtype == self._values.dtype or self._stays_half(out):
             super().gram_product(direction, bias, out, scratch, *weighting)
             return
         blocks = ((x, CudaDense(self.backend, values)) for x, values in self._converted(out.dtype))
