@@ -5,16 +5,19 @@ import numpy as np
 import pytest
 import scipy.sparse
 import scipy.special
+import scipy.stats
 
 import gpulin
 from gpulin._arrays import CsrParts, output_backend
+from gpulin._losses.logistic import Logistic
 from gpulin._losses.softmax import Softmax
 from gpulin._penalties import Penalty
-from gpulin._solvers import LocalRows, OneHot, Problem, Shard, retry
+from gpulin._solvers import LocalRows, OneHot, Problem, Shard, Stopping, retry
 from gpulin._solvers.newton import axes, preconditioner
 from gpulin._solvers.newton.loss_term import LossTerm
 from gpulin._solvers.newton.penalty_term import PenaltyTerm
 from gpulin._solvers.newton.sampling import Sampler
+from gpulin._solvers.newton.solver import solve_newton
 
 
 def embeddings(rows=600, width=24, classes=12, seed=0):
@@ -223,3 +226,18 @@ def test_a_long_product_is_split_into_short_launches(counters, monkeypatch, orde
         matrix.transposed_product(scores, back)
     assert counts.library_calls >= 2 * 7
     np.testing.assert_allclose(back.get(), X.T @ X @ W)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+def test_the_estimated_gap_sees_a_free_intercept_under_a_strong_penalty(classes):
+    X, y = embeddings(400, 4, classes)[0], np.minimum(np.arange(400) % 16, classes - 1)
+    loss, outputs = (
+        (Softmax(), np.arange(classes)) if classes > 2 else (Logistic(), np.ones(1, int))
+    )
+    device = output_backend("cpu", 1)
+    shard = Shard(device.matrix(X / 100), OneHot(y, outputs), np.full((400, 1), 1e-6), 1.0)
+    problem, start = Problem(LocalRows(shard), loss, Penalty(), True), np.zeros((5, len(outputs)))
+    stopping = Stopping(1e-3, None, lambda *_: None, certified=False)
+    with device.active():
+        found = solve_newton(problem, start, None, stopping, np.float32)
+    assert found.objective == pytest.approx(400e-6 * scipy.stats.entropy(np.bincount(y)), rel=2e-3)

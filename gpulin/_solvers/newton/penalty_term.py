@@ -24,7 +24,17 @@ class PenaltyTerm:
 
     def add_gradient(self, weights: Array, gradient: Array, sums: Array) -> None:
         """Add to the loss's gradient, and fill the penalty's rows of Newton's sums."""
-        operands = (gradient, weights, self._problem.penalised)
+        problem, summary = self._problem, self._problem.summary
+        # A free intercept has only the loss's curvature, which a strong penalty leaves below 1.
+        floor = 1e-6 * float(summary.total_costs.mean()) + 1e-30 if problem.smooth else 1.0
+        operands = (
+            gradient,
+            weights,
+            problem.penalised,
+            sums[3:4],
+            problem.count / summary.outputs,
+            floor,
+        )
         self._backend.apply(_add_weights, *operands, out=[gradient], sums=sums[:2])
 
     def set_direction(self, weights: Array, direction: Array, gradient: Array, sums: Array) -> None:
@@ -93,10 +103,19 @@ class SmoothedPenaltyTerm(PenaltyTerm):
         return thresholded
 
 
-def _add_weights(_ops: Ops, gradient: Array, weights: Array, penalised: Array) -> tuple[Array, ...]:
+def _add_weights(
+    ops: Ops,
+    gradient: Array,
+    weights: Array,
+    penalised: Array,
+    total_curvature: Array,
+    share: Array,
+    floor: Array,
+) -> tuple[Array, ...]:
     covered = penalised * weights
-    gradient = gradient + covered
-    return gradient, 0.5 * covered * weights, 0.5 * gradient * gradient
+    gradient, curvature = gradient + covered, ops.minimum(share * total_curvature + floor, 1)
+    gap = gradient / ops.maximum(penalised, curvature) * gradient
+    return gradient, 0.5 * covered * weights, 0.5 * gap
 
 
 def _line_terms(
