@@ -22,13 +22,14 @@ _BLOCK_ELEMENTS = 1 << 17
 _MAX_UNPACKED_WORK, _FEW_OUTPUTS = 1_000_000, 16
 # For the column numbers, and any copy of the values.
 _MAX_COMPRESSED_BYTES = 128 << 20
-# With fewer multiply-adds in a product, a whole fit takes less time than loading a kernel.
-MIN_KERNEL_WORK = 1 << 24
+# With fewer multiply-adds in a product, where a read counts as ten, a whole fit is quicker than
+# loading a kernel.
+MIN_KERNEL_WORK = 1 << 26
 # A loop over one cell reads its weights from cache, where BLAS keeps many in registers.
 _COST_OF_A_CELL = 3.0
 _CACHE_LINE = 64
-# A fit reads the values at least about so many times.
-_READS_IN_A_FIT = 32
+# NumPy's cast from float16 costs as much as a product with so many outputs.
+_OUTPUTS_IN_A_CAST = 25
 
 
 def _aligned_rows(rows: int, width: int, dtype: np.dtype) -> np.ndarray:
@@ -49,6 +50,7 @@ class HostDense(HostMatrix):
         self.dtype = working_dtype(values.dtype)
         self.entries = values.size
         self._values = values
+        self._widens_by_kernel = False
 
     @property
     def kernel_arrays(self) -> tuple[np.ndarray, ...] | None:  # type: ignore[override]
@@ -80,7 +82,7 @@ class HostDense(HostMatrix):
         return spans(self.shape[0], height)
 
     def _suits_kernels(self, outputs: int) -> bool:
-        return self.entries * outputs >= MIN_KERNEL_WORK and self._is_worth_compiling()
+        return self.entries * (10 + outputs) >= MIN_KERNEL_WORK and self._is_worth_compiling()
 
     def _read(self, rows: slice | np.ndarray, dtype: np.dtype) -> np.ndarray:
         block = self._values[rows]
@@ -89,15 +91,14 @@ class HostDense(HostMatrix):
             _kernels.widen_float16(bits, block.reshape(-1))
         return block.astype(dtype, copy=False)
 
-    @functools.cached_property
-    def _widens_by_kernel(self) -> bool:
-        return self._values.flags.aligned and self._suits_kernels(_READS_IN_A_FIT)
-
     @property
     def values(self) -> Array:
         return self._values
 
     def prepare(self) -> None:
+        if self._values.dtype == np.float16 and self._values.flags.aligned:
+            self._widens_by_kernel = self._suits_kernels(_OUTPUTS_IN_A_CAST)
+
         def add(block: slice, total: np.ndarray) -> None:
             rows = self._read(block, self.dtype)
             total += np.einsum("ij,ij->j", rows, rows)
@@ -172,4 +173,6 @@ class HostDense(HostMatrix):
         return HostDense(self.backend, self.rows(rows))
 
     def take_run(self, rows: slice) -> Matrix:
-        return HostDense(self.backend, self._values[rows])
+        run = HostDense(self.backend, self._values[rows])
+        run._widens_by_kernel = self._widens_by_kernel
+        return run

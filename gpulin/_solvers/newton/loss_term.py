@@ -9,6 +9,7 @@ import functools
 import numpy as np
 
 from gpulin._arrays import Array, CsrParts, Ops
+from gpulin._arrays.interface import take_run
 from gpulin._losses import CertifiedLoss
 from gpulin._solvers.certificate import DualPoint
 from gpulin._solvers.newton.sampling import Sampler
@@ -97,16 +98,21 @@ class LossTerm:
 
     def _sample(self, cuts: Array) -> float:
         """The share of a whole Hessian product that one costs from now on."""
-        curvature, outputs = self._curvature, self._scores.shape[1]
+        sampler, outputs = self._sampler, self._scores.shape[1]
         cost = self._shard.matrix.cell_cost(outputs) / (outputs + _OUTPUTS_IN_A_READ)
-        if cost >= 1:
-            return 1
-        if curvature is None:
-            curvature = self._scratch
-            self.backend.apply(_lean_curvature, *self._lean_terms(), out=[curvature])
-        if (cost := cost * self._sampler.forecast(curvature, cuts)) < 1:
-            self._cells = self._sampler.sample(curvature, cuts)
+        if cost < 1:
+            cost *= sampler.forecast(self._curvature_in(sampler.some_rows), cuts)
+            if cost < 1:
+                self._cells = sampler.sample(self._curvature_in(slice(None)), cuts)
         return min(cost, 1)
+
+    def _curvature_in(self, rows: slice) -> Array:
+        """An array for all the rows, which is right in these."""
+        if self._curvature is not None:
+            return self._curvature
+        terms = take_run(self._lean_terms(), rows)
+        self.backend.apply(_lean_curvature, *terms, out=[self._scratch[rows]])
+        return self._scratch
 
     def hessian_product(self, direction: Array, out: Array) -> None:
         matrix, bias = self._shard.matrix, self._shard.bias

@@ -21,7 +21,7 @@ class Sampler:
     def __init__(self, backend: Backend, shape: tuple[int, int], costs: Array) -> None:
         self._backend, self._shape, self._costs = backend, shape, costs
         self._height = min(max(backend.block_cells // shape[1], 1), shape[0])
-        self._draw = 0
+        self._draw, self.some_rows = 0, slice(0, None, shape[0] // _ROWS_OF_A_FORECAST | 1)
 
     @functools.cached_property
     def _chances(self) -> Array:
@@ -31,8 +31,8 @@ class Sampler:
         return (places - xp.floor(places)).astype(self._costs.dtype)
 
     def forecast(self, curvature: Array, cuts: Array) -> float:
-        """About how many cells of a row `sample` would keep."""
-        xp, some = self._backend.xp, slice(0, None, self._shape[0] // _ROWS_OF_A_FORECAST | 1)
+        """About how many cells of a row `sample` would keep. It reads only `some_rows`."""
+        xp, some = self._backend.xp, self.some_rows
         shares = curvature[some] / (self._costs[some] * cuts + 1e-30)
         return float(xp.mean(xp.minimum(shares, 1))) * self._shape[1]
 
