@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 import gpulin
 from gpulin._estimators.selection.folds import cut_folds
 from gpulin._estimators.selection.paths import Path
-from tests.support import blobs, each_storage, run_python
+from tests.support import blobs, each_storage
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.UndefinedMetricWarning")
 WEIGHTED = {"class_weight": [None, "balanced", {0: 3}], "prune": [0, 0.15]}
@@ -135,17 +135,16 @@ def test_a_search_downloads_no_scores(counters, iterative, scoring):
     assert counts.d2h_bytes < 2 * plain.d2h_bytes + 4 * len(y) * 40 / 2  # half of float32 scores
 
 
-def test_a_search_runs_on_a_gpu_that_has_no_room_for_three_arrays_of_scores(counters):
-    code = """
-        import numpy as np, gpulin
-        from tests.support import blobs
-        X, y = blobs(2800, 4, 100, spread=3)  # 1.1 MB of float32 scores
-        search = gpulin.LogisticRegressionCV([1e-3], cv=0.2, tol=0.01, scoring="top_5_accuracy")
-        expected = search.set_params(device="cpu").fit(X.astype("f4"), y).best_score_
-        search.set_params(device="cuda").fit(X.astype("f4"), y)
-        print(search.device_, expected > 0.2 and abs(search.best_score_ - expected) < 0.02)
-    """
-    assert "cuda:0 True" in run_python(code, simulator=True, CUDASIM_MEMORY="3M")
+def test_a_search_takes_a_gpus_rows_in_blocks(cuda, iterative, monkeypatch):
+    X, y = blobs(200, 4, 20, spread=3)
+    search = gpulin.LogisticRegressionCV([0.01], cv=0.3, tol=1e-3, scoring="top_5_accuracy")
+    expected = search.set_params(device="cpu").fit(X, y).best_score_
+    # A whole fit asks for ten arrays of scores, and there is room for three.
+    monkeypatch.setattr("gpulin._arrays.cuda.backend.CudaBackend.free_bytes", lambda *_: 96_000)
+    monkeypatch.setattr("gpulin._arrays.interface.MIN_CHECKED_BYTES", 0)
+    monkeypatch.setattr("gpulin._solvers.newton.blocks._MIN_CELLS", 0)
+    assert search.set_params(device="cuda").fit(X, y).device_ == "cuda:0"
+    assert search.best_score_ == pytest.approx(expected, abs=0.02)
 
 
 def test_rough_fits_leave_the_choice_as_it_is(monkeypatch):
