@@ -94,7 +94,7 @@ def _l1(job: Job) -> None:
 
 
 def _products(job: Job) -> None:
-    """Any fit may go on in float64, or by batches of rows where there are many cores."""
+    """Any fit may go on in float64."""
     for width in (_MANY_FEATURES, _FEW_FEATURES):
         _use(models.RidgeClassifier(max_iter=3), _rows(job, width), 2)
     X = _rows(job, _MANY_FEATURES)
@@ -102,9 +102,7 @@ def _products(job: Job) -> None:
     matrix = output_backend("cpu", 1).matrix(read_features(X).values)
     for dtype in {matrix.dtype, np.dtype(np.float64)}:
         weights, scores = np.ones((_MANY_FEATURES + 1, 1), dtype), np.ones((_ROWS, 1), dtype)
-        batches, total = matrix.batches(np.arange(_ROWS), _ROWS), np.empty_like(weights)
-        batches.product(0, weights[:-1], scores)
-        batches.transposed_product(0, scores, total[:-1])
+        total = np.empty_like(weights)
         matrix.gram_product(weights, 1.0, total, np.empty_like(scores), weigh, scores)
         matrix.row_squares(weights[:-1])
         few = matrix.backend.matrix(read_features(_rows(job, _FEW_FEATURES * 8)).values)
@@ -118,6 +116,15 @@ def _online(job: Job) -> None:
         _use(models.SGDClassifier(max_iter=1, random_state=0), rows, classes)
     for loss in models.SGDClassifier._losses:  # a regressor's kernels are the same
         _use(models.SGDClassifier(loss, max_iter=1, random_state=0), sparse, 2)
+
+
+def _embeddings(_job: Job) -> None:
+    """Newton's method samples the Hessian only of a large problem."""
+    generator = np.random.default_rng(0)
+    centres = generator.normal(size=(64, 256))
+    rows = centres[np.arange(_ROWS) % 64] + generator.normal(size=(_ROWS, 256))
+    for dtype in (np.float16, np.float64):
+        _use(models.LogisticRegression(max_iter=4), rows.astype(dtype), 64)
 
 
 def _text(_job: Job) -> None:
@@ -143,6 +150,7 @@ _FOR_EACH_TYPE: dict[str, Callable[[Job], None]] = {
 }
 _FOR_ALL_TYPES: dict[str, Callable[[Job], None]] = {
     "sparse weights": _sparse_weights,
+    "embeddings": _embeddings,
     "text": _text,
     "svmlight": _svmlight,
 }
