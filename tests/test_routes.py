@@ -71,7 +71,7 @@ def test_a_failed_certificate_is_retried_and_is_of_the_returned_weights(
         {"penalty": penalty} if make is gpulin.LinearSVC else {"l1_ratio": 1.0 * (penalty == "l1")}
     )
     model = make(C=3, tol=1e-5, device=backend.device, **options).fit(X, y)
-    assert len(calls) > 1 or model.solver_ in ("direct", "active_set")  # their last step is long
+    assert len(calls) > 1 or model.solver_ not in ("dual_cd", "proximal")  # a Newton step is long
     assert model.optimality_gap_ <= model.tol
     assert model.objective_ == pytest.approx(objective(model, X, y), rel=1e-12)
     if make is gpulin.LogisticRegression:

@@ -12,11 +12,17 @@ from gpulin._arrays import Array
 from gpulin._solvers import routes
 from gpulin._solvers.certificate import feasible_copy
 from gpulin._solvers.problem import Problem, Solution, Status, Stopping, solve_outputs
+from gpulin._solvers.retry import as_it_is
+from gpulin._solvers.rows import LocalRows
 from gpulin._solvers.shard import Shard
 
 # On a smooth loss a Newton step does far more than a pass over the rows, so under `max_iter` passes
 # leave this share, up to this many. Below this limit it is plain that a rough model is wanted.
 _SHARE_FOR_STEPS, _ENOUGH_STEPS, _MIN_SHARED_LIMIT = 0.65, 100, 20
+# The difficulty under the first cap on the costs, and its growth from one cap to the next.
+_FIRST_CAP, _CAP_GROWTH = 100.0, 30.0
+# A direct solve seldom needs caps, and one of this much work is soon tried.
+_CHEAP = 3e9
 _BY_PASSES = ("working_set", "batch_dual", "dual_cd")
 _ON_HOST = ("direct", "active_set")
 
@@ -67,13 +73,46 @@ def solve(problem: Problem, start: np.ndarray, duals: Array | None, stopping: St
 def _solve_warm_or_cold(
     problem: Problem, start: np.ndarray, duals: Array | None, stopping: Stopping
 ) -> Solution:
-    """A warm start may be worse than none."""
-    warm = _walk(routes.ROUTES, problem, start, duals, stopping)
-    if warm.status is Status.CONVERGED or stopping.max_iter is not None or not start.any():
-        return warm
-    cold = _walk(routes.ROUTES, problem, np.zeros_like(start), None, stopping)
-    better = min(cold, warm, key=lambda attempt: attempt.gap)
-    return replace(better, iterations=warm.iterations + cold.iterations)
+    """A warm start may be worse than none, and a hard margin may need caps on its costs."""
+    is_hard = not problem.loss.smooth and problem.has_hard_margin and problem.is_local
+    if is_hard and not (
+        start.any() or routes.Fit(problem, stopping.max_iter).direct_cost <= _CHEAP
+    ):
+        return _walk_under_caps(problem, start, stopping)
+    first = _walk(routes.ROUTES, problem, start, duals, stopping)
+    is_final = stopping.max_iter is not None or not (start.any() or is_hard)
+    if first.status is Status.CONVERGED or is_final:
+        return first
+    if is_hard:
+        cold = _walk_under_caps(problem, np.zeros_like(start), stopping)
+    else:
+        cold = _walk(routes.ROUTES, problem, np.zeros_like(start), None, stopping)
+    better = min(cold, first, key=lambda attempt: attempt.gap)
+    return replace(better, iterations=first.iterations + cold.iterations)
+
+
+def _walk_under_caps(problem: Problem, start: np.ndarray, stopping: Stopping) -> Solution:
+    """Solvers stall on a kink under huge costs, so those are capped, ever higher.
+
+    Once no row's dual needs more than the cap, a higher one has the same optimum.
+    """
+    costs, mean = problem.shard.device_costs, float(problem.typical_curvature.mean())
+    cap, duals, spent = _FIRST_CAP * mean / problem.difficulty, None, 0
+    while cap < mean:
+        shard = replace(problem.shard, costs=problem.shard.costs.clip(None, cap))
+        shares, own = cap / costs.clip(cap, None), stopping._replace(tol=stopping.tol / 3)
+        duals = None if duals is None else duals / shares
+        stage = _walk(
+            routes.ROUTES, replace(problem, rows=LocalRows(shard)), start, duals, own.after(spent)
+        )
+        assert stage.duals is not None
+        start, duals, spent = stage.weights, stage.duals * shares, spent + stage.iterations
+        found = as_it_is(problem, stopping, start, duals, spent)
+        if found.status is not Status.STALLED:
+            return replace(found, solver=stage.solver, on_host=stage.on_host)
+        cap *= _CAP_GROWTH
+    found = _walk(routes.ROUTES, problem, start, duals, stopping.after(spent))
+    return replace(found, iterations=spent + found.iterations)
 
 
 def _walk(

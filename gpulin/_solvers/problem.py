@@ -24,6 +24,8 @@ COST_OF_AN_ENTRY = 40
 _ROWS_PER_FREQUENT = 12
 # From here on, a row that Newton's model left out can undo its whole step.
 _SHARP_DIFFICULTY = 1000
+# From here on, a separable problem is that of a margin which no row may enter.
+_HARD_DIFFICULTY = 1e8
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,10 @@ class Problem:
         """Whether the loss has a kink, or is a squared hinge so heavy that it acts like one."""
         has_hinges = self.loss.dual_curvature is not None and not self.loss.quadratic
         return not self.loss.smooth or (has_hinges and self.difficulty >= _SHARP_DIFFICULTY)
+
+    @property
+    def has_hard_margin(self) -> bool:
+        return self.has_sharp_margin and self.difficulty >= _HARD_DIFFICULTY
 
     def frequent_above(self, square: float) -> float:
         """A squared norm, at least this one, above which a feature may be scaled down.

@@ -52,6 +52,13 @@ def until_certified(
         if problem.loss.coupled and problem.free_intercept:  # any shift of them all is as good
             found.weights[-1] -= found.weights[-1].mean()
         certificate = certify(problem, found.weights, found.points)
+        if problem.has_hard_margin and (short := certificate.gaps > tol).any():
+            # Each margin a hair below 1 may cost more than all the rest. This clears them, and
+            # gives up at most a third of the tolerance.
+            scales = problem.backend.from_host(1 + short * min(tol, 1e-3) / 6, found.weights.dtype)
+            cleared = certify(problem, scales * found.weights, found.points)
+            if cleared.gaps.max() < certificate.gaps.max():
+                found, certificate = found._replace(weights=scales * found.weights), cleared
         (objectives, gaps, _), steps = certificate, found.iterations
         status, short = stopping.status(gaps, steps), gaps > tol
         # A candidate that was offered early, on the chance, is no failure of the estimate.
@@ -69,3 +76,15 @@ def until_certified(
         dtype = np.dtype(float) if failures >= _FAILURES_IN_FLOAT32 else aim.dtype
         aim = Aim(np.where(flattered, lower, aim.gaps), dtype, certificate)
         del found  # its duals may be large
+
+
+def as_it_is(
+    problem: Problem, stopping: Stopping, weights: np.ndarray, duals: Array, iterations: int = 0
+) -> Solution:
+    """The certificate of weights that no solver is at work on."""
+    placed, points = (
+        problem.backend.from_host(weights.copy()),
+        problem.rows.map(DualPoint, problem.loss, duals),
+    )
+    offer = Candidate(placed, points, np.zeros(problem.count), iterations, True, duals)
+    return until_certified(problem, stopping, lambda _: offer)

@@ -118,12 +118,14 @@ def sparse_l2(fit: Fit) -> bool:
 
 
 def easy_dense_svm(fit: Fit) -> bool:
-    """L2 `LinearSVC`, dense, 800,000 entries or more, C x squared row length under features / 32"""
+    """L2 `LinearSVC`, dense, large and easy; if smooth, with up to 16 classes"""
     problem, summary = fit.problem, fit.problem.summary
     if not (problem.is_local and is_hinge(problem.loss) and problem.shard.matrix.can_compress):
         return False
     is_large = summary.entries * summary.outputs >= 800_000  # or it isn't worth loading a kernel
-    return is_large and problem.difficulty <= summary.features / 32 and fit.suits_dual
+    is_easy = problem.difficulty <= summary.features / 32
+    is_narrow = problem.count <= 16 or not problem.smooth  # Newton's Hessian of many is sparse
+    return is_large and is_easy and is_narrow and fit.suits_dual
 
 
 def tiny_or_wide(fit: Fit) -> bool:

@@ -10,13 +10,11 @@ import scipy.sparse
 
 from gpulin._arrays.host.matrix import HostMatrix, importance_sample
 from gpulin._arrays.intake import working_dtype
-from gpulin._arrays.interface import Array, Backend, Batches, CsrParts, Matrix, weigh
+from gpulin._arrays.interface import Array, Backend, CsrParts, Matrix, weigh
 from gpulin._jit import LazyModule, read_only
 from gpulin._jit.threads import run_in_threads, spans
 
-# Multiply-adds in a batch of scattered rows that repay waking a thread.
-_MIN_BATCH_WORK = 1 << 17
-# Those in a block are few enough for a prompt Ctrl-C.
+# Multiply-adds in a block are few enough for a prompt Ctrl-C.
 _MAX_BLOCK_WORK = 1 << 27
 # SciPy copies a block's values to change their type.
 _MAX_SCIPY_BLOCK_ENTRIES = 1 << 19
@@ -116,7 +114,7 @@ class HostCsr(HostMatrix):
     def product(self, weights: Array, out: Array) -> None:
         def work(_thread: int, block: tuple[int, int]) -> None:
             if self.kernel_arrays:
-                _kernels.product(self.kernel_arrays, *block, None, read_only(weights), out)
+                _kernels.product(self.kernel_arrays, *block, read_only(weights), out)
             else:
                 out[slice(*block)] = self._view(block) @ weights
 
@@ -125,7 +123,7 @@ class HostCsr(HostMatrix):
     def transposed_product(self, residuals: Array, out: Array) -> None:
         def add(block: tuple[int, int], total: np.ndarray) -> None:
             if self.kernel_arrays:
-                _kernels.add_transposed_product(self.kernel_arrays, *block, None, residuals, total)
+                _kernels.add_transposed_product(self.kernel_arrays, *block, residuals, total)
             else:
                 total += self._view(block, transposed=True) @ residuals[slice(*block)]
 
@@ -196,42 +194,6 @@ class HostCsr(HostMatrix):
     def take_rows(self, rows: np.ndarray) -> Matrix:
         taken = self.rows(rows)
         return HostCsr(self.backend, CsrParts(taken.data, taken.indices, taken.indptr, taken.shape))
-
-    def batches(self, order: np.ndarray, size: int) -> Batches:
-        return (
-            _CompiledBatches(self, order, size)
-            if self.kernel_arrays
-            else super().batches(order, size)
-        )
-
-
-class _CompiledBatches(Batches):
-    """The rows are read where they are, by all threads."""
-
-    def __init__(self, matrix: HostCsr, order: np.ndarray, size: int) -> None:
-        self._matrix, self._orders = matrix, [order[rows] for rows in spans(len(order), size)]
-        work = matrix.entries * size // matrix.shape[0]
-        self._threads = min(matrix.backend.threads, 1 + work // _MIN_BATCH_WORK)
-
-    def _shares(self, batch: int) -> list[tuple[Any, ...]]:
-        order, csr = self._orders[batch], self._matrix.kernel_arrays
-        return [
-            (csr, x.start, x.stop, order)
-            for x in spans(len(order), -(-len(order) // self._threads))
-        ]
-
-    def product(self, batch: int, weights: Array, out: Array) -> None:
-        run_in_threads(
-            lambda _, x: _kernels.product(*x, read_only(weights), out),
-            self._shares(batch),
-            self._threads,
-        )
-
-    def transposed_product(self, batch: int, residuals: Array, out: Array) -> None:
-        def add(share: tuple[Any, ...], total: np.ndarray) -> None:
-            _kernels.add_transposed_product(*share, residuals, total)
-
-        self._matrix.sum_over_blocks(add, self._shares(batch), out)
 
 
 def _with_values(matrix: Any, values: np.ndarray) -> Any:

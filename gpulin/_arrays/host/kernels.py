@@ -10,19 +10,14 @@ Csr = tuple[ndarray, ...]
 
 
 @kernel
-def product(
-    csr: Csr, first: int, last: int, order: ndarray | None, weights: ndarray, out: ndarray
-) -> None:
-    """Row `i` of `out` is for the row `order[i]`, if there is an order."""
+def product(csr: Csr, first: int, last: int, weights: ndarray, out: ndarray) -> None:
     data, indices, indptr = csr
     if out.shape[1] == 1:
-        for slot in range(first, last):
-            row = slot if order is None else order[slot]
-            out[slot, 0] = sparse_dot(data, indices, indptr[row], indptr[row + 1], weights)
+        for row in range(first, last):
+            out[row, 0] = sparse_dot(data, indices, indptr[row], indptr[row + 1], weights)
     else:
-        for slot in range(first, last):
-            row = slot if order is None else order[slot]
-            gather_row(data, indices, indptr[row], indptr[row + 1], weights, out[slot])
+        for row in range(first, last):
+            gather_row(data, indices, indptr[row], indptr[row + 1], weights, out[row])
 
 
 @helper
@@ -35,16 +30,15 @@ def _any_nonzero(matrix: ndarray, row: int) -> bool:
 
 @kernel
 def add_transposed_product(
-    csr: Csr, first: int, last: int, order: ndarray | None, residuals: ndarray, total: ndarray
+    csr: Csr, first: int, last: int, residuals: ndarray, total: ndarray
 ) -> None:
     data, indices, indptr = csr
-    for slot in range(first, last):
-        row = slot if order is None else order[slot]
+    for row in range(first, last):
         if total.shape[1] == 1:
-            if residuals[slot, 0] != 0:
-                sparse_add(data, indices, indptr[row], indptr[row + 1], total, residuals[slot, 0])
-        elif _any_nonzero(residuals, slot):
-            scatter_row(data, indices, indptr[row], indptr[row + 1], total, residuals[slot])
+            if residuals[row, 0] != 0:
+                sparse_add(data, indices, indptr[row], indptr[row + 1], total, residuals[row, 0])
+        elif _any_nonzero(residuals, row):
+            scatter_row(data, indices, indptr[row], indptr[row + 1], total, residuals[row])
 
 
 @kernel

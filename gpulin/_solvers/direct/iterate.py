@@ -139,6 +139,10 @@ class Iterate:
         self.is_blocked = False
         if not self._on_rows:
             curvature, allowed = self._total(by_feature * step * step), lengths.copy()
+            if not barriers:  # rounding may have spoilt the step
+                pull = self._gradient + by_feature * self._weights
+                along = curvature + self._total(changes * self._system.weigh(changes))
+                lengths *= np.clip(-1.5 * self._total(pull * step) / (along + 1e-300), 0, 1)
             self._backtrack(changes, curvature, lengths)
             if barriers and not self._loss.quadratic:
                 self._adapt_damping(changes, curvature, lengths < _SHORT * allowed)
@@ -196,8 +200,8 @@ class Iterate:
         along = curvature / (self._total(self._costs * changes * changes) + 1e-300)
         self._damping = np.where(cut, self._damping + along, self._damping / 2)
 
-    def solution(self, dtype: np.dtype) -> tuple[np.ndarray, Array]:
-        """(d + 1, k) weights on the host, and (n, k) duals on the problem's device."""
+    def solution(self, dtype: np.dtype) -> tuple[Array, Array]:
+        """(d + 1, k) weights and (n, k) duals, on the problem's device."""
         found, summary = self._weights.copy(), self._problem.summary
         if self._on_weights:
             # A weight at its optimum of zero fades with the barrier, while its slack does not.
@@ -208,4 +212,5 @@ class Iterate:
             covered[sizes * curvature <= self._on_weights.least_slack] = 0
         weights = np.zeros((summary.features + 1, summary.outputs), dtype)
         weights[self._used] = found.T
-        return weights, self._problem.backend.from_host(self._duals.T)
+        place = self._problem.backend.from_host
+        return place(weights), place(self._duals.T)

@@ -25,6 +25,8 @@ _COST_OF_A_PAIR = 100
 _COST_OF_A_CELL = 25
 # NumPy's work in a step, for each score and each weight.
 _COST_OF_AN_ELEMENT = 1000
+# A feature with this many times the penalty's curvature drowns the others in the rows' products.
+_MAX_STIFFNESS_BY_ROWS = 1e11
 # A barrier has no model to show until near its end, which may take this many steps.
 BARRIER_STEPS = 50
 # Under the squared error, one Gram matrix serves about this many of its steps.
@@ -70,6 +72,9 @@ def plan_direct(problem: Problem) -> Plan:
     if cells + copied * (not _is_in_place(problem)) > _MAX_CELLS:
         by_features = math.inf
     if (factors + 1) * rows**2 + copied > _MAX_CELLS:
+        by_rows = math.inf
+    stiffness = problem.typical_curvature.max() * summary.feature_squares[:-1].max(initial=0)
+    if stiffness > _MAX_STIFFNESS_BY_ROWS and math.isfinite(by_features):
         by_rows = math.inf
     work = min(by_features, by_rows) + _COST_OF_AN_ELEMENT * (rows + width) * outputs
     has_kinks = problem.has_sharp_margin or not problem.smooth

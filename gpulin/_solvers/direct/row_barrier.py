@@ -18,7 +18,12 @@ class RowBarrier(Barrier):
         )
         start, bound = (1 / len(targets), np.inf) if loss.coupled else (0.5, loss.dual_bound)
         alpha, curvature = np.full(self._slopes.shape, start), loss.dual_curvature or 0.0
-        super().__init__(alpha, (0, bound), curvature, 1.0, self._spread(costs))
+        # Each row starts with an equal share of the gap, or light rows would cut every step short.
+        costs = self._spread(costs)
+        multipliers = np.divide(
+            costs.mean(axis=1, keepdims=True), costs, np.ones(costs.shape), where=costs > 0
+        )
+        super().__init__(alpha, (0, bound), curvature, multipliers, costs)
 
     def _spread(self, by_row: np.ndarray) -> np.ndarray:
         return by_row if self._count == 1 else np.tile(by_row, self._count)

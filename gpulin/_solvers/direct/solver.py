@@ -11,7 +11,6 @@ Source: Mehrotra (SIAM Journal on Optimization, 1992); Ferris and Munson (the sa
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from gpulin._solvers.direct.active_set import ActiveSetIterate
 from gpulin._solvers.direct.iterate import Iterate
 from gpulin._solvers.direct.plan import BARRIER_STEPS
 from gpulin._solvers.problem import Problem, Solution, Status, Stopping
-from gpulin._solvers.retry import Aim, Candidate, until_certified
+from gpulin._solvers.retry import Aim, Candidate, as_it_is, until_certified
 
 # Most hard problems take about thirty steps, and the worst under a hundred.
 _MAX_STEPS = 200
@@ -40,8 +39,7 @@ def solve_direct(
     problem: Problem, start: np.ndarray, duals: Array | None, stopping: Stopping
 ) -> Solution:
     if duals is not None and not problem.smooth:  # a barrier has no use for a warm start
-        as_given = _candidate(problem, start.copy(), duals, np.zeros(problem.count), 0, True)
-        given = until_certified(problem, stopping, lambda _: as_given)
+        given = as_it_is(problem, stopping, start, duals)
         if given.status is Status.CONVERGED:
             return given
     state = Iterate(problem, start)
@@ -73,11 +71,6 @@ def solve_active_set(
     )
 
 
-def _candidate(problem: Problem, weights: np.ndarray, duals: Array, *progress: Any) -> Candidate:
-    points = problem.rows.map(DualPoint, problem.loss, duals)
-    return Candidate(problem.backend.from_host(weights), points, *progress)._replace(duals=duals)
-
-
 def _descend(problem: Problem, state: Iterate, stopping: Stopping, max_steps: int) -> Solution:
     iterations = 0
 
@@ -92,8 +85,9 @@ def _descend(problem: Problem, state: Iterate, stopping: Stopping, max_steps: in
             if ended or not running.any():
                 # Polishing only picks the zeros, so it need not outdo the weights' rounding.
                 ended |= max_steps == _MAX_POLISHING_STEPS
-                found = state.solution(aim.dtype)
-                return _candidate(problem, *found, gaps[:, 0], iterations, ended)
+                weights, duals = state.solution(aim.dtype)
+                points = problem.rows.map(DualPoint, problem.loss, duals)
+                return Candidate(weights, points, gaps[:, 0], iterations, ended, duals)
             is_due = iterations == _MAX_STEPS_WITHOUT_BARRIER
             is_due |= state.is_blocked and iterations >= _MIN_STEPS_WITHOUT_BARRIER
             if is_due and problem.smooth and not stopping.is_spent(BARRIER_STEPS):
