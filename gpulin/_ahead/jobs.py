@@ -125,6 +125,7 @@ def _embeddings(_job: Job) -> None:
     rows = centres[np.arange(_ROWS) % 64] + generator.normal(size=(_ROWS, 256))
     for dtype in (np.float16, np.float64):
         _use(models.LogisticRegression(max_iter=4), rows.astype(dtype), 64)
+    _use(models.LogisticRegression(max_iter=1), np.tile(rows.astype(np.float16), 4), 2)
 
 
 def _text(_job: Job) -> None:
