@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpulin._arrays import Array
+from gpulin._arrays.room import work_space
 from gpulin._estimators.core.fit import Fit
 from gpulin._estimators.core.groups import group_size
 from gpulin._estimators.core.objective import Objective
@@ -30,13 +31,12 @@ class Path:
         self._shards = None if _goes_in_groups(fit) else self._side_by_side()
         self._before: list[tuple[float, np.ndarray]] = []
         self._duals: Array | None = None
-        self._lightest_class = folds[0].weigh_classes(fit.model.class_weight)[1].min()
 
     def _side_by_side(self) -> Rows[Shard]:
         """Class weights come from each fold's own rows."""
         each = [x.shards(self.fit.model.class_weight, self.fit.objective.bias) for x in self._folds]
         if len(each) == 1:
-            return each[0]
+            return each[0].map(_without_held_out) if isinstance(each[0], LocalRows) else each[0]
         shards = [rows.total(lambda shard: shard) for rows in each]
         backend, targets = shards[0].backend, self.fit.data.parts.total(lambda x: x.targets)
         own = backend.from_host(targets.encoded())
@@ -45,10 +45,8 @@ class Path:
         return LocalRows(replace(shards[0], targets=targets, costs=backend.from_host(costs)))
 
     def advance(self, objective: Objective, tol: float, where: str) -> np.ndarray:
-        # A fold's model is only scored, so the solver's own estimate of the gap will do. That takes
-        # a curvature of 1 or more for granted, which a free intercept may lack.
-        is_estimated = not objective.free_intercept or objective.cost * self._lightest_class >= 10
-        stopping = self.fit.stopping._replace(tol=tol, certified=not is_estimated)
+        # A fold's model is only scored, so the solver's own estimate of the gap will do.
+        stopping = self.fit.stopping._replace(tol=tol, certified=False)
         start = self._guess(objective)
         if self._shards is None:
             model = copy.copy(self.fit.model)
@@ -75,6 +73,17 @@ class Path:
             return newer.copy()
         share = float((np.log(objective.cost) - last) / (last - first))
         return newer + min(share, 1.0) * (newer - older)
+
+
+def _without_held_out(shard: Shard) -> Shard:
+    """Every step would multiply them. The copy is made only where it takes little of the room."""
+    matrix, rows = shard.matrix, np.flatnonzero(shard.weighted_rows())
+    size = matrix.entries * (matrix.dtype.itemsize + 4 * matrix.is_sparse)
+    if len(rows) == matrix.shape[0] or work_space(matrix.backend, MAX_GROUP_BYTES, 8) < size:
+        return shard
+    own = shard.take_rows(rows)
+    own.matrix.prepare()
+    return own
 
 
 def _goes_in_groups(fit: Fit) -> bool:
