@@ -147,7 +147,7 @@ def test_each_documents_ngrams_and_the_matrix_must_fit_to_be_hashed(system):
 def test_a_signal_leaves_neither_a_spool_nor_half_a_model(tmp_path):
     code = f"""
         import os, signal, zipfile, gpulin
-        from gpulin._workflow.streaming import fit_stream
+        from tests.test_streaming import fit_stream
         def die(*_, **__):
             os.kill(os.getpid(), signal.SIGHUP)
             os.kill(os.getpid(), signal.SIGTERM)

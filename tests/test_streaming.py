@@ -12,12 +12,19 @@ from sklearn.pipeline import make_pipeline
 
 import gpulin
 from gpulin._storage.record import ModelRecord
-from gpulin._workflow.streaming import fit_stream
+from gpulin._workflow import Training
+from gpulin._workflow.streaming import fit
 from tests.support import ROOT, assert_same_model
 from tests.test_command_line import cli  # noqa: F401
 
 COUNTS = np.random.default_rng(0).poisson(1 + 4 * np.repeat(np.eye(3), 40, axis=0)).astype(float)
 CLASSES = np.repeat([7, -1, 3], 40)
+
+
+def fit_stream(model, chunks, job=(), **options):
+    record = model if isinstance(model, ModelRecord) else ModelRecord.of(model)
+    weighted = ((X, y, None) for X, y in chunks)
+    return fit.fit_stream(record, weighted, Training(**options), dict(job))
 
 
 def chunks(X=COUNTS, y=CLASSES, size=25):
@@ -46,7 +53,6 @@ def test_a_pipeline_on_a_readers_chunks_keeps_the_names_of_labels(tmp_path):
         ModelRecord(model, {"label_separator": "|"}),
         gpulin.io.read_documents(file, chunk_rows=7),
         epochs=3,
-        scale_alpha=True,
         output=tmp_path / "m",
     )
     assert (record.final.alpha, record.final.t_) == (1 / rows, 3 * rows + 1)
@@ -82,13 +88,9 @@ def test_a_checkpoint_outlives_a_failed_save_and_needs_no_second_read(tmp_path):
     run = {"checkpoint": folder, "job": {"data": "counts"}}
     with pytest.raises(FileNotFoundError):
         fit_stream(clone(model), chunks(), output=tmp_path / "absent" / "m", **run)
-    for other, changes in (
-        (model, {"job": {"data": "more"}}),
-        (model, {"epochs": 2}),
-    ):
-        with pytest.raises(ValueError, match="other data or options"):
-            fit_stream(other, chunks(), **run | changes)
-    record, rows = fit_stream(model.set_params(device="cpu"), [], **run)
+    with pytest.raises(ValueError, match="other data or options"):
+        fit_stream(model, chunks(), **run | {"job": {"data": "more"}})
+    record, rows = fit_stream(model, [], device="cpu", **run)
     assert_same_model(record.model, fit_stream(clone(model), chunks())[0].model)
     assert (rows, record.model.device, folder.exists()) == (120, "cpu", False)
     assert not hasattr(record.model, "progress_")

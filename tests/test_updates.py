@@ -8,9 +8,9 @@ from sklearn.feature_extraction import text as sklearn_text
 from sklearn.pipeline import make_pipeline
 
 import gpulin
-from gpulin._workflow.streaming.fit import fit_stream
 from gpulin.text import CountVectorizer, TfidfVectorizer
 from tests.support import assert_same_model, blobs, host
+from tests.test_streaming import fit_stream
 
 ONLINE = {
     "hinge": gpulin.SGDClassifier(random_state=0),
@@ -167,6 +167,6 @@ def test_an_svm_keeps_its_old_classes_beside_a_related_new_one(data_folder):
     svm = make_pipeline(words, gpulin.LinearSVC(device="cpu")).fit(texts[~is_new], y[~is_new])
     before = svm.score(test_texts[~is_new_test], test_y[~is_new_test])
     with pytest.warns(UserWarning, match="goes on|gains"):
-        model = fit_stream(svm, [(texts[is_new], y[is_new])], epochs=1)[0].model
+        model = fit_stream(svm, [(texts[is_new], y[is_new])])[0].model
     assert model.score(test_texts[~is_new_test], test_y[~is_new_test]) > before - 0.02
     assert model.score(test_texts[is_new_test], test_y[is_new_test]) > 0.6

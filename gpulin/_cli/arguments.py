@@ -1,27 +1,101 @@
-"""The command line's grammar."""
+"""The command line's grammar. What a flag accepts comes from the library's option of its name."""
 
 import argparse
 import dataclasses
+import functools
 import re
-from collections.abc import Callable
 from typing import Any, NoReturn
 
 import gpulin
-from gpulin._workflow import (
-    CALIBRATIONS,
-    FILE_FORMATS,
-    MODEL_NAMES,
-    SCORINGS,
-    Evaluation,
-    Prediction,
-    Training,
-)
+from gpulin._workflow import COLUMN, COLUMNS, Evaluation, Prediction, Training
 
-_FIELDS = {
-    x.name: x for kind in (Evaluation, Prediction, Training) for x in dataclasses.fields(kind)
-}
+_KINDS = (Evaluation, Prediction, Training)
+_FIELDS = {field.name: field for kind in _KINDS for field in dataclasses.fields(kind)}
 _DATA = "a table, documents in a file or a folder, vectors, svmlight, or - for standard input"
-_POSITIVE = "the class that matters, of two; default: the rarer, but 1 of 0 and 1"
+_POSITIVE = "LABEL the class that matters, of two; default: the rarer, but 1 of 0 and 1"
+
+# By section and option: the name of any value, and then the help. Without help, it lists choices.
+_TRAINING = {
+    "the model": {
+        "output": "MODEL the file to write",
+        "model": "NAME",
+        "C": "X weight of the loss; default: 1, or less for a table of few rows",
+        "cv": "FOLDS choose C by cross-validation, on 5 folds by default",
+        "scoring": "NAME",
+        "class_weight": "W balanced, or LABEL=WEIGHT, which may be repeated",
+        "prune": "T drop the weights below T, 0.05 by default, for a small model",
+        "device": "NAME auto (the default), cpu, cuda or cuda:N",
+        "test": "DATA then evaluate on this",
+        "test_labels": "FILE as --labels, for --test",
+        "max_classes": "N 10,000, or 1,000,000 for several a row",
+    },
+    "decisions, from held-out scores": {
+        "positive": _POSITIVE,
+        "calibrate": "METHOD give it probabilities that can be trusted, by sigmoid or temperature",
+        "min_precision": "P answer only what is this often right",
+        "min_recall": "R set thresholds for this recall",
+        "tune_thresholds": "set them for the best F1",
+        "keep_top_label": "give each row a label or more",
+        "confidence": "C that the aim is met; default: 0.95",
+        "fallback": "NAME the answer for an unsure row; default: ?",
+        "suspects": "FILE list the rows that are likely mislabelled, as CSV",
+        "group": "COLUMN keep its values' rows in one fold",
+        "time_order": "the rows are oldest first, so hold out later ones",
+    },
+    "files too large for memory, and updates": {
+        "stream": "hash text, and train on chunks; the default model is then sgd",
+        "epochs": "N passes over the stream; default: 5, and fewer above 500,000 rows",
+        "checkpoint": "FOLDER stream, and let a stopped run go on from here",
+        "from_": "MODEL update this model, in one pass",
+    },
+    "tables; a COLUMN option may be repeated": {
+        "all_columns": "and not only a column of text",
+        "numeric": "COLUMN read it as numbers",
+        "categorical": "COLUMN read it as categories",
+        "date": "COLUMN read it as dates",
+        "ignore": "COLUMN leave it out",
+        "cross": "A,B add a feature for each combination of their values",
+        "max_rows": "N",
+        "max_categories": "N",
+    },
+    "features": {
+        "ngrams": "N runs of up to N words, or M-N; default: 2",
+        "chars": "M-N character n-grams within words, in place of words; 2-5 by default",
+        "min_count": "N rows that a term or category needs; default: 2",
+        "hash_bits": "B hash terms and categories to 2**B columns",
+    },
+}
+_PREDICTION = {
+    "id": "COLUMN print it before each answer",
+    "scores": "add each class's score, as CSV",
+    "probabilities": "add each class's, under a line of names",
+    "explain": "add the features for and against the answer",
+    "top": "K print the K best labels or classes; with --explain, K features a side, 5 by default",
+}
+_EVALUATION = {
+    "plot": "IMAGE save precision against recall",
+    "reliability": "IMAGE save how often probabilities come true",
+    "mistakes": "FILE list the 1,000 surest wrong answers, as CSV",
+    "positive": _POSITIVE,
+}
+_READING = {
+    "text": "COLUMN its name, or its number from 1; may be repeated",
+    "label": "COLUMN likewise; repeat it for a column of 0 and 1 for each label",
+    "labels": "FILE the labels of vectors, if they are in a second file",
+    "weight": "COLUMN each row's weight, which is no feature",
+    "label_separator": "S between several labels in a row",
+    "format": "NAME",
+    "encoding": "NAME such as utf-16 or cp1251",
+    "delimiter": "D between a table's columns",
+    "header": "whether a table has one",
+    "quoted": "whether a table's fields may be in quotes",
+    "sheet": "NAME of a spreadsheet",
+    "decimal": "MARK whether 1,234 has a decimal . or ,",
+    "day_first": "whether 01/02/2024 is in February",
+    "zero_based": "whether svmlight's indices start at 0",
+    "multilabel": "whether rows may have any number of labels",
+} | dict.fromkeys(("max_index", "max_columns", "max_line_length", "max_expansion"), "N")
+_MODEL_LIMIT = {"max_model_bytes": "N"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -38,65 +112,6 @@ class _Repeated(argparse.Action):
         setattr(options, self.dest, [*earlier, value] if earlier else value)
 
 
-def _checked(convert: Callable[[str], Any], name: str) -> Callable[[str], Any]:
-    """By the rule that the library has for the option of this name."""
-    rule = _FIELDS[name].metadata["rule"]
-
-    def parse(word: str) -> Any:
-        try:
-            if rule.accepts(value := convert(word)):
-                return value
-        except (ValueError, OverflowError):
-            pass
-        raise argparse.ArgumentTypeError(f"must be {rule.expected}, not {word!r}")
-
-    return parse
-
-
-def _limit(add: Callable[..., Any], *names: str) -> None:
-    for name in names:
-        add(
-            f"--{name.replace('_', '-')}", type=_count, metavar="N", help=str(_FIELDS[name].default)
-        )
-
-
-def _lengths(word: str) -> tuple[int, int]:
-    found = re.fullmatch(r"(?:([0-9]+)[-,])?([0-9]+)", word)
-    if not found or not 1 <= int(found[1] or 1) <= int(found[2]):
-        raise argparse.ArgumentTypeError(f"must be a length or a range, as 2 or 2-4, not {word!r}")
-    return int(found[1] or 1), int(found[2])
-
-
-def _column(word: str) -> str | int:
-    if not word:
-        raise argparse.ArgumentTypeError("must be a name or a number")
-    return _count(word) - 1 if word.isdecimal() else word
-
-
-def _cross(word: str) -> tuple[str | int, ...]:
-    if "," not in word:
-        raise argparse.ArgumentTypeError(f"must be two columns or more, as site,slot, not {word!r}")
-    return tuple(_column(x.strip()) for x in word.split(","))
-
-
-def _separator(word: str) -> str:
-    if not word:
-        raise argparse.ArgumentTypeError("must not be empty")
-    return "\t" if word in (r"\t", "tab") else word
-
-
-def _class_weight(word: str) -> tuple[str, float | None]:
-    name, _, weight = word.rpartition("=")
-    if word != "balanced" and not name:
-        raise argparse.ArgumentTypeError(f"must be balanced or LABEL=WEIGHT, not {word!r}")
-    return (name, _checked(float, "prune")(weight)) if name else (word, None)
-
-
-_count = _checked(int, "epochs")
-_delimiter = _checked(_separator, "delimiter")
-_COLUMNS: dict[str, Any] = {"type": _column, "action": _Repeated, "metavar": "COLUMN"}
-
-
 def parse_arguments(arguments: list[str] | None) -> dict[str, Any]:
     """Only those that are given, so that the library's defaults hold for the rest."""
     # An abbreviation would stop working when a later release adds an option.
@@ -104,144 +119,89 @@ def parse_arguments(arguments: list[str] | None) -> dict[str, Any]:
     parser.add_argument("--version", action="version", version=f"gpulin {gpulin.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(
-            name,
-            help=summary,
-            description=summary,
-            allow_abbrev=False,
-            argument_default=argparse.SUPPRESS,
-        )
+    def command(name: str, summary: str, options: dict[str, str]) -> argparse.ArgumentParser:
+        shared: dict[str, Any] = {"allow_abbrev": False, "argument_default": argparse.SUPPRESS}
+        own = commands.add_parser(name, help=summary, description=summary, **shared)
+        _add_options(own, options)
+        return own
 
-    train = command("train", "train a model on a file, and save it")
-    _add_training(train)
-    predict = command("predict", "print a prediction for each row")
-    evaluate = command("evaluate", "print accuracy, and precision, recall and F1 for each class")
-    inspect = command("inspect", "describe a saved model")
+    train = command("train", "train a model on a file, and save it", {})
+    for title, options in _TRAINING.items():
+        _add_options(train.add_argument_group(title), options)
+    predict = command("predict", "print a prediction for each row", _PREDICTION)
+    evaluate = command("evaluate", "print accuracy and other figures, also by class", _EVALUATION)
+    evaluate.add_argument("--json", action="store_true", help="print JSON")
+    inspect = command(
+        "inspect", "describe a saved model", {"top": "N features a class"} | _MODEL_LIMIT
+    )
     for each in (predict, evaluate, inspect):
         each.add_argument("path", metavar="MODEL")
-    for each in (train, predict, evaluate, inspect):
-        _limit(each.add_argument, "max_model_bytes")
     for each in (train, predict, evaluate):
         each.add_argument("data", metavar="DATA", nargs="+" if each is train else None, help=_DATA)
-        _add_reading(each)
-    predict.add_argument("--id", type=_column, metavar="COLUMN", help="print it before each answer")
-    predict.add_argument("--scores", action="store_true", help="add each class's score, as CSV")
-    add = predict.add_argument
-    add("--probabilities", action="store_true", help="add each class's, under a line of names")
-    add("--explain", action="store_true", help="add the features for and against the answer")
-    best = "print the K best labels or classes; with --explain, K features a side, 5 by default"
-    add("--top", type=_count, metavar="K", help=best)
-    evaluate.add_argument("--json", action="store_true", help="print JSON")
-    evaluate.add_argument("--plot", metavar="IMAGE", help="save precision against recall")
-    add = evaluate.add_argument
-    add("--reliability", metavar="IMAGE", help="save how often probabilities come true")
-    add("--mistakes", metavar="FILE", help="list the 1,000 surest wrong answers, as CSV")
-    add("--positive", metavar="LABEL", help=_POSITIVE)
-    inspect.add_argument("--top", type=_count, metavar="N", help="features a class")
-    demo = command("demo", "train and score models on digits and generated text")
-    command("compile", "compile the CPU's kernels ahead, so that no later run waits for them")
-    info = command("info", "say which devices work, and why one doesn't")
+        reading = each.add_argument_group("reading, all found from the file by default")
+        _add_options(reading, _READING | _MODEL_LIMIT)
+    device = {"device": _TRAINING["the model"]["device"]}
+    command("demo", "train and score models on digits and generated text", device)
+    command("compile", "compile the CPU's kernels ahead, so that no later run waits for them", {})
+    info = command("info", "say which devices work, and why one doesn't", {})
     info.add_argument("--check", action="store_true", help="test every GPU kernel against the CPU")
-    for each in (train, demo):
-        each.add_argument("--device", help="auto (the default), cpu, cuda or cuda:N")
     return vars(parser.parse_args(arguments))
 
 
-def _add_training(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("-o", "--output", required=True, metavar="MODEL", help="the file to write")
-    add("--model", choices=MODEL_NAMES, help="default: svm, or sgd with --stream")
-    strength = parser.add_mutually_exclusive_group().add_argument
-    strength("--C", type=_checked(float, "C"), help="weight of the loss; default: 1")
-    folds = {"nargs": "?", "const": True, "type": _checked(int, "cv"), "metavar": "FOLDS"}
-    strength("--cv", **folds, help="choose C by cross-validation, on 5 folds by default")  # type: ignore[arg-type]
-    add("--scoring", choices=SCORINGS, metavar="NAME", help="for --cv: %(choices)s")
-    weights = "balanced, or LABEL=WEIGHT, which may be repeated"
-    add("--class-weight", type=_class_weight, action="append", metavar="W", help=weights)
-    small = "drop the weights below T, 0.05 by default, for a small model"
-    add(
-        "--prune",
-        type=_checked(float, "prune"),
-        nargs="?",
-        const=True,
-        metavar="T",
-        help=small,
-    )
-    add("--test", metavar="DATA", help="then evaluate on this")
-    add("--test-labels", metavar="FILE", help="as --labels, for --test")
-    add("--max-classes", type=_count, metavar="N", help="10,000, or 1,000,000 for several a row")
-    _add_decisions(parser.add_argument_group("decisions, from held-out scores"))
-    large = parser.add_argument_group("files too large for memory").add_argument
-    large("--stream", action="store_true", help="hash text, and train on chunks")
-    large("--epochs", type=_count, metavar="N", help="passes over the stream; default: 5")
-    large("--checkpoint", metavar="FOLDER", help="stream, and let a stopped run go on from here")
-    large("--from", dest="from_", metavar="MODEL", help="update this model, in one pass")
-    table = parser.add_argument_group("tables; a COLUMN option may be repeated").add_argument
-    table("--all-columns", action="store_true", help="and not only a column of text")
-    table("--numeric", **_COLUMNS, help="read it as numbers")
-    table("--categorical", **_COLUMNS, help="read it as categories")
-    table("--date", **_COLUMNS, help="read it as dates")
-    table("--ignore", **_COLUMNS, help="leave it out")
-    together = "add a feature for each combination of their values"
-    table("--cross", type=_cross, action="append", metavar="A,B", help=together)
-    _limit(table, "max_rows", "max_categories")
-    text = parser.add_argument_group("features of text")
-    units = text.add_mutually_exclusive_group().add_argument
-    units("--ngrams", type=_lengths, metavar="N", help="runs of up to N words, or M-N; default: 2")
-    by_character = "character n-grams within words, in place of words; 2-5 by default"
-    units("--chars", type=_lengths, nargs="?", const=True, metavar="M-N", help=by_character)
-    kept = text.add_mutually_exclusive_group().add_argument
-    kept(
-        "--min-count",
-        type=_count,
-        metavar="N",
-        help="rows that a term or category needs; default: 2",
-    )
-    kept(
-        "--hash-bits",
-        type=_checked(int, "hash_bits"),
-        metavar="B",
-        help="hash terms and categories to 2**B columns",
-    )
+def _add_options(section: Any, options: dict[str, str]) -> None:
+    groups: dict[str, Any] = {}
+    for names in Training._exclusive:
+        if names[0] in options:
+            groups |= dict.fromkeys(names, section.add_mutually_exclusive_group())
+    for name, text in options.items():
+        field, (value, _, summary) = _FIELDS[name], text.partition(" ")
+        rule, on = field.metadata.values()
+        how: dict[str, Any] = {"help": summary or str(field.default or rule.expected)}
+        if value.isupper():
+            how |= {"metavar": value, "type": functools.partial(_value, name)}
+            how |= {"nargs": "?", "const": True} if on not in (None, True) else {}
+            repeats = {"class_weight": "append", "cross": "extend"}.get(name)
+            how["action"] = _Repeated if rule is COLUMNS else repeats
+        else:
+            is_open = on is None and field.default is None
+            how = {
+                "help": text,
+                "action": argparse.BooleanOptionalAction if is_open else "store_true",
+            }
+        flags = ["-o"] * (name == "output") + ["--" + name.strip("_").replace("_", "-")]
+        groups.get(name, section).add_argument(*flags, dest=name, required=name == "output", **how)
 
 
-def _add_decisions(group: Any) -> None:
-    add, share = group.add_argument, _checked(float, "min_precision")
-    add("--positive", metavar="LABEL", help=_POSITIVE)
-    methods = {"nargs": "?", "const": True, "choices": CALIBRATIONS}
-    add("--calibrate", **methods, help="give it probabilities that can be trusted")
-    aim = group.add_mutually_exclusive_group().add_argument
-    aim("--min-precision", type=share, metavar="P", help="answer only what is this often right")
-    aim("--min-recall", type=share, metavar="R", help="set thresholds for this recall")
-    aim("--tune-thresholds", action="store_true", help="set them for the best F1")
-    add("--keep-top-label", action="store_true", help="give each row a label or more")
-    sure = "that the aim is met; default: 0.95"
-    add("--confidence", type=_checked(float, "confidence"), metavar="C", help=sure)
-    add("--fallback", metavar="NAME", help="the answer for an unsure row; default: ?")
-    add("--suspects", metavar="FILE", help="list the rows that are likely mislabelled, as CSV")
-    folds = group.add_mutually_exclusive_group().add_argument
-    folds("--group", type=_column, metavar="COLUMN", help="keep its values' rows in one fold")
-    in_order = "the rows are oldest first, so hold out later ones"
-    folds("--time-order", action="store_true", help=in_order)
+def _value(name: str, word: str) -> Any:
+    """What a word means for the option of this name."""
+    field = _FIELDS[name]
+    value: Any
+    expected, accepts = rule = field.metadata["rule"]
+    try:
+        if rule in (COLUMN, COLUMNS):
+            expected, value = "a name, or a number from 1", _column(word)
+        elif name == "cross":
+            expected, value = (
+                "two columns or more, as site,slot",
+                [tuple(map(_column, word.split(",")))],
+            )
+        elif name == "class_weight":
+            expected, (label, _, weight) = "balanced or LABEL=WEIGHT", word.rpartition("=")
+            value = {label: float(weight)} if label else word
+        elif name in ("ngrams", "chars"):
+            expected, lengths = "a length or a range, as 2 or 2-4", re.split("[-,]", word)
+            value = (1,) * (len(lengths) == 1) + tuple(map(int, lengths))
+        elif name in ("delimiter", "label_separator"):
+            value = "\t" if word in (r"\t", "tab") else word
+        else:
+            kinds = getattr(field.type, "__args__", [field.type])
+            value = kinds[0](word) if kinds[0] in (int, float) else word
+        if accepts(value):
+            return value
+    except (ValueError, OverflowError):
+        pass
+    raise argparse.ArgumentTypeError(f"must be {expected}, not {word!r}")
 
 
-def _add_reading(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("reading, all found from the file by default").add_argument
-    flag = argparse.BooleanOptionalAction
-    add("--text", **_COLUMNS, help="its name, or its number from 1; may be repeated")
-    add("--label", **_COLUMNS, help="likewise; repeat it for a column of 0 and 1 for each label")
-    add("--labels", metavar="FILE", help="the labels of vectors, if they are in a second file")
-    add("--weight", type=_column, metavar="COLUMN", help="each row's weight, which is no feature")
-    add("--label-separator", type=_separator, metavar="S", help="between several labels in a row")
-    add("--format", choices=FILE_FORMATS)
-    add("--encoding")
-    add("--delimiter", type=_delimiter, metavar="D", help="between a table's columns")
-    add("--header", action=flag, help="whether a table has one")
-    add("--quoted", action=flag, help="whether a table's fields may be in quotes")
-    add("--sheet", metavar="NAME", help="of a spreadsheet")
-    add("--decimal", choices=[".", ","], metavar="MARK", help="whether 1,234 has a decimal . or ,")
-    add("--day-first", action=flag, help="whether 01/02/2024 is in February")
-    add("--zero-based", action=flag, help="whether svmlight's indices start at 0")
-    add("--multilabel", action=flag, help="whether rows may have any number of labels")
-    _limit(add, "max_index", "max_columns", "max_line_length", "max_expansion")
+def _column(word: str) -> str | int:
+    return int(word) - 1 if word.isdecimal() else word

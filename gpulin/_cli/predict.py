@@ -9,7 +9,8 @@ from gpulin._workflow import Predictor, is_pipe
 
 
 def run(path: str, data: str, **options: Any) -> None:
-    predictor, writer = Predictor(path, **options), csv.writer(sys.stdout, lineterminator="\n")
+    predictor = Predictor(path, verbose=sys.stderr.isatty(), **options)
+    writer = csv.writer(sys.stdout, lineterminator="\n")
     if predictor.header:
         writer.writerow(predictor.header)
         sys.stdout.flush()

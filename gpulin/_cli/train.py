@@ -1,6 +1,7 @@
 """`gpulin train`."""
 
 import sys
+from collections import ChainMap
 from typing import Any
 
 from gpulin._cli.reports import describe_columns, format_evaluation, format_held_out, show
@@ -13,12 +14,12 @@ def run(data: list[str], class_weight: Any = (), **options: Any) -> None:
     def tell(part: dict[str, Any]) -> None:
         show(*_lines(part, options))
 
-    weights: Any = dict(class_weight) or None
-    if weights and None in weights.values():
-        if len(class_weight) > 1:
-            raise ValueError("--class-weight takes either balanced, or weights by label.")
-        weights = "balanced"
-    train(data, class_weight=weights, verbose=sys.stderr.isatty(), on_report=tell, **options)
+    if "balanced" in class_weight and len(class_weight) > 1:
+        raise ValueError("--class-weight takes either balanced, or weights by label.")
+    weights = "balanced" if "balanced" in class_weight else dict(ChainMap(*class_weight[::-1]))
+    train(
+        data, class_weight=weights or None, verbose=sys.stderr.isatty(), on_report=tell, **options
+    )
 
 
 def _lines(part: dict[str, Any], options: dict[str, Any]) -> list[str]:

@@ -7,15 +7,8 @@ from gpulin._jit import available as has_kernels
 from gpulin._workflow.description import describe
 from gpulin._workflow.evaluation import evaluate
 from gpulin._workflow.lists import printable
-from gpulin._workflow.options import (
-    CALIBRATIONS,
-    MODEL_NAMES,
-    SCORINGS,
-    Evaluation,
-    Prediction,
-    Training,
-)
+from gpulin._workflow.options import Evaluation, Prediction, Training
 from gpulin._workflow.prediction import Predictor
-from gpulin._workflow.reading import FILE_FORMATS, is_pipe
+from gpulin._workflow.reading import COLUMN, COLUMNS, is_pipe
 from gpulin._workflow.tally import RANKS
 from gpulin._workflow.training import train

@@ -20,23 +20,15 @@ from gpulin._storage.record import ModelRecord, name_of
 from gpulin._tables import TableVectorizer
 from gpulin._validation import warn
 from gpulin._workflow.fold_features import fold_vectorizer
-from gpulin._workflow.labels import positive_name
+from gpulin._workflow.labels import class_weights, positive_name
 from gpulin._workflow.lists import Listing
 from gpulin._workflow.models import MODELS
 from gpulin._workflow.options import AIMS, FOLDS, ON_HELD_OUT, Training
-from gpulin._workflow.reading import Origins, input_cells, known_spelling, refuse_options
+from gpulin._workflow.reading import Origins, input_cells, refuse_options
 from gpulin._workflow.table_checks import safe_penalty
 
 # What is predicted for a row that no class is sure enough of.
 _UNSURE = "?"
-
-
-def class_weights(given: Any, names: list[str], classes: list[Any]) -> Any:
-    """`--class-weight`'s, for the classes that have these names."""
-    if given == "balanced":
-        return given
-    places = (names.index(known_spelling(name_of(x), names, "--class-weight")) for x in given)
-    return {classes[place]: weight for place, weight in zip(places, given.values(), strict=True)}
 
 
 def fit_decisions(
@@ -46,7 +38,6 @@ def fit_decisions(
     inputs: Any,
     label_names: list[str] | None,
     options: Training,
-    verbose: bool,
 ) -> tuple[ModelRecord, HeldOut | None]:
     """The trained model, and its classifier's held-out scores if the options need them.
 
@@ -76,7 +67,7 @@ def fit_decisions(
     def features_of(fold: Fold) -> Any:
         return clone(vectorizer).fit(take_rows(rows, fold.train)).transform(rows)
 
-    with _showing(classifier, verbose):
+    with _showing(classifier, options.verbose):
         if options.cv:
             classifier.set_params(cv=folds, scoring=options.scoring, pos_label=pos_label)
             if vectorizer is None:

@@ -13,11 +13,7 @@ from gpulin._workflow.lists import check_list_path, check_output_path
 from gpulin._workflow.mistakes import Mistakes
 from gpulin._workflow.options import Evaluation
 from gpulin._workflow.reading import PATH, Origins, Reading, listing, read_for
-from gpulin._workflow.saved import (
-    Answers,
-    load_trained,
-    with_probabilities,
-)
+from gpulin._workflow.saved import Answers, load_trained, with_probabilities
 from gpulin._workflow.tally import Tally
 
 
@@ -57,15 +53,9 @@ def evaluate(model: Any, data: Any, **options: Any) -> dict[str, Any]:
     figures = {flag: _new_figure(flag, path) for flag, path in images.items() if path}
     inputs = [model if PATH.accepts(model) else None, data, asked.labels]
     check_list_path(asked.mistakes, [*inputs, *images.values()])
-    if asked.plot and asked.plot == asked.reliability:
-        raise ValueError("--plot and --reliability need a file each.")
     check_output_path(asked.plot, [*inputs, asked.reliability])
     check_output_path(asked.reliability, inputs)
-    mistakes, has_probabilities = None, with_probabilities(record) is not None
-    if asked.mistakes:
-        mistakes = Mistakes(
-            record.names, multilabel=record.multilabel, are_probabilities=has_probabilities
-        )
+    mistakes = Mistakes(record) if asked.mistakes else None
     tally = count_outcomes(record, data, asked, bool(asked.plot), mistakes)
     if mistakes:
         mistakes.write(asked.mistakes)
@@ -97,9 +87,8 @@ def count_outcomes(
     if not tally.rows:
         raise ValueError(f"{path}: no row has a label.")
     if tally.unknown:
-        warn(
-            f"{path} has labels that the model never saw, and so misses: {listing(tally.unknown)}."
-        )
+        missed = listing(tally.unknown)
+        warn(f"{path} has labels that the model never saw, and so misses: {missed}.")
     return tally
 
 

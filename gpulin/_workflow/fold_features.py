@@ -4,14 +4,11 @@ import copy
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 from sklearn.base import BaseEstimator
 from sklearn.preprocessing import normalize
 
-from gpulin._arrays import read_features
-from gpulin._arrays.unused import narrowed, used_features
 from gpulin._tables import TableVectorizer
-from gpulin._workflow.models import smooth_idf
+from gpulin._workflow.models import on_used_features, smooth_idf
 
 
 def fold_vectorizer(steps: list[Any], inputs: Any, X: Any) -> tuple[Any, Any]:
@@ -23,10 +20,8 @@ def fold_vectorizer(steps: list[Any], inputs: Any, X: Any) -> tuple[Any, Any]:
         return copy.copy(table).set_params(kinds=dict(table.kinds_)), inputs
     if not steps or not (hasattr(steps[-1], "idf_") or hasattr(steps[0], "min_df")):
         return None, X
-    idf, features = getattr(steps[-1], "idf_", None), read_features(X)
-    if (used := used_features(features, 1)) is not None:
-        parts = narrowed(features, used).values
-        X, idf = scipy.sparse.csr_matrix(parts[:3], parts.shape), idf if idf is None else idf[used]
+    used, X = on_used_features(X)
+    idf = steps[-1].idf_[used] if hasattr(steps[-1], "idf_") else None
     return _Reweighted(idf, getattr(steps[0], "min_df", 1)).fit(X), X
 
 

@@ -35,6 +35,14 @@ def positive_name(given: Any, names: list[str], multilabel: bool) -> str:
     return known_spelling(name_of(given), names, "--positive")
 
 
+def class_weights(given: Any, names: list[str], classes: list[Any]) -> Any:
+    """`--class-weight`'s, for the classes that have these names."""
+    if given == "balanced":
+        return given
+    places = (names.index(known_spelling(name_of(x), names, "--class-weight")) for x in given)
+    return {classes[place]: weight for place, weight in zip(places, given.values(), strict=True)}
+
+
 def checked_labels(
     chunks: Chunks, name: str, options: Training, known: Iterable[str] = ()
 ) -> Chunks:

@@ -29,16 +29,24 @@ def as_text(cell: str) -> str:
     return _FORMULA.sub(lambda x: x[1] + "'" * (not _HARMLESS.fullmatch(x[2].strip())), cell)
 
 
-def check_output_path(path: str | None, others: Iterable[str | None]) -> None:
-    """Before the work, and so that neither a model nor one of the `others` is written over."""
+def check_output_path(
+    path: str | None, others: Iterable[str | None], is_model: bool = False
+) -> None:
+    """So that none of the `others` is lost, nor a model but to a model."""
     if path is None:
         return
     if not os.path.isdir(os.path.dirname(os.path.realpath(path))):
         raise ValueError(f"{path}: its folder does not exist.")
-    if path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
+    is_device = path == "-" or (os.path.exists(path) and not os.path.isfile(path))
+    if os.path.isdir(path) or (is_device and not is_model):
         raise ValueError(f"{path} is a folder or a device. Give the name of a file.")
+    holds_model = (is_full := os.path.isfile(path) and os.path.getsize(path)) and starts_as_model(
+        path
+    )
+    if is_model and is_full and not holds_model:
+        raise ValueError(f"{path} exists and is not a model. Remove it, or give another name.")
     is_taken = os.path.realpath(path) in map(os.path.realpath, filter(None, others))
-    if is_taken or (os.path.exists(path) and starts_as_model(path)):
+    if is_taken or (holds_model and not is_model):
         raise ValueError(f"{path} is a model, or another of this command's files. Give a new name.")
 
 

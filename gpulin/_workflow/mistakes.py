@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from gpulin._storage.record import ModelRecord
 from gpulin._workflow.lists import Listing
 from gpulin._workflow.reading import Origins, input_cells
-from gpulin._workflow.saved import Answers
+from gpulin._workflow.saved import Answers, with_probabilities
 
 _MOST = 1000
 
@@ -15,12 +16,13 @@ _MOST = 1000
 class Mistakes:
     """It keeps only the surest, so that memory does not grow with the rows."""
 
-    def __init__(self, names: list[str], *, multilabel: bool, are_probabilities: bool) -> None:
-        self._columns = {name: column for column, name in enumerate(names)}
-        self._multilabel, self._are_probabilities = multilabel, are_probabilities
+    def __init__(self, record: ModelRecord) -> None:
+        self._columns = {name: column for column, name in enumerate(record.names)}
+        self._multilabel = record.multilabel
+        self._are_probabilities = with_probabilities(record) is not None
         self._kept: list[list[Any]] = []
         self._header = ["file", "line", "label", "prediction"]
-        self._header.append("probability" if are_probabilities else "lead")
+        self._header.append("probability" if self._are_probabilities else "lead")
         self._inputs: list[str] = []
 
     def add(self, X: Any, origins: Origins, truth: list[list[str]], answers: Answers) -> None:

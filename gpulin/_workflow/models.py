@@ -4,67 +4,52 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.pipeline import make_pipeline
 
-from gpulin._arrays import read_features
+from gpulin import _estimators as estimators
 from gpulin._arrays.host.memory import require_address_space
-from gpulin._arrays.unused import narrowed, untouched_zeros, used_features, widened
-from gpulin._estimators import (
-    NBSVM,
-    ComplementNB,
-    LinearSVC,
-    LinearSVCCV,
-    LogisticRegression,
-    LogisticRegressionCV,
-    MultinomialNB,
-    Perceptron,
-    RidgeClassifier,
-    SGDClassifier,
-)
+from gpulin._arrays.unused import untouched_zeros, widened
 from gpulin._tables import TableVectorizer
 from gpulin._workflow.options import FEATURE_OPTIONS, Training
 from gpulin._workflow.reading import Source, listing, refuse_options
 from gpulin.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
 
 MODELS: dict[str, Any] = {
-    "svm": LinearSVC,
-    "logistic": LogisticRegression,
-    "nbsvm": NBSVM,
-    "nb": MultinomialNB,
-    "cnb": ComplementNB,
-    "ridge": RidgeClassifier,
-    "sgd": partial(SGDClassifier, random_state=0),
-    "perceptron": partial(Perceptron, average=True),
+    "svm": estimators.LinearSVC,
+    "logistic": estimators.LogisticRegression,
+    "nbsvm": estimators.NBSVM,
+    "nb": estimators.MultinomialNB,
+    "cnb": estimators.ComplementNB,
+    "ridge": estimators.RidgeClassifier,
+    "sgd": partial(estimators.SGDClassifier, random_state=0),
+    "perceptron": partial(estimators.Perceptron, average=True),
 }
-_SEARCHES: dict[str, Any] = {"svm": LinearSVCCV, "logistic": LogisticRegressionCV}
+_SEARCHES: dict[str, Any] = {
+    "svm": estimators.LinearSVCCV,
+    "logistic": estimators.LogisticRegressionCV,
+}
 _STREAMED = {name: MODELS[name] for name in ("sgd", "logistic", "perceptron", "nb", "cnb")}
 _STREAMED["logistic"] = partial(MODELS["sgd"], "log_loss")
 _STREAMED_HASH_BITS = 20
 _ON_PRESENCE = ("nb", "cnb", "nbsvm")
 
 
-def new_classifier(options: Training, *, streaming: bool) -> Any:
-    name = options.model or ("sgd" if streaming else "svm")
-    if streaming and name not in _STREAMED:
+def new_classifier(options: Training) -> Any:
+    name = options.model or ("sgd" if options.streams else "svm")
+    if options.streams and name not in _STREAMED:
         raise ValueError(f"--stream is for --model {', '.join(_STREAMED)}.")
     if options.cv and name not in _SEARCHES:
         raise ValueError(f"--cv is for --model {' or '.join(_SEARCHES)}.")
-    pruning = {"prune": options.prune} if options.prune else {}
-    if options.cv:
-        return _SEARCHES[name](cv=options.cv, device=options.device, **pruning)
-    classifier = (_STREAMED if streaming else MODELS)[name](device=options.device)
-    if not hasattr(classifier, "C"):
-        refuse_options(options, ("C",), f"to --model {name}")
-    if "class_weight" not in classifier.get_params():
-        refuse_options(options, ("class_weight",), f"to --model {name}")
-    if not hasattr(classifier, "prune"):
-        refuse_options(options, ("prune",), f"to --model {name}")
-    classifier.set_params(**pruning)
-    return classifier.set_params(C=options.C) if options.C else classifier
+    classifier = (_SEARCHES if options.cv else _STREAMED if options.streams else MODELS)[name]()
+    lacking = {"C", "class_weight", "prune"} - classifier.get_params().keys()
+    refuse_options(options, tuple(sorted(lacking)), f"to --model {name}")
+    given = {x: value for x in ("C", "prune", "device") if (value := getattr(options, x))}
+    return classifier.set_params(**given)
 
 
-def new_vectorizers(options: Training, source: Source, *, streaming: bool) -> list[Any]:
+def new_vectorizers(options: Training, source: Source) -> list[Any]:
     reason = f"to {source.name}, which is read as {source.kind}"
     if source.kind != "table":
         refuse_options(options, ("cross",), reason)
@@ -72,10 +57,10 @@ def new_vectorizers(options: Training, source: Source, *, streaming: bool) -> li
         refuse_options(options, FEATURE_OPTIONS, reason)
         return []
     if source.kind == "text":
-        return _text_vectorizers(options, streaming=streaming)
+        return _text_vectorizers(options)
     text = None
-    if streaming or any(getattr(options, name) for name in FEATURE_OPTIONS):
-        steps = _text_vectorizers(options, streaming=streaming, in_table=True)
+    if options.streams or any(getattr(options, name) for name in FEATURE_OPTIONS):
+        steps = _text_vectorizers(options, in_table=True)
         text = steps[0] if len(steps) == 1 else make_pipeline(*steps)
     names = ("decimal", "day_first", "max_categories", "hash_bits", "min_count")
     given = {name: value for name in names if (value := getattr(options, name)) is not None}
@@ -94,8 +79,8 @@ def check_table(table: Any, options: Training) -> None:
         )
 
 
-def _text_vectorizers(options: Training, *, streaming: bool, in_table: bool = False) -> list[Any]:
-    on_presence = options.model in _ON_PRESENCE
+def _text_vectorizers(options: Training, *, in_table: bool = False) -> list[Any]:
+    on_presence, streaming = options.model in _ON_PRESENCE, options.streams
     terms: dict[str, Any] = {
         "analyzer": "char_wb" if options.chars else "word",
         "ngram_range": options.chars or options.ngrams or (1, 2),
@@ -112,10 +97,9 @@ def _text_vectorizers(options: Training, *, streaming: bool, in_table: bool = Fa
         if on_presence or (streaming and in_table):
             return [hashing]
         weighting = TfidfTransformer(sublinear_tf=not streaming)
-        return [
-            hashing,
-            _with_idf(weighting, untouched_zeros((width,), np.float32)) if streaming else weighting,
-        ]
+        if streaming:
+            _with_idf(weighting, untouched_zeros((width,), np.float32))
+        return [hashing, weighting]
     vectorizer = CountVectorizer if on_presence else partial(TfidfVectorizer, sublinear_tf=True)
     return [vectorizer(**terms, min_df=options.min_count or 2)]
 
@@ -124,11 +108,20 @@ def fit_transform(step: Any, X: Any) -> Any:
     """Hashed terms that no row has get an idf of zero, as a vocabulary gives them no column."""
     if not isinstance(step, TfidfTransformer):
         return step.fit_transform(X)
-    features, (rows, width) = read_features(X), X.shape
-    if (used := used_features(features, 1)) is None:
-        used = np.arange(width)
-    counts = np.bincount(narrowed(features, used).values.indices, minlength=len(used))
-    return _with_idf(step, widened(smooth_idf(counts, rows), used, width)).transform(X)
+    used, narrow = on_used_features(X)
+    idf = smooth_idf(np.bincount(narrow.indices), X.shape[0])
+    return _with_idf(step, widened(idf, used, X.shape[1])).transform(X)
+
+
+def on_used_features(X: Any) -> tuple[np.ndarray, Any]:
+    """The features that a CSR matrix has, and its columns of those."""
+    if X.shape[1] > 16 * X.nnz:
+        used, places = np.unique(X.indices, return_inverse=True)
+    else:
+        is_used = np.zeros(X.shape[1], bool)
+        is_used[X.indices] = True
+        used, places = np.flatnonzero(is_used), is_used.cumsum(dtype=X.indices.dtype)[X.indices] - 1
+    return used, scipy.sparse.csr_matrix((X.data, places, X.indptr), (X.shape[0], len(used)))
 
 
 def smooth_idf(counts: np.ndarray, rows: int) -> np.ndarray:

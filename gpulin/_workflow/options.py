@@ -25,12 +25,12 @@ from gpulin._workflow.reading import (
     switch,
 )
 
-MODEL_NAMES = ("svm", "logistic", "nbsvm", "nb", "cnb", "ridge", "sgd", "perceptron")
-SCORINGS = [
+_MODELS = ("svm", "logistic", "nbsvm", "nb", "cnb", "ridge", "sgd", "perceptron")
+_SCORINGS = [
     *("accuracy", "balanced_accuracy", "roc_auc", "average_precision", "neg_log_loss"),
+    "top_5_accuracy",
     *(x + y for x in ("f1", "precision", "recall") for y in ("", "_macro", "_micro", "_weighted")),
 ]
-CALIBRATIONS = ("auto", "temperature", "sigmoid")
 FOLDS = 5
 AIMS = ("min_precision", "min_recall")
 ON_HELD_OUT = (*AIMS, "tune_thresholds", "calibrate", "suspects")
@@ -66,6 +66,7 @@ def _between(low: int, high: int) -> rules.Rule:
 @dataclasses.dataclass(kw_only=True)
 class _Common(Reading):
     max_model_bytes: int = setting(rules.COUNT, MAX_BYTES)
+    verbose: bool = setting(rules.FLAG, False)
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -91,16 +92,16 @@ class Training(_Common):
     test: Any = setting(PATH)
     test_labels: Any = setting(PATH)
     device: str = setting(_DEVICE, "auto")
-    model: str | None = setting(rules.one_of(*MODEL_NAMES))
+    model: str | None = setting(rules.one_of(*_MODELS))
     C: float | None = setting(rules.POSITIVE)
     cv: int | None = setting(_between(2, 1000), on=FOLDS)
-    scoring: str | None = setting(rules.one_of(*SCORINGS))
+    scoring: str | None = setting(rules.one_of(*_SCORINGS))
     class_weight: Any = setting(_CLASS_WEIGHTS)
     prune: float | None = setting(rules.NON_NEGATIVE, on=0.05)
     max_classes: int | None = setting(rules.COUNT)
 
     positive: Any = setting(_LABEL)
-    calibrate: str | None = setting(rules.one_of(*CALIBRATIONS), on="auto")
+    calibrate: str | None = setting(rules.one_of("auto", "temperature", "sigmoid"), on="auto")
     min_precision: float | None = setting(rules.SHARE)
     min_recall: float | None = setting(rules.SHARE)
     tune_thresholds: bool | None = switch()

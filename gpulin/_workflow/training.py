@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import functools
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -15,15 +14,13 @@ from sklearn.pipeline import make_pipeline
 from tqdm import tqdm
 
 from gpulin._arrays import output_backend
-from gpulin._estimators import SGDClassifier
 from gpulin._estimators.selection.folds import Given
-from gpulin._storage.container import starts_as_model
-from gpulin._storage.record import ModelRecord, label_array, layers, name_of
+from gpulin._storage.record import ModelRecord, label_array, layers
 from gpulin._validation import Rule, require
-from gpulin._workflow.decisions import class_weights, fit_decisions, held_out_figures, list_suspects
+from gpulin._workflow.decisions import fit_decisions, held_out_figures, list_suspects
 from gpulin._workflow.evaluation import count_outcomes
-from gpulin._workflow.labels import checked_labels, indicator, positive_name
-from gpulin._workflow.lists import check_list_path
+from gpulin._workflow.labels import checked_labels, indicator
+from gpulin._workflow.lists import check_list_path, check_output_path
 from gpulin._workflow.models import (
     check_table,
     fewer_features,
@@ -45,35 +42,29 @@ from gpulin._workflow.reading import (
     without_columns,
 )
 from gpulin._workflow.saved import column_kinds, load_trained
-from gpulin._workflow.streaming import fit_stream
 from gpulin._workflow.streaming.anchored import remember
+from gpulin._workflow.streaming.fit import fit_stream
 from gpulin._workflow.streaming.updates import prepare_update
 from gpulin._workflow.table_checks import note_mirrors
 
 Report = dict[str, Any]
 Tell = Callable[[Report], None]
 CHUNK_ROWS = 2_000
-# A table's rows are short, and much of its work is done once for a chunk.
-_CHUNKS_OF_A_TABLE = 25
 # These may change between a killed run and its sequel.
-_FREE_OPTIONS = ("output", "test", "test_labels", "device", "checkpoint")
+_FREE_OPTIONS = ("output", "test", "test_labels", "device", "checkpoint", "verbose")
 _PATHS = PATH | Rule(
     "a list of paths",
     lambda x: isinstance(x, list | tuple) and bool(x) and all(map(PATH.accepts, x)),
 )
 
 
-def train(
-    data: Any, *, verbose: bool = False, on_report: Tell | None = None, **options: Any
-) -> tuple[Any, Report]:
+def train(data: Any, *, on_report: Tell | None = None, **options: Any) -> tuple[Any, Report]:
     """Train a classifier on files, as `gpulin train` does. What is guessed comes as warnings.
 
     Parameters
     ----------
     data : path or list of paths
         Tables, files or folders of documents, vectors, or svmlight files.
-    verbose : bool, default=False
-        Show progress bars.
     on_report : callable, optional
         Gets each part of the report, as a dict, as soon as it is known.
     **options
@@ -81,7 +72,7 @@ def train(
         True stands for a flag with no value, and a list for a repeated one. Columns are given by
         name, or by number from 0. `class_weight` is "balanced" or a dict, and a range of lengths is
         a pair. `from_` is a model or its file, and is left as it is. Without `output` nothing is
-        saved, and `suspects=True` writes no file either.
+        saved, and `suspects=True` writes no file either. `verbose=True` shows progress bars.
 
     Returns
     -------
@@ -105,7 +96,7 @@ def train(
     output_backend(asked.device, None)  # refuses a device that doesn't work
     _check_paths(paths, asked)
     fit = _train_streaming if asked.streams else _train_in_memory
-    record, summary = fit(paths, asked, tell, verbose)
+    record, summary = fit(paths, asked, tell)
     final, linear = record.final, layers(record.final)[-1]
     summary |= {"model": type(final).__name__, "features": final.n_features_in_}
     summary |= {"classes": record.names, "multilabel": record.multilabel}
@@ -122,15 +113,7 @@ def train(
 
 def _check_paths(paths: list[str], options: Training) -> None:
     """Before the work, and so that no file but a model is written over."""
-    if (output := options.output) is not None:
-        if not os.path.isdir(os.path.dirname(os.path.realpath(output))):
-            raise ValueError(f"{output}: its folder does not exist.")
-        if os.path.isdir(output):
-            raise ValueError(f"{output} is a folder. Give the name of a file.")
-        if os.path.isfile(output) and os.path.getsize(output) and not starts_as_model(output):
-            raise ValueError(
-                f"{output} exists and is not a model. Remove it, or give another name."
-            )
+    check_output_path(output := options.output, (), is_model=True)
     inputs = [*paths, options.test, options.labels, options.test_labels]
     if PATH.accepts(options.suspects):
         check_list_path(options.suspects, [output, *inputs])
@@ -148,26 +131,27 @@ def _check_paths(paths: list[str], options: Training) -> None:
             raise ValueError(f"{path} is in the checkpoint, which is removed at the end. Move one.")
 
 
-def _train_in_memory(
-    paths: list[str], options: Training, tell: Tell, verbose: bool
-) -> tuple[ModelRecord, Report]:
+def _train_in_memory(paths: list[str], options: Training, tell: Tell) -> tuple[ModelRecord, Report]:
     refuse_options(options, ("epochs",), "without --stream")
-    classifier, origins = new_classifier(options, streaming=False), Origins()
+    classifier, origins = new_classifier(options), Origins()
     source = Source(paths, options, group=options.group, origins=origins)
-    steps = new_vectorizers(options, source, streaming=False)
+    steps = new_vectorizers(options, source)
     ((X, labels),) = checked_labels(source.read(), source.name, options)
     names = sorted(distinct_labels(labels)) if isinstance(labels[0], list) else None
     y = label_array(labels) if names is None else indicator(labels, names)
     inputs, groups = X if options.suspects and steps else None, None
     if inputs is not None and source.kind == "table":  # those that are ignored were not read
-        inputs = without_columns(
-            X, [x for x, own in source.column_kinds.items() if own == "ignore"]
-        )
+        ignored = [name for name, kind in source.column_kinds.items() if kind == "ignore"]
+        inputs = without_columns(X, ignored)
     if options.group is not None:  # a row with no group is one of its own
         keys = [own.strip() or f"\n{row}" for row, own in enumerate(origins.ids)]
         groups = np.unique(np.array(keys, object), return_inverse=True)[1]
     table = X if source.kind == "table" else None
-    X = tqdm(X, unit=" rows", disable=not verbose, leave=False) if source.kind == "text" else X
+    X = (
+        tqdm(X, unit=" rows", disable=not options.verbose, leave=False)
+        if source.kind == "text"
+        else X
+    )
     try:
         for step in steps:
             X = fit_transform(step, X)
@@ -178,7 +162,7 @@ def _train_in_memory(
         table = table if any(getattr(options, name) for name in IN_MEMORY) else None
         given = Given(X, y, origins.weights, groups)
         with _advising(fewer_features(options, source)):
-            record, held = fit_decisions(classifier, given, steps, table, names, options, verbose)
+            record, held = fit_decisions(classifier, given, steps, table, names, options)
     except ValueError as error:
         raise ValueError(f"{source.name}: {error}") from None
     remember(record.model, X, origins.weights)
@@ -213,70 +197,43 @@ def _advising(advice: str) -> Iterator[None]:
         raise MemoryError(f"{str(error).rstrip('.') or 'out of memory'}. {advice}") from None
 
 
-def _train_streaming(
-    paths: list[str], options: Training, tell: Tell, verbose: bool
-) -> tuple[ModelRecord, Report]:
+def _train_streaming(paths: list[str], options: Training, tell: Tell) -> tuple[ModelRecord, Report]:
     refuse_options(
         options, ("C", "min_count", "prune", "keep_top_label", *IN_MEMORY), "to streaming"
     )
     if options.class_weight == "balanced":
         raise ValueError("--class-weight balanced does not apply to streaming. Give LABEL=WEIGHT.")
-    origins, on_start = Origins(), None
-    if options.from_ is not None:
+    origins = Origins()
+    if (model := options.from_) is not None:
         decided = ("model", *FEATURE_OPTIONS, "all_columns", "cross", *KIND_OPTIONS)
         refuse_options(options, decided, "with --from, whose model decides")
-        start = load_trained(options.from_, options.max_model_bytes)
-        if not PATH.accepts(options.from_):
-            start = copy.deepcopy(start)
-        prepare_update(start.final, options.from_ if PATH.accepts(options.from_) else "The model")
-        if "class_weight" not in start.final.get_params():
+        is_file = PATH.accepts(model)
+        start = load_trained(model if is_file else copy.deepcopy(model), options.max_model_bytes)
+        prepare_update(start.final, model if is_file else "The model")
+        if not hasattr(start.final, "class_weight"):
             refuse_options(options, ("class_weight",), "to naive Bayes")
-        start.final.set_params(device=options.device)
-        rows = CHUNK_ROWS * (_CHUNKS_OF_A_TABLE if table_step(start) else 1)
-        chunks, advice = read_for(start, paths, options, chunk_rows=rows, origins=origins), ""
+        chunks = read_for(start, paths, options, chunk_rows=_chunk_rows(start), origins=origins)
+        advice = ""
     else:
-        classifier, source = (
-            new_classifier(options, streaming=True),
-            Source(paths, options, origins=origins),
-        )
-        steps = new_vectorizers(options, source, streaming=True)
-        start = ModelRecord(_joined(steps, classifier), source.settled)
-        rows = CHUNK_ROWS * (_CHUNKS_OF_A_TABLE if source.kind == "table" else 1)
-        chunks, advice = source.read(rows), fewer_features(options, source)
-        if source.kind == "table":
+        classifier, source = new_classifier(options), Source(paths, options, origins=origins)
+        start = ModelRecord(_joined(new_vectorizers(options, source), classifier), source.settled)
+        chunks, advice = source.read(_chunk_rows(start)), fewer_features(options, source)
 
-            def on_start(record: ModelRecord) -> None:
-                tell(_table_report(record.steps[0], source, options))
+    def on_start(record: ModelRecord) -> None:
+        if model is None and table_step(record):
+            tell(_table_report(record.steps[0], source, options))
 
     chunks = checked_labels(chunks, ", ".join(paths), options, start.names)
+    weighted = ((X, y, origins.weights) for X, y in chunks)
+    job = _describe_job(paths, options) if options.checkpoint else {}
     with _advising(advice):
-        record, rows = fit_stream(
-            start,
-            ((X, y, origins.weights) for X, y in chunks),
-            epochs=options.epochs,
-            scale_alpha=options.from_ is None and isinstance(start.final, SGDClassifier),
-            prepare=functools.partial(_with_class_options, options),
-            output=options.output,
-            checkpoint=options.checkpoint,
-            job=_describe_job(paths, options) if options.checkpoint else None,
-            on_start=on_start,
-            verbose=verbose,
-        )
+        record, rows = fit_stream(start, weighted, options, job, on_start)
     return record, {"rows": rows}
 
 
-def _with_class_options(options: Training, record: ModelRecord, classes: list[Any]) -> ModelRecord:
-    several, names = (
-        record.label_names is not None or record.multilabel,
-        list(map(name_of, classes)),
-    )
-    if options.class_weight:
-        if several:
-            raise ValueError("--class-weight does not apply to streaming several labels a row.")
-        record.final.set_params(class_weight=class_weights(options.class_weight, names, classes))
-    if options.positive is None:
-        return record
-    return record._replace(positive=positive_name(options.positive, names, several))
+def _chunk_rows(record: ModelRecord) -> int:
+    """A table's rows are short, and much of its work is done once for a chunk."""
+    return CHUNK_ROWS * (25 if table_step(record) else 1)
 
 
 def _describe_job(paths: list[str], options: Training) -> dict[str, Any]:

@@ -1,5 +1,1 @@
-"""Training on more rows than fit in memory."""
-
-from gpulin._workflow.streaming.fit import Chunks, fit_stream
-
-__all__ = ["Chunks", "fit_stream"]
+"""Training on more rows than fit in memory, and updates."""

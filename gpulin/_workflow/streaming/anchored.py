@@ -19,6 +19,7 @@ from gpulin._jit.threads import spans
 from gpulin._losses.hinge import SquaredHinge
 from gpulin._losses.logistic import Logistic
 from gpulin._losses.softmax import Softmax
+from gpulin._workflow.models import on_used_features
 
 _MAX_SAMPLED_ENTRIES, _MAX_KEPT_FEATURES = 1 << 20, 100_000
 _MAX_UNKNOWNS, _MAX_STEPS = 1 << 21, 60
@@ -43,30 +44,23 @@ class Sums(NamedTuple):
         step = 1 + getattr(X, "nnz", X.size) // _MAX_SAMPLED_ENTRIES
         rows = np.sort(np.random.default_rng(0).permutation(len(weights))[::step])
         X = X[rows] if scipy.sparse.issparse(X) else scipy.sparse.csr_array(X[rows].astype(float))
-        features, X = _on_used(X)
+        features, X = on_used_features(X)
         own = weights[rows] * weights.sum() / (weights[rows].sum() or 1)
         kept = np.bincount(X.indices, minlength=len(features)) > 1
         sums = (own @ x for x in (X, X.power(2, float)))
-        return cls(float(weights.sum()), features[kept], *(x[kept] for x in sums)).trimmed()
+        return cls(float(weights.sum()), features[kept], *(x[kept] for x in sums))
 
     def at(self, features: np.ndarray) -> np.ndarray:
         """The values and the squares of these sorted features."""
-        found, (_, theirs, own) = (
-            np.zeros((2, len(features))),
-            np.intersect1d(features, self.features, True, True),
-        )
+        found = np.zeros((2, len(features)))
+        _, theirs, own = np.intersect1d(features, self.features, True, True)
         found[:, theirs] = self.values[own], self.squares[own]
         return found
 
     def plus(self, other: "Sums") -> "Sums":
         features = np.union1d(self.features, other.features)
-        return Sums(
-            self.rows + other.rows, features, *self.at(features) + other.at(features)
-        ).trimmed()
-
-    def trimmed(self) -> "Sums":
-        kept = np.sort(np.argsort(-self.squares)[:_MAX_KEPT_FEATURES])
-        return Sums(self.rows, *(np.asarray(x)[kept] for x in self[1:]))
+        values, squares = self.at(features) + other.at(features)
+        return Sums(self.rows + other.rows, features, values, squares)
 
 
 def is_anchored(model: Any) -> bool:
@@ -83,7 +77,8 @@ def remember(model: Any, X: Any, weights: np.ndarray | None) -> None:
     sums = Sums.of(X, weights)
     if hasattr(model, "feature_sums_"):
         sums = sums.plus(Sums(**model.feature_sums_))
-    model.feature_sums_ = sums._asdict()
+    kept = np.sort(np.argsort(-sums.squares)[:_MAX_KEPT_FEATURES])
+    model.feature_sums_ = Sums(sums.rows, *(np.asarray(x)[kept] for x in sums[1:]))._asdict()
 
 
 def _earlier_sums(model: Any, X: Any, weights: np.ndarray | None) -> Sums:
@@ -91,10 +86,8 @@ def _earlier_sums(model: Any, X: Any, weights: np.ndarray | None) -> Sums:
     if not hasattr(model, "feature_sums_"):
         new = Sums.of(X, weights)
         rows = max(_GUESSED_ROWS, _GUESSED_SHARE * new.rows)
-        is_known, scale = (
-            np.isin(new.features, nonzero_rows(model._weights)),
-            rows / (new.rows or 1),
-        )
+        is_known = np.isin(new.features, nonzero_rows(model._weights))
+        scale = rows / (new.rows or 1)
         guess = Sums(rows, new.features[is_known], *(scale * x[is_known] for x in new[2:]))
         model.feature_sums_ = guess._asdict()
     return Sums(**model.feature_sums_)
@@ -108,7 +101,7 @@ def anchored_fit(model: Any, X: Any, y: np.ndarray, weights: np.ndarray | None) 
     factors = class_factors(labels, labels.class_totals(samples), model.class_weight)
     costs, targets = C * row_weights(labels, samples, factors), labels.encoded()
 
-    used, X = _on_used(X)
+    used, X = on_used_features(X)
     sums, squares = old.at(used)
     means = sums / old.rows * model.fit_intercept
     spreads = C * np.append(np.maximum(squares - sums * means, 0), _MEAN_HOLD * old.rows)
@@ -137,28 +130,18 @@ def _smooth_objective(model: Any, labels: Any) -> tuple[Any, float]:
 
 
 def _best_change(
-    loss: Any,
-    X: Any,
-    means: Any,
-    spreads: Any,
-    scores: Any,
-    targets: Any,
-    costs: Any,
-    has_bias: bool,
+    loss: Any, X: Any, means: Any, spreads: Any, scores: Any, targets: Any, costs: Any, bias: bool
 ) -> np.ndarray:
     """In the weights of the centred features, and lastly in the mean score."""
     ops: Any = NumpyOps
-    curvature = loss.hessian_diagonal(ops, loss.derivatives(ops, scores, targets)[1], 1.0).mean(
-        axis=0
-    )
+    curvature = loss.hessian_diagonal(ops, loss.derivatives(ops, scores, targets)[1], 1.0).mean(0)
     # A class whose rows are few here had its share of the earlier ones.
-    curvature = np.maximum(
-        curvature, max(curvature.mean(), loss.typical_curvature / 4 / len(curvature))
-    )
+    least = max(curvature.mean(), loss.typical_curvature / 4 / len(curvature))
+    curvature = np.maximum(curvature, least)
     stiffness = 1 + spreads[:, None] * curvature
     own = np.append(costs.mean(axis=1) @ X.power(2), costs.mean(axis=1).sum())
     scales = 1 / np.sqrt(stiffness + own[:, None] * curvature)
-    scales[-1] *= has_bias
+    scales[-1] *= bias
 
     def value_and_gradient(point: np.ndarray) -> tuple[float, np.ndarray]:
         change = point.reshape(scales.shape) * scales
@@ -175,16 +158,3 @@ def _best_change(
         value_and_gradient, start, jac=True, method="L-BFGS-B", options=settings
     )
     return found.x.reshape(scales.shape) * scales
-
-
-def _on_used(X: Any) -> tuple[np.ndarray, Any]:
-    """The features that a CSR matrix has, and its columns of those."""
-    if X.shape[1] > 16 * X.nnz:
-        used, places = np.unique(X.indices, return_inverse=True)
-    else:
-        is_used = np.bincount(X.indices, minlength=X.shape[1]) > 0
-        used, places = (
-            np.flatnonzero(is_used),
-            (is_used.cumsum(dtype=X.indices.dtype) - 1)[X.indices],
-        )
-    return used, scipy.sparse.csr_array((X.data, places, X.indptr), (X.shape[0], len(used)))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from gpulin._storage.record import ModelRecord
@@ -16,7 +17,7 @@ _ROWS_THAT_ADD_WORDS, _ROWS_THAT_FIT_A_TABLE = 50_000, 100_000
 
 
 class Features:
-    """It changes the record's steps, and so takes groups of chunks one at a time."""
+    """It changes the record's steps, and so takes chunks one at a time."""
 
     def __init__(self, record: ModelRecord) -> None:
         self._record, (*earlier, _) = record, record.steps
@@ -33,21 +34,20 @@ class Features:
         if not self._terms and hasattr(self._first, "vocabulary_"):
             warn("This model's features are fixed, so it ignores new words.")
 
-    def groups(self, chunks: Iterable[Any]) -> Iterator[list[Any]]:
-        """Of the chunks that are learnt from together."""
+    def regrouped(self, chunks: Iterable[Any]) -> Iterator[tuple[Any, list[Any], Any]]:
+        """Chunks `(X, y, weights)` of as many rows as should be learnt from together."""
         is_new_table = self._is_table and not hasattr(self._first, "kinds_")
         usual = _ROWS_THAT_ADD_WORDS if self._terms else 0
-        least, group, rows = _ROWS_THAT_FIT_A_TABLE if is_new_table else usual, [], 0
+        least, group = _ROWS_THAT_FIT_A_TABLE if is_new_table else usual, []
         for chunk in chunks:
             group.append(chunk)
-            if (rows := rows + len(chunk[1])) >= least:
-                yield group
-                least, group, rows = usual, [], 0
+            if sum(len(y) for _, y, _ in group) >= least:
+                yield _joined(group)
+                least, group = usual, []
         if group:
-            yield group
+            yield _joined(group)
 
-    def of(self, inputs: list[Any]) -> Any:
-        X = joined_rows(inputs)
+    def of(self, X: Any) -> Any:
         if self._is_table:
             return self._first.partial_fit_transform(X)
         if self._terms:
@@ -66,3 +66,12 @@ class Features:
     def note_growth(self) -> None:
         if self._terms and (added := len(self._first.vocabulary_) - self._terms):
             warn(f"The vocabulary gains {added:,} terms.")
+
+
+def _joined(chunks: list[Any]) -> tuple[Any, list[Any], Any]:
+    inputs, labels, weights = zip(*chunks, strict=True)
+    y = joined_rows([own.tolist() if isinstance(own, np.ndarray) else own for own in labels])
+    if all(own is None for own in weights):
+        return joined_rows(list(inputs)), y, None
+    parts = [np.ones(len(y)) if own is None else own for _, y, own in chunks]
+    return joined_rows(list(inputs)), y, np.concatenate(parts)

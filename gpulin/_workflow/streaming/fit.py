@@ -11,68 +11,54 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from gpulin._estimators import SGDClassifier
 from gpulin._jit.threads import map_behind, map_stream, thread_count
 from gpulin._storage.record import ModelRecord, label_array, name_of
-from gpulin._workflow.streaming.anchored import remember
+from gpulin._workflow.labels import class_weights, positive_name
+from gpulin._workflow.options import Training
+from gpulin._workflow.streaming.anchored import is_anchored, remember
 from gpulin._workflow.streaming.checkpoint import STATE, Progress, resume, spool_files
 from gpulin._workflow.streaming.features import Features
 from gpulin._workflow.streaming.spool import Spool
-from gpulin._workflow.streaming.updates import (
-    add_new_classes,
-    update_old_classes,
-    with_new_classes,
-)
+from gpulin._workflow.streaming.updates import add_new_classes, update_old_classes, with_new_classes
 
 Chunks = Iterable[tuple[Any, ...]]
 SECONDS_BETWEEN_CHECKPOINTS = 30.0
 _EPOCHS, _ROUNDS_A_SAMPLE = 5, 32
+# Steps on more rows than this gain little, so a long stream takes fewer epochs.
+_ENOUGH_ROWS = 2_000_000
 
 
 def fit_stream(
-    model: Any,
+    record: ModelRecord,
     chunks: Chunks,
-    *,
-    epochs: int | None = None,
-    scale_alpha: bool = False,
-    prepare: Callable[[ModelRecord, list[Any]], ModelRecord] | None = None,
-    output: str | Path | None = None,
-    checkpoint: str | Path | None = None,
-    job: dict[str, Any] | None = None,
-    on_start: Callable[[ModelRecord], None] | None = None,
-    verbose: bool = False,
+    options: Training,
+    job: dict[str, Any],
+    on_start: Callable[[ModelRecord], None] = lambda _: None,
 ) -> tuple[ModelRecord, int]:
-    """Train `model` on chunks `(X, y[, weights])`, in memory that does not grow with their number.
+    """Train on chunks `(X, y, weights)`, in memory that does not grow with their number.
 
-    The chunks are read once, and their features are written to disk. Each round then has a sample
-    of all the chunks, so the rows may be sorted by label. A trained model goes on from where it
-    stands. Returns the record and the number of rows.
-
-    `scale_alpha` sets `alpha` to 1 / rows, which for SGD is the penalty of `C=1`. `on_start` gets
-    the record once its vectorizer has had the first rows. `prepare` gets it and the sorted classes
-    once they are known, and returns the record to train. The model is saved to `output` before
-    the `checkpoint` folder is removed. A stopped run of the same `job` goes on from that folder,
-    without reading `chunks`.
+    They are read once, and their features are written to disk. Each round then has a sample of all
+    the chunks, so the rows may be sorted by label. A trained model goes on from where it stands,
+    and so does a stopped run of the same `job`. `on_start` gets the record once its vectorizer has
+    had the first rows. Returns the record, which is saved, and the number of rows.
     """
-    record = model if isinstance(model, ModelRecord) else ModelRecord.of(model)
-    passes = _count_passes(record.final, epochs)
-    device = record.final.get_params().get("device")  # a stopped run may go on elsewhere
+    if options.epochs and not is_anchored(record.final):
+        raise ValueError("--epochs does not apply to naive Bayes, which counts each row once.")
+    checkpoint, output, verbose = options.checkpoint, options.output, options.verbose
     state = Path(checkpoint, STATE) if checkpoint else None
     with spool_files(checkpoint, output) as (entries, ends):
         if state and state.exists():
-            record, progress = resume(state, (job or {}) | {"epochs": epochs})
-            passes = progress.settings[0] if progress.settings else passes
+            record, progress = resume(state, job)
             spool = Spool(entries, ends, progress.chunk_ends)
-            record.final.set_params(device=device)
         else:
             spool = Spool(entries, ends)
             record, progress = _spool_rows(record, chunks, spool, on_start)
             if state:
                 spool.make_durable()
-            progress.job, progress.settings = (job or {}) | {"epochs": epochs}, [passes]
-            if prepare:
-                record = prepare(record, np.sort(progress.classes).tolist())
-            if scale_alpha:
-                record.final.set_params(alpha=1 / progress.chunk_ends[-1])
+            record, progress.job = _settle(record, progress, options), job
+        record.final.set_params(device=options.device)  # a stopped run may go on elsewhere
+        passes = progress.settings[0] if progress.settings else options.epochs or _EPOCHS
         saved_at = -np.inf
         for X, y, weights in _rounds(spool, progress, passes, verbose):
             if state and time.monotonic() - saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
@@ -82,10 +68,11 @@ def fit_stream(
                 update_old_classes(record.final, X, y, weights)
             else:
                 record.final.partial_fit(X, y, np.sort(progress.classes), weights)
-            # Each round is a fair sample, so one can stand for several.
-            if progress.rounds_done % _ROUNDS_A_SAMPLE == 0 and progress.rounds_done < spool.rounds:
-                share = min(_ROUNDS_A_SAMPLE, spool.rounds - progress.rounds_done)
-                remember(record.final, X, share * (np.ones(len(y)) if weights is None else weights))
+            # Each round is a fair sample, so in a first fit one can stand for several.
+            step, done = 1 if progress.is_update else _ROUNDS_A_SAMPLE, progress.rounds_done
+            if done % step == 0 and done < spool.rounds:
+                samples = np.ones(len(y)) if weights is None else weights
+                remember(record.final, X, min(step, spool.rounds - done) * samples)
         if progress.is_update and len(record.final.classes_) < len(progress.classes):
             again = dataclasses.replace(progress, rounds_done=0)
             record = add_new_classes(record, _rounds(spool, again, 1, verbose))
@@ -94,19 +81,25 @@ def fit_stream(
     return record, progress.chunk_ends[-1]
 
 
-def _count_passes(classifier: Any, epochs: int | None) -> int:
-    if hasattr(classifier, "max_iter"):  # an update is solved in one
-        return 1 if hasattr(classifier, "classes_") else epochs or _EPOCHS
-    if epochs:
-        raise ValueError("--epochs does not apply to naive Bayes, which counts each row once.")
-    return 1
+def _settle(record: ModelRecord, progress: Progress, options: Training) -> ModelRecord:
+    """What had to wait until the rows and their classes were known."""
+    model, rows, classes = record.final, progress.chunk_ends[-1], np.sort(progress.classes).tolist()
+    names, takes_steps = list(map(name_of, classes)), is_anchored(model) and not progress.is_update
+    usual = min(_EPOCHS, -(-_ENOUGH_ROWS // rows))
+    progress.settings = [options.epochs or usual if takes_steps else 1]
+    if takes_steps and isinstance(model, SGDClassifier):
+        model.set_params(alpha=1 / rows)  # the penalty of C=1
+    if options.class_weight:
+        if progress.several:
+            raise ValueError("--class-weight does not apply to streaming several labels a row.")
+        model.set_params(class_weight=class_weights(options.class_weight, names, classes))
+    if options.positive is None:
+        return record
+    return record._replace(positive=positive_name(options.positive, names, progress.several))
 
 
 def _spool_rows(
-    record: ModelRecord,
-    chunks: Chunks,
-    spool: Spool,
-    on_start: Callable[[ModelRecord], None] | None,
+    record: ModelRecord, chunks: Chunks, spool: Spool, on_start: Callable[[ModelRecord], None]
 ) -> tuple[ModelRecord, Progress]:
     known, width, features = record.names, 0, Features(record)
     several = record.multilabel if known else None
@@ -117,15 +110,12 @@ def _spool_rows(
     def number(label: Any) -> int:
         return labels.setdefault(name_of(label), (len(labels), label))[0]
 
-    def featurize(_thread: int, group: list[Any]) -> tuple[Any, list[Any]]:
-        return features.of([chunk[0] for chunk in group]), [(*chunk[1:], None) for chunk in group]
+    def featurize(_thread: int, chunk: Any) -> Any:
+        return features.of(chunk[0]), *chunk[1:]
 
-    def write(_thread: int, item: tuple[Any, list[Any]]) -> None:
+    def write(_thread: int, chunk: Any) -> None:
         nonlocal several, width
-        (X, parts), weights = item, None
-        y = [x for own, *_ in parts for x in (own.tolist() if hasattr(own, "tolist") else own)]
-        if any(part[1] is not None for part in parts):
-            weights = np.concatenate([np.ones(len(a)) if b is None else b for a, b, *_ in parts])
+        X, y, weights = chunk
         several = isinstance(y[0], list | tuple) if several is None else several
         if any(issubclass(kind, list | tuple) != several for kind in set(map(type, y))):
             raise ValueError("Some rows have several labels, where the model or others have one.")
@@ -137,13 +127,12 @@ def _spool_rows(
         width = max(width, np.shape(X)[1])
         spool.append(X, np.fromiter(numbers, np.int32), ends, weights)
 
-    groups = features.groups(chunks)
-    for first in itertools.islice(groups, 1):
+    chunks = features.regrouped(chunks)
+    for first in itertools.islice(chunks, 1):
         write(0, featurize(0, first))
         del first
-        if on_start:
-            on_start(record)
-    for _ in _behind(write, _behind(featurize, groups)):
+        on_start(record)
+    for _ in _behind(write, _behind(featurize, chunks)):
         pass
     spool.flush()
     features.note_growth()
