@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pytest
 from sklearn.base import clone
-from sklearn.pipeline import make_pipeline
 
 import gpulin
 from gpulin._workflow.fold_features import fold_vectorizer
@@ -95,27 +94,27 @@ def test_a_folds_features_are_those_of_its_own_rows_alone(cli, options):
 
 
 @pytest.mark.parametrize("kind", ["text", "table"])
-def test_a_search_in_time_order_scores_as_models_of_the_past_alone(cli, kind):
+def test_a_search_in_time_order_has_features_of_the_past_alone(cli, kind, monkeypatch):
     columns = reviews(240, 0)
     if kind == "table":
         noise = np.random.default_rng(0).normal(size=240)
         columns["text"] = [text.split()[0] for text in columns["text"]]
         columns["size"] = np.round(noise + (columns["label"] == "yes") + np.arange(240) / 30, 3)
     write_table("a.csv", **columns)
-    options = {"model": "logistic", "scoring": "neg_log_loss", "all_columns": kind == "table"}
-    model, _ = gpulin.train("a.csv", cv=3, time_order=True, **options)
-    y, search = columns.pop("label"), model[-1]
-    for fold, end in enumerate((60, 120, 180)):
-        past, later = (
-            columns["text"][x]
-            if kind == "text"
-            else {name: own[x] for name, own in columns.items()}
-            for x in (slice(end), slice(end, end + 60))
-        )
-        own = make_pipeline(clone(model[0]), gpulin.LogisticRegression(C=1, tol=1e-8))
-        loss = gpulin.metrics.log_loss(
-            y[end : end + 60], own.fit(past, y[:end]).predict_proba(later)
-        )
-        assert search.validation_scores_[fold, list(search.Cs_).index(1)] == pytest.approx(
-            -loss, abs=2e-3
+    found, fit = [], gpulin.LinearSVCCV._fit_on_folds
+
+    def watched(search, X, y, weights, folds, features_of):
+        found.extend((fold.train, features_of(fold)) for fold in folds)
+        return fit(search, X, y, weights, folds, features_of)
+
+    monkeypatch.setattr(gpulin.LinearSVCCV, "_fit_on_folds", watched)
+    model, _ = gpulin.train("a.csv", cv=3, time_order=True, all_columns=kind == "table")
+    del columns["label"]
+    for end, (train, X) in zip((60, 120, 180), found, strict=True):
+        assert train.tolist() == list(range(end))
+        past = {name: own[:end] for name, own in columns.items()}
+        past, every = (x["text"] if kind == "text" else x for x in (past, columns))
+        expected = clone(model[0]).fit(past).transform(every)
+        np.testing.assert_allclose(
+            (X @ X.T).toarray(), (expected @ expected.T).toarray(), atol=1e-4
         )
