@@ -112,13 +112,13 @@ def class_thresholds(
 
 def _merit(
     present: np.ndarray, margins: np.ndarray, floor: float, weights: np.ndarray, aim: Aim
-) -> tuple[float, ...]:
+) -> tuple[Any, ...]:
     """Whether all classes meet the aim, minus the total shortfall, and what should be high."""
     winners, count = margins.argmax(axis=1), margins.shape[1]
     is_answered, squares = margins.max(axis=1) > floor, aim.squares(weights)
     right = is_answered & present[np.arange(len(winners)), winners]
     hits, predicted, predicted_squares = (
-        np.bincount(winners, x, count)
+        np.bincount(winners, x, count).astype(float)
         for x in (weights * right, weights * is_answered, squares * is_answered)
     )
     predicted, true = predicted + 1e-300, weights @ present + 1e-300

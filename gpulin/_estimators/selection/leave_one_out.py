@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from gpulin._arrays import CsrParts, Features, to_csr, to_numpy
+from gpulin._arrays import CsrParts, Features, output_backend, to_csr, to_numpy
+from gpulin._arrays.unused import narrowed, used_features
+from gpulin._estimators.selection.copies import first_copies
 from gpulin._jit.threads import spans
 
 # Beyond this condition number, a Gram matrix has lost the small eigenvalues that matter.
@@ -18,17 +20,40 @@ _MAX_CONDITION = 1e10
 _LEAST_WEIGHT = 1e-12
 _BLOCK_CELLS = 1 << 22
 
+Predict = Callable[[float], np.ndarray]
+
 
 def held_out_predictions(
     features: Features,
     targets: np.ndarray,
     weights: np.ndarray,
+    alphas: list[float],
+    intercept: bool,
+) -> Predict:
+    """From one of `alphas`, (n, k) on the host. `weights` are (n, 1), or each output's own."""
+    if (used := used_features(features, targets.shape[1])) is not None:
+        features = narrowed(features, used)
+    X = output_backend("cpu", None).matrix(features.values).values  # which checks them
+    if isinstance(X, CsrParts):
+        X = to_csr((X.data.astype(float), X.indices, X.indptr), X.shape)
+    firsts, pairs = (
+        first_copies(X),
+        zip(np.hsplit(targets, weights.shape[1]), weights.T, strict=True),
+    )
+    each = [_under_weights(X, *pair, np.array(alphas), intercept, firsts) for pair in pairs]
+    return lambda alpha: np.hstack([predict(alphas.index(alpha)) for predict in each])
+
+
+def _under_weights(
+    X: Any,
+    targets: np.ndarray,
+    weights: np.ndarray,
     alphas: np.ndarray,
     intercept: bool,
-    firsts: np.ndarray | None,
+    firsts: Any,
 ) -> Callable[[int], np.ndarray]:
-    """From a position in `alphas`, (n, k) on the host. Copies, by `firsts`, go out together."""
-    X, places = _on_host(features), slice(None)
+    """Copies of a row, by `firsts`, are left out together."""
+    places: Any = slice(None)
     if firsts is not None:  # they act as one row, with their mean target
         kept, places = np.unique(firsts, return_inverse=True)
         sums, totals = np.zeros((len(kept), targets.shape[1])), np.bincount(places, weights)
@@ -48,13 +73,6 @@ def held_out_predictions(
     return lambda index: (targets - residuals(index))[places]
 
 
-def _on_host(features: Features) -> Any:
-    values = features.values
-    if not isinstance(values, CsrParts):
-        return to_numpy(values)
-    return to_csr((to_numpy(values.data).astype(float), *map(to_numpy, values[1:3])), values.shape)
-
-
 def _blocks(X: Any) -> Iterator[tuple[slice, np.ndarray]]:
     for rows in spans(X.shape[0], max(_BLOCK_CELLS // X.shape[1], X.shape[1])):
         yield rows, to_numpy(X[rows])
@@ -69,7 +87,7 @@ def _spectrum(gram: np.ndarray, blocks: Iterable[np.ndarray], alpha: float) -> A
     values, vectors = np.linalg.eigh(gram)
     if values[-1] <= _MAX_CONDITION * (max(values[0], 0) + alpha):
         return np.maximum(values, 0), vectors
-    factor = np.zeros_like(gram)
+    factor: Any = np.zeros_like(gram)
     for block in blocks:
         factor = np.linalg.qr(np.vstack([factor, block]), mode="r")
     _, singular, transposed = np.linalg.svd(factor)

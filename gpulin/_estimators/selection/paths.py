@@ -37,9 +37,9 @@ class Path:
         each = [x.shards(self.fit.model.class_weight, self.fit.objective.bias) for x in self._folds]
         if len(each) == 1:
             return each[0].map(_without_held_out) if isinstance(each[0], LocalRows) else each[0]
-        shards = [rows.total(lambda shard: shard) for rows in each]
-        backend, targets = shards[0].backend, self.fit.data.parts.total(lambda x: x.targets)
-        own = backend.from_host(targets.encoded())
+        shards = [rows.state for rows in each if isinstance(rows, LocalRows)]
+        backend = shards[0].backend
+        own = backend.from_host(self.fit.data.targets.encoded())
         costs = [backend.xp.broadcast_to(backend.from_host(x.costs), own.shape) for x in shards]
         targets, costs = (backend.xp.concat(x, axis=1) for x in ([own] * len(shards), costs))
         return LocalRows(replace(shards[0], targets=targets, costs=backend.from_host(costs)))

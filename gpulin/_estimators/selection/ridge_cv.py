@@ -10,10 +10,9 @@ from gpulin._estimators.core.labels import Labels
 from gpulin._estimators.core.training_set import Part, TrainingSet
 from gpulin._estimators.core.weights import row_weights
 from gpulin._estimators.models.ridge import Ridge, RidgeClassifier
-from gpulin._estimators.selection.copies import first_copies
 from gpulin._estimators.selection.fold_scores import FoldScorer
 from gpulin._estimators.selection.folds import Given
-from gpulin._estimators.selection.leave_one_out import held_out_predictions
+from gpulin._estimators.selection.leave_one_out import Predict, held_out_predictions
 from gpulin._estimators.selection.search import DEFAULT_GRID, Search
 from gpulin._solvers import LocalRows
 
@@ -26,7 +25,9 @@ _RULES = {
 }
 
 
-def _search(model: Any, data: TrainingSet, grid: np.ndarray, given: Given, *more: Any) -> None:
+def _search(
+    model: Any, /, data: TrainingSet, grid: np.ndarray, given: Given, in_process: Any
+) -> None:
     """By leaving out one row at a time, if that is asked for and can be done."""
     rules.check_parameters(model, _RULES)
     asked = [name for name in _RULES if getattr(model, name, None)]
@@ -35,9 +36,7 @@ def _search(model: Any, data: TrainingSet, grid: np.ndarray, given: Given, *more
         if isinstance(data.parts, LocalRows) and min(data.shape) <= _MAX_SIDE and not model.prune:
             if given.groups is not None or not grid.all():
                 raise ValueError("Leave-one-out takes no groups, and no alpha of 0. Pass a cv.")
-            with model._fitting(data) as fit:
-                _leave_one_out(fit, grid, given.sample_weight is not None)
-                return fit.train(fit.objective._replace(alpha=model.alpha_))
+            return _leave_one_out(model, data, grid, given.sample_weight is not None)
         limit = "Leave-one-out takes no prune, no Dask array, and "
         limit += f"{_MAX_SIDE:,} rows or features at most"
         if needs:
@@ -45,23 +44,29 @@ def _search(model: Any, data: TrainingSet, grid: np.ndarray, given: Given, *more
         rules.warn(f"{limit}, so five folds choose alpha instead. Pass cv=5 to say so.")
     elif needs:
         raise ValueError(f"Only leave-one-out offers {needs}. Pass cv=None.")
-    return Search._search(model, data, grid, given, *more)
+    return Search._search(model, data, grid, given, in_process)
 
 
-def _leave_one_out(fit: Fit, grid: np.ndarray, is_weighted: bool) -> None:
-    model, part = fit.model, fit.data.parts.total(Part.uploaded)
-    targets, truth, samples = part.targets, part.targets.encoded(), part.samples
+def _leave_one_out(model: Any, data: TrainingSet, grid: np.ndarray, is_weighted: bool) -> None:
+    part = data.parts.total(Part.with_host_targets)
     # Class weights are those of the final fit, and may differ between labels.
-    weights = row_weights(targets, samples, fit.data.weigh_classes(model.class_weight)[0])
-    alphas = np.append(grid, model._further_values())
-    terms = (alphas, bool(model.fit_intercept), first_copies(part.features))
-    pairs = zip(np.split(truth, weights.shape[1], axis=1), weights.T, strict=True)
-    predictors = [held_out_predictions(part.features, *pair, *terms) for pair in pairs]
+    weights = row_weights(part.targets, part.samples, data.weigh_classes(model.class_weight)[0])
+    alphas = [*grid.tolist(), *model._further_values()]
+    # Before the fit begins, which holds BLAS to one thread.
+    predict = held_out_predictions(
+        part.features, part.targets.encoded(), weights, alphas, model.fit_intercept
+    )
+    with model._fitting(data) as fit:
+        _choose(fit, grid, predict, weights, part.samples if is_weighted else None)
+        fit.train(fit.objective._replace(alpha=model.alpha_))
+
+
+def _choose(
+    fit: Fit, grid: np.ndarray, predict: Predict, weights: np.ndarray, samples: np.ndarray | None
+) -> None:
+    model, targets, truth = fit.model, fit.data.targets, fit.data.targets.encoded()
     scale, offsets = getattr(targets, "scale", 1.0), getattr(targets, "offsets", 0.0)
     scorer, is_each = FoldScorer(fit, model._scoring), getattr(model, "alpha_per_target", False)
-
-    def predict(alpha: float) -> np.ndarray:
-        return np.hstack([own(alphas.tolist().index(alpha)) for own in predictors])
 
     def score(scores: np.ndarray) -> Any:
         """One number, or one for each target."""
@@ -72,7 +77,7 @@ def _leave_one_out(fit: Fit, grid: np.ndarray, is_weighted: bool) -> None:
         own = [(scores, targets)]
         if is_each:
             own = [(scores[:, [x]], _one_target(targets, x)) for x in range(targets.outputs)]
-        return np.array([scorer.score_rows(*x, samples if is_weighted else None) for x in own])
+        return np.array([scorer.score_rows(*x, samples) for x in own])
 
     table = {alpha: score(predict(alpha)) for alpha in grid.tolist()}
     for alpha in model._beyond_the_grid(lambda: {x: own.mean() for x, own in table.items()}):

@@ -1,7 +1,6 @@
 """A classifier with its own threshold for each label."""
 
 import copy
-from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,7 +16,7 @@ from gpulin._arrays import Array, Features, Place, is_dask, to_host_matrix, to_n
 from gpulin._estimators.core.base import LinearClassifier
 from gpulin._estimators.core.labels import Labels, label_array, read_labels, row_count
 from gpulin._estimators.core.on_dask import lazy_on_dask
-from gpulin._estimators.core.ranking import Ranks
+from gpulin._estimators.core.ranking import Rank, Ranks
 from gpulin._estimators.core.weights import read_sample_weight
 from gpulin._estimators.selection.calibration import calibrated_scores, warn_if_misread
 from gpulin._estimators.selection.cut_points import (
@@ -361,12 +360,8 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
         if aim.is_promised and not competes:
             missed = np.isinf(self.thresholds_)
         if missed.any() and (aim.is_promised or not self._has_one_cutoff):
-            which = (
-                ""
-                if self._has_one_cutoff
-                else f" for {self.classes_[judged][missed].tolist()[:10]}"
-            )
-            _fall_short(aim, name, f"{which} on {len(weights):,} held-out rows", competes)
+            labels = [] if self._has_one_cutoff else self.classes_[judged][missed].tolist()
+            _fall_short(aim, name, labels, len(weights), competes)
 
     def _for_positive(self, scores: Array) -> Array:
         """From the scores of `classes_[1]`."""
@@ -428,7 +423,7 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
                 scores = scores - 0.5
             return place.hand_back(scores[:, 0] if is_binary else scores)
 
-    def _ranked(self, X: Any, rank: Callable[[Array], Array]) -> tuple[Array, Features]:
+    def _ranked(self, X: Any, rank: Rank) -> tuple[Array, Features]:
         parts = []
         for own in in_runs(X, len(self.classes_)):
             scores = unwrapped(self.decision_function(own))
@@ -475,8 +470,9 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
         return float(np.average(right, weights=to_numpy(read_sample_weight(sample_weight, right))))
 
 
-def _fall_short(aim: Aim, name: str, where: str, competes: bool) -> None:
+def _fall_short(aim: Aim, name: str, labels: list[Any], rows: int, competes: bool) -> None:
     """Where classes compete for every row, no threshold is safe."""
+    where = f" for {labels[:10]}" * bool(labels) + f" on {rows:,} held-out rows"
     if not aim.is_promised:
         return rules.warn(f"min_{name}={aim.minimum} was not reached{where}. See {name}_.")
     cause = f"min_{name}={aim.minimum} cannot be assured{where}"
@@ -484,5 +480,5 @@ def _fall_short(aim: Aim, name: str, where: str, competes: bool) -> None:
     if competes:
         way_out = " With a fallback, only the sure rows are answered." * (name == "precision")
         raise ValueError(f"{cause}. {advice}{way_out}")
-    result = "every row gets the label" if name == "recall" else "no row is answered"
-    return rules.warn(f"{cause}, so {result}. {advice}")
+    result = f"{'every' if name == 'recall' else 'no'} row gets the label"
+    return rules.warn(f"{cause}, so {result if labels else 'no row is answered'}. {advice}")

@@ -87,7 +87,8 @@ class Trials:
         if len(means) and _is_out(means[-1], means.max()):
             self._is_rough[path.span, ratio, value] = True
             tol = max(tol, min(tol * fit.data.shape[0] / _ROWS_OF_A_TOL, _ROUGHEST))
-        objective = fit.objective._replace(l1_ratio=self._ratios[ratio], **{self._name: strength})
+        terms: dict[str, Any] = {"l1_ratio": self._ratios[ratio], self._name: strength}
+        objective = fit.objective._replace(**terms)
         return path.advance(objective, tol, f" at {self._name}={strength:g}")
 
     @property
