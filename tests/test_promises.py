@@ -156,6 +156,16 @@ def test_copies_share_a_fold(backend, store, cv):
         assert set(rows[train]) == set(rows) - set(rows[held_out])
 
 
+def test_near_copies_of_documents(backend):
+    generator = np.random.default_rng(0)
+    texts = [" ".join(f"w{x}" for x in generator.zipf(1.1, 40) % 5000) for _ in range(300)]
+    X = TfidfVectorizer().fit_transform([*texts, *(f"rt {x} id{i}" for i, x in enumerate(texts))])
+    beside = np.column_stack([np.eye(7)[np.arange(600) % 7], generator.random(600)])
+    X = scipy.sparse.hstack([X, beside], "csr")
+    assert first_copies(backend.put(X)).tolist() == [*range(300)] * 2
+    assert first_copies(backend.put(X[:300])) is None
+
+
 def test_which_rows_are_copies():
     generator = np.random.default_rng(0)
     table = np.hstack([np.eye(4)[generator.integers(4, size=3000)] for _ in range(4)])

@@ -1,10 +1,11 @@
 """Rows that are copies of one another. They must share a fold, and are no separate evidence."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 
-from gpulin._arrays import Features, choose_backend, read_features
+from gpulin._arrays import CsrParts, Features, choose_backend, read_features, to_csr, to_numpy
 from gpulin._arrays.unused import narrowed, used_features
 
 # Fewer numbers than this are a short row of a table, where equal rows are nothing unusual.
@@ -14,41 +15,83 @@ _MIN_WIDTH = 8
 _BEYOND_CHANCE = 20
 # BLAS may round equal rows differently, by their places in a block.
 _ROUNDING = 1e-13
+# A feature is rare in up to this share of the rows. Near copies share this much of their rare ones.
+_RARE_SHARE, _NEAR_SHARE = 0.05, 0.7
 
 
-def first_copies(X: Any) -> np.ndarray | None:
+def first_copies(X: Any, *, near: bool = True) -> np.ndarray | None:
     """For each row of a matrix, or each document, the first that it is a copy of, or itself.
 
-    None if there are no copies.
+    None if there are no copies. `near` takes sparse rows that are nearly the same for copies too.
     """
-    if (halves := _halves(X)) is None:
-        return None
-    left, right = halves
+    is_listed = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    if is_listed and all(isinstance(row, str | bytes) for row in X):
+        numbers: dict[Any, int] = {}
+        same = np.array([numbers.setdefault(row, len(numbers)) for row in X])
+        firsts = _equal_rows(same, same)
+    else:
+        try:
+            features = read_features(X, allow_nan=True)
+        except (TypeError, ValueError):  # it is for an estimator of another library to read
+            return None
+        if features.shape[1] < _MIN_WIDTH:
+            return None
+        if (used := used_features(features, 2)) is not None:
+            features = narrowed(features, used)
+        firsts = _equal_rows(*_halves(features))
+        if near and isinstance(features.values, CsrParts):
+            _join_near_copies(features.values, firsts)
+    return firsts if (firsts != np.arange(len(firsts))).any() else None
+
+
+def _equal_rows(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """From numbers that rows with equal left halves share, and likewise for the right."""
     _, first, same, counts = np.unique(
         left * len(left) + right, return_index=True, return_inverse=True, return_counts=True
     )
     by_chance = np.bincount(left)[left] * np.bincount(right)[right] / len(left)
-    is_copy = (counts[same] > 1) & (counts[same] > _BEYOND_CHANCE * by_chance)
-    return np.where(is_copy, first[same], np.arange(len(left))) if is_copy.any() else None
+    return np.where(counts[same] > _BEYOND_CHANCE * by_chance, first[same], np.arange(len(left)))
 
 
-def _halves(X: Any) -> list[np.ndarray] | None:
-    """For the left and the right half of a row, a number that equal halves share."""
-    is_listed = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
-    if is_listed and all(isinstance(row, str | bytes) for row in X):
-        numbers: dict[Any, int] = {}
-        return [np.array([numbers.setdefault(row, len(numbers)) for row in X])] * 2
-    try:
-        features = read_features(X, allow_nan=True)
-    except (TypeError, ValueError):  # it is for an estimator of another library to read
-        return None
-    return _matrix_halves(features) if features.shape[1] >= _MIN_WIDTH else None
+def _join_near_copies(values: CsrParts, firsts: np.ndarray) -> None:
+    """Such as a document with a word added, or beside another date: rows alike in rare features.
+
+    Candidates agree on two of three min-hashes, which favour the rarest features that rows share.
+    """
+    (rows, width), indices, indptr = values.shape, *map(to_numpy, values[1:3])
+    counts = np.bincount(indices, minlength=width)
+    surprise = np.log(rows / np.maximum(counts, 1)) * (counts <= _RARE_SHARE * rows)
+    rare = to_csr(
+        (surprise.astype(np.float32)[indices], indices.copy(), indptr.copy()), values.shape
+    )
+    rare.eliminate_zeros()
+    # Less surprise than this, some two of the rows would share by chance.
+    totals, least = rare @ np.ones(width, np.float32), 2 * np.log(rows) + 3
+    if not len(long := np.flatnonzero(totals >= least)):
+        return
+    rare, totals = rare[long] if len(long) < rows else rare, totals[long]
+    priorities = np.random.default_rng(0).uniform(1, 3, (3, width)) * np.where(
+        counts > 1, counts, 1e9
+    )
+    hashes = [
+        np.minimum.reduceat(x[rare.indices], rare.indptr[:-1]) for x in priorities.astype("f4")
+    ]
+    for one, other in itertools.combinations(hashes, 2):
+        keys = one.view(np.int32).astype(np.int64) << 32 | other.view(np.int32)
+        _, first, bucket = np.unique(keys, return_index=True, return_inverse=True)
+        own = np.flatnonzero(firsts[long] > firsts[long[first[bucket]]])
+        earlier = first[bucket[own]]
+        shared = rare[own].minimum(rare[earlier]) @ np.ones(width, np.float32)
+        is_near = shared >= np.maximum(
+            _NEAR_SHARE * np.maximum(totals[own], totals[earlier]), least
+        )
+        firsts[firsts[long[own[is_near]]]] = firsts[long[earlier[is_near]]]
+        while (firsts != firsts[firsts]).any():
+            firsts[:] = firsts[firsts]
 
 
-def _matrix_halves(features: Features) -> list[np.ndarray]:
-    """Halves are equal if a random projection of them is."""
-    if (used := used_features(features, 2)) is not None:
-        features = narrowed(features, used)
+def _halves(features: Features) -> list[np.ndarray]:
+    """Halves of rows are equal if a random projection of them is."""
     (rows, width), backend = features.shape, choose_backend("auto", features, 0, None)
     directions = 1 + np.random.default_rng(0).random((width, 2))
     directions[width // 2 :, 0] = directions[: width // 2, 1] = 0

@@ -85,7 +85,14 @@ def fold_count(cv: Any) -> Any:
 
 
 def cut_folds(
-    cv: Any, X: Any, y: np.ndarray, groups: Any, *, stratify: bool, apart: bool = False
+    cv: Any,
+    X: Any,
+    y: np.ndarray,
+    groups: Any,
+    *,
+    stratify: bool,
+    apart: bool = False,
+    find_copies: Any = first_copies,
 ) -> list[Fold]:
     """Under a number of folds or a share, copies of a row stay together.
 
@@ -96,7 +103,7 @@ def cut_folds(
     if isinstance(cv, Real):
         if groups is not None:
             raise ValueError(f"cv={cv} would ignore groups. Pass a splitter, such as GroupKFold().")
-        return _own_folds(cv, first_copies(X), y, stratify)
+        return _own_folds(cv, find_copies(X), y, stratify)
     try:
         splitter = check_cv(cv)
     except (TypeError, ValueError):
@@ -104,7 +111,7 @@ def cut_folds(
     is_plain = hasattr(X, "shape") and unwrapped(X).gpu is None  # or a splitter could not read it
     if not (splits := list(splitter.split(X if is_plain else np.empty((rows, 1)), y, groups))):
         raise ValueError("cv gave no fold. A generator of folds is used up by one fit.")
-    if apart and (firsts := first_copies(X)) is not None:
+    if apart and (firsts := find_copies(X)) is not None:
         splits = [(x[~np.isin(firsts[x], firsts[held])], held) for x, held in splits]
     return [Fold(*(_rows(part, rows, n) for part in split)) for n, split in enumerate(splits)]
 

@@ -136,6 +136,7 @@ def held_out_scores(
         given = given._replace(X=X)
     # Rows are copies if the model sees them so, whatever their letter case or ignored columns.
     features, count = deepest(model, given.X)[1], row_count(given.y)
+    firsts = first_copies(features)
     if is_new:
         rows, (scores, is_unknown) = (
             np.arange(count),
@@ -144,10 +145,11 @@ def held_out_scores(
     labels = read_labels(to_host_matrix(given.y), len(scores) if is_new else count, model.classes_)
     if not is_new:
         given = _on_host(given)
-        folds = cut_folds(cv, features, given.y, given.groups, stratify=True)
+        folds = cut_folds(
+            cv, features, given.y, given.groups, stratify=True, find_copies=lambda _: firsts
+        )
         rows, scores, is_unknown = _by_folds(model, given, labels, folds, method, best)
     weights = to_numpy(read_sample_weight(given.sample_weight, np.empty((count, 0))))
-    firsts = first_copies(features)
     held = HeldOut(
         rows,
         scores[:, best or -labels.outputs :],  # two classes have a probability each, and one output

@@ -37,7 +37,7 @@ def held_out_predictions(
     if isinstance(X, CsrParts):
         X = to_csr((X.data.astype(float), X.indices, X.indptr), X.shape)
     firsts, pairs = (
-        first_copies(X),
+        first_copies(X, near=False),
         zip(np.hsplit(targets, weights.shape[1]), weights.T, strict=True),
     )
     each = [_under_weights(X, *pair, np.array(alphas), intercept, firsts) for pair in pairs]
