@@ -24,9 +24,12 @@ from gpulin._estimators.core.on_dask import lazy_on_dask
 from gpulin._estimators.core.probabilities import Probabilistic
 from gpulin._estimators.core.training_set import MIN_GROUP, Part, TrainingSet
 from gpulin._estimators.core.weights import require_weight
-from gpulin._jit.threads import spans
+from gpulin._jit import LazyModule, read_only
+from gpulin._jit.threads import run_in_threads, spans
 from gpulin._scoring import score_rows
 from gpulin._solvers import LocalRows, add_up
+
+_kernels = LazyModule("gpulin._estimators.models.count_kernels")
 
 _MIN_ALPHA, _MIN_FORCED_ALPHA = 1e-10, 1e-280
 # Stands for the logarithm of a prior of zero, since scores must be finite.
@@ -96,10 +99,13 @@ def _count_in_turn(matrix: Matrix, labels: Labels, weights: np.ndarray, sums: np
     """Kernels read a class's rows where they are, so an entry is added once and not k times."""
     order = np.argsort(labels.codes.astype(np.min_scalar_type(len(sums))), kind="stable")
     ends = np.bincount(labels.codes, minlength=len(sums)).cumsum()
-    for total, rows in zip(sums, np.split(order, ends[:-1]), strict=True):
-        if len(rows):
-            batch = matrix.batches(rows, len(rows))
-            batch.transposed_product(0, weights[rows].reshape(-1, 1), total.reshape(-1, 1))
+    rows, weights = np.split(order, ends[:-1]), read_only(np.ascontiguousarray(weights))
+
+    def add(_thread: int, code: int) -> None:
+        _kernels.add_rows(matrix.kernel_arrays, rows[code], weights, sums[code].reshape(-1, 1))
+
+    threads = min(matrix.backend.threads, 1 + matrix.entries // _MAX_ENTRIES)
+    run_in_threads(add, range(len(sums)), threads)
 
 
 def _log_shares(counts: np.ndarray) -> np.ndarray:
