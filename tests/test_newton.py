@@ -82,7 +82,7 @@ def test_a_sample_is_unbiased_and_keeps_what_is_above_the_cut(backend):
     device, generator = device_of(backend), np.random.default_rng(0)
     costs = generator.integers(0, 3, (3000, 1)).astype(float)
     curvature = costs * scipy.special.softmax(3 * generator.normal(size=(3000, 55)), axis=1)
-    sampler = Sampler(device, curvature.shape, device.from_host(costs))
+    sampler = Sampler(device.matrix(np.ones((3000, 1))), curvature.shape, device.from_host(costs))
     given = device.from_host(curvature), device.from_host(np.array([[0.05]]))
     first, second = (
         scipy.sparse.csr_array(tuple(map(device.to_host, x[:3])), x.shape).toarray()
@@ -241,3 +241,17 @@ def test_the_estimated_gap_sees_a_free_intercept_under_a_strong_penalty(classes)
     with device.active():
         found = solve_newton(problem, start, None, stopping, np.float32)
     assert found.objective == pytest.approx(400e-6 * scipy.stats.entropy(np.bincount(y)), rel=2e-3)
+
+
+def test_a_few_huge_rows_do_not_set_the_axes(backend):
+    device, (X, y) = device_of(backend), embeddings()
+
+    def largest_variance():
+        shard = Shard(device.matrix(X), OneHot(y, np.arange(12)), np.ones((600, 1)), 1.0)
+        problem = Problem(LocalRows(shard), Softmax(), Penalty(), True)
+        rows = problem.rows.map(LossTerm, Softmax(), X.dtype)
+        return float(axes.shared_axes(problem, rows, X.dtype).variances.max())
+
+    clean = largest_variance()
+    X[:3] *= 1e4
+    assert largest_variance() < 10 * clean

@@ -13,7 +13,7 @@ from gpulin._arrays.interface import Array, Backend, Batches, CsrParts, Matrix, 
 from gpulin._jit.threads import spans
 
 # From the bandwidth of atomic additions and the speed of tensor cores: an estimate.
-COST_OF_A_CELL = 40.0
+COST_OF_A_CELL = 16.0
 _MAX_CHUNK_CELLS = 1 << 25
 
 _take_rows = cupy.ElementwiseKernel(

@@ -78,7 +78,9 @@ class AxesInverse:
         dtype: np.dtype,
         warm: bool,
     ) -> None:
-        self._problem, self._rows, self._penalised = problem, rows, penalty.curvature[-1:]
+        # A free intercept is held a little, in case an output loses all its curvature.
+        least = 1e-6 * min(float(problem.summary.total_costs.mean()), 1) + 1e-30
+        self._problem, self._rows, self._held = problem, rows, penalty.curvature[-1:] + least
         self._backend, self._axes = problem.backend, shared_axes(problem, rows, dtype)
         xp, shape = self._backend.xp, (problem.summary.features + 1, problem.summary.outputs)
         (
@@ -138,7 +140,7 @@ class AxesInverse:
         backend, means, totals = self._backend, self._rotated, sums[-1:]
         operands = (self._along_axes(sums), totals, self._axes.variances, self._is_last)
         backend.apply(_diagonal, *operands, out=[self._rates, means], sums=self._dots)
-        terms = (means, self._rates, self._dots, totals, self._is_last, self._penalised)
+        terms = (means, self._rates, self._dots, totals, self._is_last, self._held)
         out = [self._probe, self._by_intercept, self._by_probe]
         backend.apply(_rank_one, *terms, float(self._problem.summary.bias), out=out)
 
@@ -176,11 +178,10 @@ def _rank_one(
     lengths: Array,
     totals: Array,
     is_last: Array,
-    penalised: Array,
+    held: Array,
     bias: Array,
 ) -> tuple[Array, ...]:
     """Eliminate the intercept, and meet what is left of the mean by Sherman and Morrison's rule."""
-    held = penalised + 1e-6
     pivot = totals * bias * bias + held
     shift, left = totals * bias / pivot, totals * held / pivot
     # The floor keeps the inverse positive definite under rounding.

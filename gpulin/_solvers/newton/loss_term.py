@@ -12,11 +12,13 @@ from gpulin._arrays import Array, CsrParts, Ops
 from gpulin._arrays.interface import take_run
 from gpulin._losses import CertifiedLoss
 from gpulin._solvers.certificate import DualPoint
-from gpulin._solvers.newton.sampling import Sampler
+from gpulin._solvers.newton.sampling import Sampler, shortening
 from gpulin._solvers.shard import Shard
 
 # Besides its outputs, a dense product's two reads of a row cost about this many more.
 _OUTPUTS_IN_A_READ = 4
+# A few rows this much longer than usual, squared, would set the axes, and soon have no curvature.
+_OUTLYING_SQUARE = 64.0
 
 
 class LossTerm:
@@ -30,7 +32,7 @@ class LossTerm:
         self._curvature: Array = None if is_lean else xp.empty_like(self._scores)
         self._normalisers = xp.empty((shape[0] * is_lean, 1), dtype=dtype)
         self._has_normalisers = False
-        self._sampler = Sampler(self.backend, shape, self._costs)
+        self._sampler = Sampler(shard.matrix, shape, self._costs)
         self._cells: CsrParts | None = None
         self._is_rough = False
         self._smoothing: tuple[Array, ...] = ()
@@ -150,8 +152,10 @@ class LossTerm:
 
     def second_moments(self, weighted: bool, sample_size: int, out: Array) -> None:
         """Roughly the Gram matrix of those rows, perhaps weighted by all outputs' diagonals."""
-        xp, scores = self.backend.xp, self._scores
-        weights = self._scratch.sum(axis=1) if weighted else xp.ones_like(scores[:, 0])
+        if weighted:
+            weights = self._scratch.sum(axis=1)
+        else:
+            weights = shortening(self._shard.matrix, _OUTLYING_SQUARE)[:, 0].astype(out.dtype)
         with self.backend.rounding(self._is_rough):
             out[...] = self._shard.matrix.gram(weights, 1.0, sample_size)
 

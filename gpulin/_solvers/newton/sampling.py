@@ -7,7 +7,7 @@ and line searches are exact in any case: sampling can cost steps, and never chan
 
 import functools
 
-from gpulin._arrays import Array, Backend, CsrParts
+from gpulin._arrays import Array, CsrParts, Matrix
 from gpulin._jit.threads import spans
 
 # The steps of the R2 sequence, which spreads chances evenly along both rows and columns.
@@ -17,10 +17,21 @@ _ROWS_OF_A_FORECAST = 256
 _DRAWS = 16
 
 
+def shortening(matrix: Matrix, most: float) -> Array:
+    """(n, 1): factors that bring the rows' squared norms down to `most` times a typical one."""
+    xp = matrix.backend.xp
+    if "relative squares" not in matrix.memo:
+        squares = matrix.row_squares(xp.ones((matrix.shape[1], 1), dtype=matrix.dtype))
+        logarithms = xp.log(xp.where(squares > 0, squares, 1))
+        typical = xp.exp(xp.sum(logarithms) / (xp.sum(squares > 0) + 1e-9))
+        matrix.memo["relative squares"] = (squares / typical).astype(matrix.dtype)
+    return most / xp.maximum(matrix.memo["relative squares"], most)
+
+
 class Sampler:
-    def __init__(self, backend: Backend, shape: tuple[int, int], costs: Array) -> None:
-        self._backend, self._shape, self._costs = backend, shape, costs
-        self._height = min(max(backend.block_cells // shape[1], 1), shape[0])
+    def __init__(self, matrix: Matrix, shape: tuple[int, int], costs: Array) -> None:
+        self._matrix, self._backend, self._shape, self._costs = matrix, matrix.backend, shape, costs
+        self._height = min(max(matrix.backend.block_cells // shape[1], 1), shape[0])
         self._draw, self.some_rows = 0, slice(0, None, shape[0] // _ROWS_OF_A_FORECAST | 1)
 
     @functools.cached_property
@@ -30,20 +41,27 @@ class Sampler:
         places = places + _COLUMN_STEP * xp.arange(self._shape[1])
         return (places - xp.floor(places)).astype(self._costs.dtype)
 
+    @functools.cached_property
+    def _scales(self) -> Array:
+        """Of each row's cuts. A long row counts for more in the Hessian, so its cuts are lower."""
+        return self._costs * shortening(self._matrix, 2.0).astype(self._costs.dtype)
+
     def forecast(self, curvature: Array, cuts: Array) -> float:
         """About how many cells of a row `sample` would keep. It reads only `some_rows`."""
         xp, some = self._backend.xp, self.some_rows
-        shares = curvature[some] / (self._costs[some] * cuts + 1e-30)
+        shares = curvature[some] / (self._scales[some] * cuts + 1e-30)
         return float(xp.mean(xp.minimum(shares, 1))) * self._shape[1]
 
     def sample(self, curvature: Array, cuts: Array) -> CsrParts:
-        """`cuts` has one for each problem, which is scaled by each row's cost."""
+        """`cuts` has one for each problem."""
         self._draw = (self._draw + 1) % _DRAWS
         xp, chances, outputs = self._backend.xp, self._chances[self._draw :], self._shape[1]
 
+        scales = self._scales
+
         def of_block(rows: slice) -> tuple[Array, ...]:
             block = curvature[rows]
-            floors = xp.broadcast_to(self._costs[rows] * cuts, block.shape)
+            floors = xp.broadcast_to(scales[rows] * cuts, block.shape)
             places = xp.nonzero((block > floors * chances[: len(block)]).ravel())[0]
             owners = places // outputs
             columns = places - owners * outputs
