@@ -37,9 +37,9 @@ def rows_of(task, rows=ROWS):
 def test_no_row_is_downloaded_and_the_model_is_that_of_host_labels(cuda, counters, name, task):
     X, y, weights = rows_of(task)
     X, given = cuda.put(X), (cuda.put(y), cuda.put(weights))
-    expected, model = clone(MODELS[name]).fit(X, y, weights), clone(MODELS[name])
+    expected, model = clone(MODELS[name]).fit(X, y, sample_weight=weights), clone(MODELS[name])
     with counters() as counts:
-        score = model.fit(X, *given).score(X, *given)
+        score = model.fit(X, given[0], sample_weight=given[1]).score(X, *given)
     assert counts.d2h_bytes < ROWS  # under a byte a row
     assert_same_model(model, expected, atol=1e-9)
     assert score == pytest.approx(expected.score(X.get(), y, weights))
@@ -73,8 +73,8 @@ def test_any_mix_of_devices(cuda, on_gpu, device):
         with cupy.cuda.Device(index % (len(gpulin.devices()) - 1)):
             given.append(cuda.put(array) if name in on_gpu else array)
     for model in (clone(MODELS["sgd"]).set_params(early_stopping=True), gpulin.Ridge()):
-        expected = clone(model.set_params(device=device)).fit(X, y, weights)
-        assert_same_model(model.fit(*given), expected, atol=1e-9)
+        expected = clone(model.set_params(device=device)).fit(X, y, sample_weight=weights)
+        assert_same_model(model.fit(*given[:2], sample_weight=given[2]), expected, atol=1e-9)
         assert model.score(*given) == pytest.approx(expected.score(X, y, weights))
 
 

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import gpulin
 from bench.generated import zipf_text
+from gpulin._estimators.models import svm
 from gpulin._losses.modified_huber import ModifiedHuber
 from tests.support import assert_same_model, blobs, each_online, each_storage, host
 
@@ -46,10 +47,10 @@ def test_steps_follow_the_written_rule(backend, store, loss, classes, size, aver
     X, y = blobs(30, classes=classes, spread=0.3)
     costs = np.random.default_rng(0).uniform(0.5, 2, 30)
     model = gpulin.Perceptron()
-    if loss != "perceptron":
+    if loss != "perceptron" or size > 1:
         model = gpulin.SGDClassifier(loss, penalty=None, learning_rate="constant")
     model.set_params(eta0=0.02, batch_size=size, average=average, shuffle=False, max_iter=3)
-    model.set_params(tol=None, device=backend.device).fit(store(X), y, costs)
+    model.set_params(tol=None, device=backend.device).fit(store(X), y, sample_weight=costs)
 
     targets = np.where(y[:, None] == np.arange(classes), 1.0, -1.0)[:, -len(model.coef_) :]
     history = iterates(X, targets, costs, loss, 0.02, size, 3)
@@ -59,22 +60,17 @@ def test_steps_follow_the_written_rule(backend, store, loss, classes, size, aver
 
 
 @pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, scipy.sparse.csr_array])
-@pytest.mark.parametrize("path", ["one launch", "several launches", "products"])
 @pytest.mark.parametrize(
     "options",
     [
-        {"batch_size": 1},
+        {"batch_size": 3, "learning_rate": "invscaling"},
         {"batch_size": 45, "average": 200, "class_weight": "balanced"},
         {"batch_size": 100, "penalty": "l1", "alpha": 0.01, "average": True},
         {"batch_size": 7, "penalty": None, "loss": "squared_hinge", "early_stopping": True},
     ],
     ids=str,
 )
-def test_a_gpu_takes_the_cpus_steps(cuda, request, monkeypatch, store, path, options):
-    if path == "products":
-        request.getfixturevalue("by_products")
-    elif path == "several launches":
-        monkeypatch.setattr("gpulin._solvers.minibatch.cuda._MAX_LAUNCH_ENTRIES", 1)
+def test_a_gpu_takes_the_cpus_steps(cuda, store, options):
     X, y = blobs(130, 70, 3, spread=0.2)
     labels = np.column_stack([y == 0, y < 2]).astype(int)
     model = gpulin.SGDClassifier(
@@ -96,9 +92,10 @@ def test_defaults_do_not_depend_on_storage_or_device(backend, store, loss):
 
 @each_storage
 @pytest.mark.parametrize("penalty", ["l1", "l2"])
-@pytest.mark.parametrize(("labels", "n_jobs"), [(1, 1), (5, 1), (5, 2), (5, 3)])
+@pytest.mark.parametrize(("labels", "n_jobs"), [(1, 1), (1, 3), (5, 1), (5, 2), (5, 3)])
+@pytest.mark.parametrize("shared", ["outputs", "rows"])
 def test_kernels_take_numpys_steps_on_any_threads(
-    request, monkeypatch, store, penalty, labels, n_jobs
+    request, monkeypatch, store, penalty, labels, n_jobs, shared
 ):
     X, _ = zipf_text(200, 100, 20)
     X, Y = store(X.toarray().astype(float)), np.random.default_rng(0).random((200, labels)) < 0.3
@@ -106,12 +103,16 @@ def test_kernels_take_numpys_steps_on_any_threads(
         "log_loss", penalty=penalty, alpha=1e-3, n_jobs=n_jobs, average=300
     )
     model.set_params(class_weight="balanced", tol=0.02, random_state=0, device="cpu")
-    expected = clone(model).fit(X, Y.squeeze())
+    expected = clone(model.set_params(batch_size=150 if shared == "rows" else 32)).fit(
+        X, Y.squeeze()
+    )
     request.getfixturevalue("compiled")
     monkeypatch.setattr("gpulin._arrays.host.backend.MAX_DENSIFIED_CELLS", 0)
-    monkeypatch.setattr("gpulin._solvers.minibatch.compiled._MIN_THREAD_WORK", 1)
-    monkeypatch.setattr("gpulin._solvers.minibatch.compiled._MIN_THREAD_OUTPUTS", 1)
-    monkeypatch.setattr("gpulin._solvers.minibatch.compiled.MAX_CALL_WORK", 5000)
+    limits = (
+        ["_MIN_SHARE_WORK"] if shared == "rows" else ["_MIN_THREAD_WORK", "_MIN_THREAD_OUTPUTS"]
+    )
+    for name in [*limits, "_MAX_CALL_WORK"]:
+        monkeypatch.setattr(f"gpulin._solvers.minibatch.compiled.{name}", 1)
     assert_same_model(model.fit(X, Y.squeeze()), expected, atol=1e-10)
     assert (clone(model).fit(X, Y.squeeze()).coef_ == model.coef_).all()
 
@@ -151,7 +152,7 @@ def test_one_long_row_does_not_make_the_squared_hinge_diverge():
 @pytest.mark.parametrize("average", [False, True])
 def test_partial_fit_over_chunks_equals_one_epoch(backend, average):
     X, y = blobs(48, classes=3)
-    options = {"batch_size": 4, "shuffle": False, "average": average, "device": backend.device}
+    options = {"batch_size": 1, "shuffle": False, "average": average, "device": backend.device}
     model = gpulin.Perceptron(**options)
     for rows in np.split(np.arange(48), 3):
         model = pickle.loads(pickle.dumps(model.partial_fit(X[rows], y[rows], [0, 1, 2])))
@@ -216,7 +217,7 @@ def test_running_out_of_epochs_warns(make):
 
 def test_a_warm_start_goes_on_from_the_weights(backend):
     X, y = blobs(spread=0.2)
-    options = {"shuffle": False, "tol": None, "device": backend.device}
+    options = {"batch_size": 1, "shuffle": False, "tol": None, "device": backend.device}
     model = gpulin.Perceptron(max_iter=2, warm_start=True, **options).fit(X, y).fit(X, y)
     assert_same_model(model, gpulin.Perceptron(max_iter=4, **options).fit(X, y), atol=1e-12)
 
@@ -262,7 +263,7 @@ def test_probabilities_are_scikit_learns_for_the_same_weights(backend, loss, cla
 
 @each_storage
 def test_a_new_margin_loss_is_certified_by_every_solver_too(backend, store, monkeypatch):
-    monkeypatch.setattr(gpulin.LinearSVC, "_loss", lambda *_: ModifiedHuber())
+    monkeypatch.setitem(svm._LOSSES, "squared_hinge", ModifiedHuber())
     X, y = blobs(200, 8, spread=2)
     y[:6] = 1 - y[:6]
 
@@ -295,14 +296,14 @@ def test_a_row_without_weight_has_no_effect(backend, store):
     X, y = blobs()
     X[0] = 9999
     model, without = (gpulin.SGDClassifier(random_state=0, device=backend.device) for _ in range(2))
-    model.fit(store(X), y, np.arange(60) > 0)
+    model.fit(store(X), y, sample_weight=np.arange(60) > 0)
     assert_same_model(model, without.fit(store(X[1:]), y[1:]), atol=1e-9)
 
 
 def test_doubling_all_weights_equals_halving_alpha():
     X, y = blobs()
     options = {"loss": "log_loss", "random_state": 0}
-    doubled = gpulin.SGDClassifier(alpha=0.1, **options).fit(X, y, 2)
+    doubled = gpulin.SGDClassifier(alpha=0.1, **options).fit(X, y, sample_weight=2)
     assert_same_model(doubled, gpulin.SGDClassifier(alpha=0.05, **options).fit(X, y), atol=1e-9)
 
 

@@ -102,10 +102,7 @@ def test_the_perceptrons_penalty_shrinks_as_scikit_learns(penalty):
 
 
 @each_storage
-@pytest.mark.parametrize("path", ["one launch", "products"])
-def test_a_gpu_takes_the_cpus_steps_in_a_regression(cuda, request, store, path):
-    if path == "products":
-        request.getfixturevalue("by_products")
+def test_a_gpu_takes_the_cpus_steps_in_a_regression(cuda, store):
     X, y = line(100)
     model = gpulin.SGDRegressor("huber", penalty="elasticnet", alpha=0.01, early_stopping=True)
     model.set_params(n_iter_no_change=1, tol=0.1, average=True, random_state=0)
@@ -118,9 +115,8 @@ def test_a_new_epsilon_or_l1_ratio_compiles_nothing(backend):
         if backend.device == "cpu":
             return callback_from_source.cache_info().misses
         from gpulin._arrays.cuda.formulas import _compile
-        from gpulin._solvers.minibatch.cuda import _kernel
 
-        return _compile.cache_info().misses + _kernel.cache_info().misses
+        return _compile.cache_info().misses
 
     model = gpulin.SGDRegressor("huber", penalty="elasticnet", device=backend.device)
     first, before = clone(model).partial_fit(*line(40)), compiled()

@@ -7,7 +7,6 @@ its own partial sums, which a second launch adds up in a fixed order.
 
 from collections.abc import Sequence
 
-from gpulin._arrays.interface import Formula
 from gpulin._arrays.tracing import Trace, Value
 
 BLOCK = 256
@@ -23,18 +22,6 @@ __device__ inline real larger(real a, real b) {{ return (a > b || a != a) ? a : 
 __device__ inline real smaller(real a, real b) {{ return (a < b || a != a) ? a : b; }}
 __device__ inline real pick(bool first, real a, real b) {{ return first ? a : b; }}
 """
-
-
-def prelude(real: str) -> str:
-    return _PRELUDE.format(real=real)
-
-
-def device_function(name: str, formula: Formula, operands: int) -> str:
-    """A formula of up to three numbers, for a hand-written kernel to call. It needs the prelude."""
-    trace, names = Trace(), "xyz"[:operands]
-    result = formula(trace, *map(trace.record, names))
-    head = f"__device__ inline real {name}({', '.join(f'real {x}' for x in names)})"
-    return f"{head} {{\n{trace.statements([result])}\nreturn {result.name};\n}}\n"
 
 
 def finish_source(c_type: str) -> str:
@@ -85,7 +72,7 @@ def formula_source(
     else:
         row = f"const offset j = column;\nif (j < columns) {{\n{element}\n}}"
     declarations = "".join(f"double sum{index} = 0;\n" for index in range(len(summed)))
-    return f"""{prelude(real)}
+    return f"""{_PRELUDE.format(real=real)}
 extern "C" __global__ void {name}(
         {", ".join(parameters)}, offset rows, offset columns, int lanes) {{
 const int lane = threadIdx.x % lanes, height = {BLOCK} / lanes;

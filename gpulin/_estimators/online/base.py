@@ -12,8 +12,9 @@ from gpulin._arrays import dense_array, is_dask, to_numpy
 from gpulin._arrays.unused import nonzero_rows, widened
 from gpulin._estimators.core.base import LinearClassifier, LinearModel
 from gpulin._estimators.core.labels import Labels
+from gpulin._estimators.core.offsets import column_offsets, with_shifted_matrix
 from gpulin._estimators.core.progress import progress_bar
-from gpulin._estimators.core.training_set import TrainingSet
+from gpulin._estimators.core.training_set import Part, TrainingSet
 from gpulin._estimators.online.new_classes import add_classes
 from gpulin._penalties import Penalty
 from gpulin._solvers import (
@@ -31,6 +32,8 @@ from gpulin._solvers import (
 
 # Older releases of scikit-learn spelt None so.
 _MINUS_INFINITY = rules.Rule("-inf", lambda value: isinstance(value, float) and value == -math.inf)
+# Columns beyond this may vary by too little of their size for the solver's own centring.
+_REMOTE = 1e4
 _L1_SHARES = {"l2": 0.0, "l1": 1.0}
 
 
@@ -40,7 +43,7 @@ class OnlineModel(LinearModel):
         "penalty": rules.one_of("l2", "l1", "elasticnet", "none") | rules.NONE,
         "alpha": rules.NON_NEGATIVE,
         "l1_ratio": rules.NONE | rules.SHARE,
-        "batch_size": rules.COUNT,
+        "batch_size": rules.one_of("auto") | rules.COUNT,
         "average": rules.FLAG | rules.WHOLE,
         "shuffle": rules.FLAG,
         "max_iter": rules.NONE | rules.COUNT,
@@ -55,7 +58,7 @@ class OnlineModel(LinearModel):
     penalty: str | None
     alpha: float
     l1_ratio: float | None
-    batch_size: int
+    batch_size: int | str
     average: bool | int
     shuffle: bool
     max_iter: int | None
@@ -67,6 +70,8 @@ class OnlineModel(LinearModel):
     t_: float
     _scale: tuple[Any, ...] | None = None
     _error_size = 0.0
+    _origins: np.ndarray | None = None
+    """What is taken off each column, in every call, if any is like a timestamp."""
     _unaveraged_weights: np.ndarray | None = None
 
     def _update_rule(self) -> UpdateRule:
@@ -91,7 +96,30 @@ class OnlineModel(LinearModel):
     def _watches_objective(self) -> bool:
         return self.tol not in (None, -math.inf)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, *start: Any) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        coef_init: Any = None,
+        intercept_init: Any = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """Train for up to `max_iter` epochs, and stop on a plateau.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or tensor of shape (n_samples, n_features)
+            The training rows. A Dask array stays on its workers.
+        y : array of shape (n_samples,)
+            Labels or targets. A classifier also takes an indicator matrix (n_samples, n_labels).
+        coef_init : array of the shape of `coef_`, optional
+            The weights to start from.
+        intercept_init : array of the shape of `intercept_`, optional
+            The intercept to start from.
+        sample_weight : array of shape (n_samples,), optional
+            Scales each row's updates.
+        """
+        start = (coef_init, intercept_init)
         with self._draft() as draft:
             if is_dask(X) and (self.early_stopping or self.warm_start):
                 raise ValueError(
@@ -125,7 +153,8 @@ class OnlineModel(LinearModel):
             self.intercept_ = _given("intercept_init", intercept, (outputs,))
             if self.intercept_.any() and not bias:
                 raise ValueError("intercept_init must be zero with fit_intercept=False.")
-        self.t_, self._scale, self._error_size, self._unaveraged_weights = 1.0, None, 0.0, None
+        self.t_, self._error_size = 1.0, 0.0
+        self._scale = self._origins = self._unaveraged_weights = None
 
     def _check_more(self) -> None:
         if self.early_stopping:
@@ -152,31 +181,33 @@ class OnlineModel(LinearModel):
         if self._unaveraged_weights is not None:
             known.append(nonzero_rows(self._unaveraged_weights[:-1]))
         if self._scale is not None:
-            known += [nonzero_rows(self._scale[0]), *self._scale[3:4]]
-        return known
+            known += [nonzero_rows(self._scale[0]), self._scale[3]]
+        return known if self._origins is None else [*known, nonzero_rows(self._origins)]
 
     def _narrow(self, used: np.ndarray) -> None:
         super()._narrow(used)
+        if self._origins is not None:
+            self._origins = self._origins[used]
         if self._unaveraged_weights is not None:
             self._unaveraged_weights = self._unaveraged_weights[np.append(used, -1)]
         if (scale := self._scale) is not None:
-            listed = (np.searchsorted(used, features) for features in scale[3:4])
-            self._scale = (scale[0][used], *scale[1:3], *listed, *scale[4:])
+            self._scale = (scale[0][used], *scale[1:3], np.searchsorted(used, scale[3]), *scale[4:])
 
     def _widen(self, used: np.ndarray, width: int) -> None:
         super()._widen(used, width)
+        if self._origins is not None:
+            self._origins = widened(self._origins, used, width)
         if (weights := self._unaveraged_weights) is not None:
             self._unaveraged_weights = widened(weights, np.append(used, width), width + 1)
         if (scale := self._scale) is not None:
-            listed = (used[features] for features in scale[3:4])
-            self._scale = (widened(scale[0], used, width), *scale[1:3], *listed, *scale[4:])
+            self._scale = (widened(scale[0], used, width), *scale[1:3], used[scale[3]], *scale[4:])
 
     def _train(self, data: TrainingSet, epochs: int, resume: bool) -> Status:
         targets, bias = data.targets, float(self.fit_intercept)
         tol, error_tol = self._tolerances(max(self.tol or 0, 0))
         settings = MinibatchSettings(
             rule=self._update_rule(),
-            batch_size=int(self.batch_size),
+            batch_size=None if self.batch_size == "auto" else int(self.batch_size),
             shuffle=bool(self.shuffle),
             average_from=int(self.average) or None,
             max_epochs=int(epochs),
@@ -188,7 +219,7 @@ class OnlineModel(LinearModel):
         generator = self._generator(int(self.t_) if resume else 1)
         measure = "held-out error" if self.early_stopping else "loss"
         with (
-            self._on_device(data, batch_size=settings.batch_size) as data,
+            self._on_device(data) as data,
             progress_bar(self.verbose, type(self).__name__, measure, epochs) as progress,
         ):
             state = (
@@ -196,6 +227,12 @@ class OnlineModel(LinearModel):
                 if resume
                 else MinibatchState(self._starting_weights(data, bias))
             )
+            data = data.map(Part.uploaded)
+            if state.scale is None:
+                can_shift = bias and not settings.rule.schedule and data.dtype == np.float64
+                self._origins = _origins(data) if can_shift else None
+            if (origins := self._origins) is not None:
+                data, state = data.map(with_shifted_matrix, origins), _moved(state, origins)
             state, self.n_iter_, status = self._run_epochs(
                 data, state, settings, generator, progress
             )
@@ -204,7 +241,7 @@ class OnlineModel(LinearModel):
                 f"{type(self).__name__} overflowed in epoch {self.n_iter_}. {self._remedy} "
                 "with sklearn.preprocessing.MaxAbsScaler."
             )
-        self._keep(state, bias, targets)
+        self._keep(state if origins is None else _moved(state, -origins), bias, targets)
         return status
 
     def _keep(self, state: MinibatchState, bias: float, targets: Any) -> None:
@@ -213,9 +250,8 @@ class OnlineModel(LinearModel):
         # Plain values, so that a pickle names no private class.
         self._averaged_steps = state.averaged_steps
         self._unaveraged_weights = state.weights if state.averaged_steps else None
-        self._scale = state.scale
-        if state.error_size or self._error_size:  # older releases open a file without it
-            self._error_size = state.error_size
+        self._scale, self._error_size = state.scale, state.error_size
+        self.solver_ = "minibatch"
 
     def _run_epochs(
         self,
@@ -278,6 +314,21 @@ class OnlineModel(LinearModel):
         return held_out
 
 
+def _origins(data: TrainingSet) -> np.ndarray | None:
+    centres = column_offsets(data, is_penalised=True).centres
+    return centres if centres is not None and np.abs(centres).max() > _REMOTE else None
+
+
+def _moved(state: MinibatchState, origins: np.ndarray) -> MinibatchState:
+    """The same scores, for rows from which the origins are taken."""
+
+    def moved(weights: np.ndarray) -> np.ndarray:
+        return np.vstack([weights[:-1], weights[-1] + origins @ weights[:-1]])
+
+    average = None if state.average is None else moved(state.average)
+    return dataclasses.replace(state, weights=moved(state.weights), average=average)
+
+
 def _given(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
     """A copy. With one output, that axis may be left out."""
     try:
@@ -285,7 +336,10 @@ def _given(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
     except (TypeError, ValueError):
         raise ValueError(f"{name} must hold real numbers.") from None
     if array.shape != shape and not (shape[0] == 1 and array.shape == shape[1:]):
-        raise ValueError(f"For this data {name} must have shape {shape}, not {array.shape}.")
+        raise ValueError(
+            f"For this data {name} must have shape {shape}, not {array.shape}. If these are the "
+            "rows' weights, pass them as sample_weight=."
+        )
     if not np.isfinite(array).all():
         raise ValueError(f"{name} contains NaN or infinity.")
     return array.reshape(shape)
@@ -294,31 +348,6 @@ def _given(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
 class OnlineClassifier(LinearClassifier, OnlineModel):
     def _task(self, targets: Labels) -> Task:
         return "classes" if targets.outputs > 1 and not targets.multilabel else "labels"
-
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        *,
-        coef_init: Any = None,
-        intercept_init: Any = None,
-    ) -> Self:
-        """Train for up to `max_iter` epochs, and stop on a plateau.
-
-        Parameters
-        ----------
-        X : array, sparse matrix, data frame or tensor of shape (n_samples, n_features)
-            The training rows. A Dask array stays on its workers.
-        y : labels of shape (n_samples,), or an indicator matrix (n_samples, n_labels)
-        sample_weight : array of shape (n_samples,), optional
-            Scales each row's updates.
-        coef_init : array of shape (n_outputs, n_features), optional
-            The weights to start from.
-        intercept_init : array of shape (n_outputs,), optional
-            The intercept to start from.
-        """
-        return self._fit(X, y, sample_weight, coef_init, intercept_init)
 
     def partial_fit(
         self,

@@ -19,7 +19,8 @@ from gpulin._validation import warn
 from gpulin.text._matrices import host_copy, require_finite
 from gpulin.text._stand_ins import are_like_words, with_stand_ins
 
-_EPOCHS = 10
+# The new class is a small part of the rows, and needs many steps.
+_EPOCHS, _BATCH_SIZE = 10, 32
 # Rows that are fuller than this may be one-hot codes, which stand-ins imitate badly.
 _FULL_SHARE = 0.05
 
@@ -141,9 +142,10 @@ def _new_weights(
     if not isinstance(model._update_rule().loss, PerceptronLoss):
         # The stand-ins come after all the real rows, so the rows have to be shuffled.
         fresh = clone(model).set_params(max_iter=_EPOCHS, tol=None, shuffle=True, class_weight=None)
+        fresh.batch_size = _BATCH_SIZE if model.batch_size == "auto" else model.batch_size
         # `alpha` weighs against the mean loss, in which the stand-ins would drown the real rows.
         fresh.alpha = min(model.alpha, 1 / len(y))
-        return fresh.fit(scaled, y, costs)._current_weights(bias) * back
+        return fresh.fit(scaled, y, sample_weight=costs)._current_weights(bias) * back
     # With no margin to reach, a perceptron learns a rare class badly, so an SVM takes its place.
     shared = {name: getattr(model, name) for name in ("fit_intercept", "n_jobs", "device")}
     added = LinearSVC(C=10, **shared).fit(scaled, y, costs)._current_weights(bias) * back

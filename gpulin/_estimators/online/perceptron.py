@@ -7,30 +7,27 @@ from gpulin._estimators.online.base import OnlineClassifier
 from gpulin._losses.perceptron import PerceptronLoss
 from gpulin._solvers import Schedule, Tolerance, UpdateRule
 
-# The intercept is in every row, so in larger batches its summed updates would drown the rest.
-_LARGEST_UNDAMPED_BATCH = 32
-
 
 class Perceptron(OnlineClassifier):
     """The perceptron: for each row with `y * score <= 0`, add `eta0 * y * x` to the weights.
 
-    With `batch_size=1` and no averaging this is Rosenblatt's rule. Several classes are trained one
-    against the rest. Training ends on an epoch without a mistake, or when the rate of mistakes
-    reaches a plateau. Above 32 rows a batch, the intercept's update is scaled by `32 / batch_size`.
+    With `batch_size=1` and no averaging this is Rosenblatt's rule. A larger batch also counts rows
+    that are right by only a small margin, and scales its summed update to the data as
+    `SGDClassifier` does. Several classes are trained one against the rest. Training ends on an
+    epoch without a mistake, or when the rate of mistakes reaches a plateau.
 
     Parameters
     ----------
     penalty : "l2", "l1", "elasticnet" or None, default=None
-        Shrinks the weights between updates, by their squares, their sizes or a blend. Rows then go
-        one at a time.
+        Shrinks the weights between updates, by their squares, their sizes or a blend.
     alpha : float, default=1e-4
         The weight of that penalty, from 0 up.
     l1_ratio : float, default=0.15
         The share of L1 in "elasticnet".
     eta0 : float, default=1.0
         The step size, above 0.
-    batch_size : int, default=32
-        Rows that are scored together, and whose updates are summed.
+    batch_size : int or "auto", default="auto"
+        Rows in a step. "auto" grows with the rows, from 12 to 250 steps an epoch.
     average : bool or int, default=False
         Make the model the mean of the weights over all steps. A number starts the mean after that
         many rows.
@@ -63,7 +60,7 @@ class Perceptron(OnlineClassifier):
     n_jobs : int or None, default=None
         CPU threads. None is every core allowed, up to `OMP_NUM_THREADS`; -1 ignores that cap.
     device : "auto", "cpu", "cuda" or "cuda:N", default="auto"
-        Where to train. "auto" takes a GPU if `X` is on one, or if the job is large and one works.
+        Where to train. "auto" takes a GPU if `X` is on one, or if one should finish sooner.
 
     Attributes
     ----------
@@ -80,6 +77,8 @@ class Perceptron(OnlineClassifier):
         The features' names. It exists only if `X` was a data frame whose column names are strings.
     device_ : str
         Where training ran, such as "cpu" or "cuda:0".
+    solver_ : str
+        "minibatch".
     n_iter_ : int
         The epochs that the latest call ran.
     t_ : float
@@ -89,9 +88,9 @@ class Perceptron(OnlineClassifier):
     --------
     >>> from gpulin import Perceptron
     >>> X, y = [[0, 2], [1, 3], [2, 0], [3, 1]], ["neg", "neg", "pos", "pos"]
-    >>> model = Perceptron().fit(X, y)
+    >>> model = Perceptron(batch_size=1, shuffle=False).fit(X, y)
     >>> model.coef_.tolist(), model.score(X, y)
-    ([[4.0, -4.0]], 1.0)
+    ([[2.0, -2.0]], 1.0)
     """
 
     _rules: ClassVar[dict[str, rules.Rule]] = {**OnlineClassifier._rules, "eta0": rules.POSITIVE}
@@ -103,7 +102,7 @@ class Perceptron(OnlineClassifier):
         alpha: float = 1e-4,
         l1_ratio: float = 0.15,
         eta0: float = 1.0,
-        batch_size: int = 32,
+        batch_size: int | str = "auto",
         average: bool | int = False,
         shuffle: bool = True,
         max_iter: int | None = None,
@@ -122,9 +121,11 @@ class Perceptron(OnlineClassifier):
         rules.store_arguments(locals())
 
     def _update_rule(self) -> UpdateRule:
-        damping = min(1.0, _LARGEST_UNDAMPED_BATCH / self.batch_size)
-        steps = Schedule(float(self.eta0)), damping * self.fit_intercept
-        return UpdateRule(PerceptronLoss(), *self._penalty_and_alpha(), *steps)
+        step, penalty = float(self.eta0), self._penalty_and_alpha()
+        schedule = Schedule(step) if self.batch_size == 1 else None
+        return UpdateRule(
+            PerceptronLoss(), *penalty, schedule, float(self.fit_intercept), None, step
+        )
 
     def _tolerances(self, tol: float) -> tuple[Tolerance, Tolerance]:
         return Tolerance(of_first=tol), Tolerance(of_first=tol)

@@ -55,9 +55,9 @@ class SGDClassifier(OnlineClassifier, Probabilistic, SGDModel):
         The step size for each row, or the aggressiveness. None means 0.01. "optimal" ignores it.
     power_t : float, default=0.5
         The exponent of "invscaling", from 0 up.
-    batch_size : int, default=32
-        Rows that are scored together, and whose updates are summed. A schedule whose steps would
-        then overshoot takes fewer.
+    batch_size : int or "auto", default="auto"
+        Rows in a step. Under "optimal", "auto" grows with the rows, from 12 to 250 steps an epoch.
+        Under another schedule it is 32, and a batch whose summed steps would overshoot is cut.
     average : bool or int, default=False
         Make the model the mean of the weights over all steps. A number starts the mean after that
         many rows.
@@ -75,8 +75,8 @@ class SGDClassifier(OnlineClassifier, Probabilistic, SGDModel):
         The share that `early_stopping` holds out: of each class or, for multilabel data, of all the
         rows.
     n_iter_no_change : int, default=3
-        Stop after this many epochs in a row without a gain. On a plateau of the objective,
-        "optimal" adds a last epoch in which its steps fall to zero.
+        Stop after this many epochs in a row without a gain. Without `early_stopping`, "optimal"
+        ends with an epoch in which its steps fall to zero.
     fit_intercept : bool, default=True
         Learn an intercept. False holds it at zero.
     random_state : int, RandomState, Generator or None, default=None
@@ -91,7 +91,7 @@ class SGDClassifier(OnlineClassifier, Probabilistic, SGDModel):
     n_jobs : int or None, default=None
         CPU threads. None is every core allowed, up to `OMP_NUM_THREADS`; -1 ignores that cap.
     device : "auto", "cpu", "cuda" or "cuda:N", default="auto"
-        Where to train. "auto" takes a GPU if `X` is on one, or if the job is large and one works.
+        Where to train. "auto" takes a GPU if `X` is on one, or if one should finish sooner.
 
     Attributes
     ----------
@@ -108,6 +108,8 @@ class SGDClassifier(OnlineClassifier, Probabilistic, SGDModel):
         The features' names. It exists only if `X` was a data frame whose column names are strings.
     device_ : str
         Where training ran, such as "cpu" or "cuda:0".
+    solver_ : str
+        "minibatch".
     n_iter_ : int
         The epochs that the latest call ran.
     t_ : float
@@ -138,7 +140,7 @@ class SGDClassifier(OnlineClassifier, Probabilistic, SGDModel):
         learning_rate: str = "optimal",
         eta0: float | None = None,
         power_t: float = 0.5,
-        batch_size: int = 32,
+        batch_size: int | str = "auto",
         average: bool | int = False,
         shuffle: bool = True,
         max_iter: int | None = None,

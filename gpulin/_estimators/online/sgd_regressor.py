@@ -50,9 +50,9 @@ class SGDRegressor(LinearRegressor, SGDModel):
         The step size for each row, or the aggressiveness. None means 0.01. "optimal" ignores it.
     power_t : float, default=0.25
         The exponent of "invscaling", from 0 up.
-    batch_size : int, default=32
-        Rows that are scored together, and whose updates are summed. A schedule whose steps would
-        then overshoot takes fewer.
+    batch_size : int or "auto", default="auto"
+        Rows in a step. Under "optimal", "auto" grows with the rows, from 12 to 250 steps an epoch.
+        Under another schedule it is 32, and a batch whose summed steps would overshoot is cut.
     average : bool or int, default=False
         Make the model the mean of the weights over all steps. A number starts the mean after that
         many rows.
@@ -69,8 +69,8 @@ class SGDRegressor(LinearRegressor, SGDModel):
     validation_fraction : float, default=0.1
         The share of the rows that `early_stopping` holds out.
     n_iter_no_change : int, default=5
-        Stop after this many epochs in a row without a gain. On a plateau of the objective,
-        "optimal" adds a last epoch in which its steps fall to zero.
+        Stop after this many epochs in a row without a gain. Without `early_stopping`, "optimal"
+        ends with an epoch in which its steps fall to zero.
     fit_intercept : bool, default=True
         Learn an intercept. False holds it at zero.
     random_state : int, RandomState, Generator or None, default=None
@@ -82,7 +82,7 @@ class SGDRegressor(LinearRegressor, SGDModel):
     n_jobs : int or None, default=None
         CPU threads. None is every core allowed, up to `OMP_NUM_THREADS`; -1 ignores that cap.
     device : "auto", "cpu", "cuda" or "cuda:N", default="auto"
-        Where to train. "auto" takes a GPU if `X` is on one, or if the job is large and one works.
+        Where to train. "auto" takes a GPU if `X` is on one, or if one should finish sooner.
 
     Attributes
     ----------
@@ -96,6 +96,8 @@ class SGDRegressor(LinearRegressor, SGDModel):
         The features' names. It exists only if `X` was a data frame whose column names are strings.
     device_ : str
         Where training ran, such as "cpu" or "cuda:0".
+    solver_ : str
+        "minibatch".
     n_iter_ : int
         The epochs that the latest call ran.
     t_ : float
@@ -129,7 +131,7 @@ class SGDRegressor(LinearRegressor, SGDModel):
         learning_rate: str = "auto",
         eta0: float | None = None,
         power_t: float = _DEFAULT_POWER,
-        batch_size: int = 32,
+        batch_size: int | str = "auto",
         average: bool | int = False,
         shuffle: bool = True,
         max_iter: int | None = 1000,
@@ -150,30 +152,6 @@ class SGDRegressor(LinearRegressor, SGDModel):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = False
         return tags
-
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        coef_init: Any = None,
-        intercept_init: Any = None,
-        sample_weight: Any = None,
-    ) -> Self:
-        """Train for up to `max_iter` epochs, and stop on a plateau.
-
-        Parameters
-        ----------
-        X : array, sparse matrix, data frame or tensor of shape (n_samples, n_features)
-            The training rows. A Dask array stays on its workers.
-        y : array of shape (n_samples,)
-        coef_init : array of shape (n_features,), optional
-            The weights to start from.
-        intercept_init : float, or array of shape (1,), optional
-            The intercept to start from.
-        sample_weight : array of shape (n_samples,), optional
-            Scales each row's updates.
-        """
-        return self._fit(X, y, sample_weight, coef_init, intercept_init)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train for one epoch on these rows, going on from the current model."""

@@ -36,12 +36,23 @@ class UpdateRule:
     """None chooses step sizes from the data."""
     intercept_rate: float
     """Scales the intercept's scheduled step. 0 means no intercept."""
-    squared_loss: Loss | None = None
-    """The loss's square, along which a passive-aggressive step goes."""
+    update_loss: Loss | None = None
+    """What the steps follow, if not `loss`: its square, under the passive-aggressive rule."""
+    row_step: float | None = None
+    """With no schedule, the step of a batch of one row, in place of its inverse curvature."""
+
+    @property
+    def shrinks_first(self) -> bool:
+        """Whether the penalty's step opens a period, as in scikit-learn. Last, it leaves zeros."""
+        return bool(self.schedule) and self.penalty.smooth
 
     @property
     def step_loss(self) -> Loss:
-        return self.squared_loss or self.loss
+        return self.update_loss or self.loss
+
+    def bend(self, cost: float) -> float:
+        """The variance of a feature along which the loss curves as much as the penalty does."""
+        return self.alpha * self.penalty.l2 / ((self.loss.step_curvature or 1.0) * cost)
 
     def after_plateau(self) -> "UpdateRule | None":
         """The rule with which training goes on, if it does."""
@@ -51,9 +62,22 @@ class UpdateRule:
         return replace(self, schedule=replace(schedule, step=schedule.step / _ADAPTIVE_DIVISOR))
 
 
+class Margin(Loss):
+    """The perceptron that also learns from rows whose margin is up to `epsilon`."""
+
+    def __init__(self, epsilon: float) -> None:
+        self.epsilon = epsilon
+
+    def value(self, ops: Ops, scores: Array, targets: Array) -> Array:
+        return ops.maximum(self.epsilon - targets * scores, 0)
+
+    def derivative(self, ops: Ops, scores: Array, targets: Array) -> Array:
+        return -targets * (targets * scores <= self.epsilon)
+
+
 @dataclass(frozen=True)
 class LossForm:
-    """A loss with its `epsilon` as an operand, so that one compiled kernel serves every value."""
+    """A loss with its `epsilon` as an operand, so that one compiled formula serves every value."""
 
     loss: Loss
 

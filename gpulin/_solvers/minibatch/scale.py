@@ -1,6 +1,5 @@
-"""What SGD knows of the rows seen so far, and the pace of each feature that follows from it."""
+"""What SGD knows of the rows seen so far, and the rate of each feature that follows from it."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,22 +7,22 @@ import numpy as np
 from gpulin._arrays import (
     COMMON_SHARE,
     NO_MOMENTS,
-    Array,
     Matrix,
     Moments,
     common_moments,
     evenly_spaced,
     sample_rows,
 )
+from gpulin._solvers.minibatch.preconditioner import Preconditioner
 from gpulin._solvers.minibatch.rule import UpdateRule
-from gpulin._solvers.minibatch.steps import Pace
 
 # About as many as a language has function words, which would otherwise set everyone's step.
 _DAMPED_FEATURES = 256
 # Enough to measure the frequent features, which are the ones that matter here.
 _MIN_MEASURED_ROWS = 2048
-# The top eigenvalue is mostly the rows' shared mean, which a small, short run finds.
-SAMPLE_ROWS, _POWER_ITERATIONS = 512, 3
+SAMPLE_ROWS = 512
+# A rare feature's rate rises with the root of the rows seen, in units of this many.
+_ROWS_PER_BOOST = 1000
 # An outlier's squared length is this many times that of all but this share of the rows.
 OUTLIER_LENGTH, _OUTLIER_SHARE = 25, 0.01
 # Among fewer rows, the long one may be the usual one.
@@ -34,11 +33,11 @@ _MIN_VALUES = 16
 # or this many standard deviations. It then takes in every feature whose mean is of any account.
 _FAR_FROM_ZERO, _CENTRED_FROM = 8, 0.3
 # A common feature is sped up until its variance is within this factor of the others'.
-_PACE_SLACK = 4
+_RATE_SLACK = 4
 
 
 class Scale(NamedTuple):
-    """Means over the rows seen so far, so that one odd chunk of a stream doesn't set the pace."""
+    """Means over the rows seen so far, so that one odd chunk of a stream doesn't set the steps."""
 
     squares: np.ndarray
     """Of each feature."""
@@ -51,20 +50,22 @@ class Scale(NamedTuple):
         return (*self[:3], *self.common)
 
     @classmethod
-    def from_plain(cls, saved: Sequence[Any]) -> "Scale":
-        """Older models have no moments, and go on as if their means had been zero."""
-        return cls(saved[0], saved[1], saved[2], Moments(*saved[3:] or NO_MOMENTS))
+    def from_plain(cls, saved: Any) -> "Scale":
+        return cls(saved[0], saved[1], saved[2], Moments(*saved[3:]))
 
 
 class Measurement(NamedTuple):
     scale: Scale
-    pace: Pace
+    preconditioner: Preconditioner
+    """It has no directions yet."""
+    common: Moments
+    """Of the features that enough rows have had."""
     own_curvature: float
-    """A row's mean squared length, under that pace."""
+    """A row's mean squared length, under those rates."""
     carry_over: float
     """A factor for weights learnt on rows far shorter than these, which made them far too large."""
     is_uneven: bool
-    """Whether some rows may be far longer than the rest, under that pace."""
+    """Whether some rows may be far longer than the rest, under those rates."""
 
 
 def measure(
@@ -78,20 +79,19 @@ def measure(
     """The scale once the training `rows` have joined it."""
     before = earlier or Scale(np.zeros(matrix.shape[1]), 0.0, 0.0, NO_MOMENTS)
     rows_seen *= earlier is not None
-    pace, own_before = Pace(np.append(np.ones(matrix.shape[1]), 0)), 0.0
+    scaling, own_before = Preconditioner(np.append(np.ones(matrix.shape[1]), 0)), 0.0
     if before.squares.any():
-        pace, own_before = _pace(before.squares, before.common, NO_MOMENTS, rows_seen, rule)
+        scaling, own_before = _scaling(before, NO_MOMENTS, rows_seen, rule)
     seen = rows_seen + len(rows)
-    usual, outliers, cut = _set_outliers_apart(matrix, rows, pace, own_before, seen)
+    usual, outliers, cut = _set_outliers_apart(matrix, rows, scaling, own_before, seen)
     squares = before.squares * (rows_seen / seen)
-    common, latest, sample = before.common, NO_MOMENTS, None
+    common, latest = before.common, NO_MOMENTS
     if len(usual):
         if len(usual) < matrix.shape[0]:  # rows that are held out, or have no weight, get no say
             count = max(_MIN_MEASURED_ROWS, len(usual) // 8)
             matrix = _prepared(matrix, np.sort(usual)[evenly_spaced(len(usual), count)])
         squares += matrix.feature_squares * (len(usual) / matrix.shape[0] / seen)
-        sample = sample_rows(matrix, SAMPLE_ROWS)
-        latest = common_moments(sample)
+        latest = common_moments(sample_rows(matrix, SAMPLE_ROWS))
         common = common.blend(latest, len(rows) / seen) if rows_seen else latest
         is_kept = common.shares >= COMMON_SHARE
         is_kept[np.searchsorted(common.features, latest.features)] = True
@@ -100,19 +100,22 @@ def measure(
         # In a feature that only outliers have, their size is the usual one.
         squares += np.where(squares > 0, cut, 1) * outliers / seen
 
-    pace, own = _pace(squares, common, latest, seen, rule)
-    shared, cost, new = before.shared_curvature, before.cost, len(rows) / seen
-    if sample:
-        shared += new * (shared_curvature(sample, pace) - shared)
-    cost += new * (mean_cost - cost)
+    cost = before.cost + len(rows) / seen * (mean_cost - before.cost)
+    scale = Scale(squares, before.shared_curvature, cost, common)
+    scaling, own = _scaling(scale, latest, seen, rule)
     carry_over = 1.0
     if 0 < 4 * before.squares.sum() < squares.sum():
-        # Under the pace, a few features that have grown count for no more than any others.
+        # Under the rates, a few features that have grown count for no more than any others.
         carry_over = min(1.0, float(np.sqrt(4 * own_before / own)))
     # A value that the sample missed may be far from a small variance, or from a remote centre.
-    is_remote = pace.centres**2 @ pace.rates[pace.centred] > OUTLIER_LENGTH * own
-    is_uneven = outliers is not None or is_remote or pace.rates[:-1].max() > _PACE_SLACK
-    return Measurement(Scale(squares, shared, cost, common), pace, own, carry_over, is_uneven)
+    is_remote = scaling.centres**2 @ scaling.rates[scaling.common] > OUTLIER_LENGTH * own
+    is_sped_up = (scaling.rates[common.features] > _RATE_SLACK).any()
+    is_uneven = outliers is not None or is_remote or is_sped_up
+    return Measurement(scale, scaling, _well_known(common, seen), own, carry_over, is_uneven)
+
+
+def _well_known(common: Moments, seen: int) -> Moments:
+    return common.take(common.shares * seen >= _MIN_VALUES)
 
 
 def _prepared(matrix: Matrix, rows: np.ndarray) -> Matrix:
@@ -121,29 +124,15 @@ def _prepared(matrix: Matrix, rows: np.ndarray) -> Matrix:
     return taken
 
 
-def row_lengths(matrix: Matrix, pace: Pace) -> Array:
-    """(n, 1): each row's squared length under the pace, with the intercept's feature."""
-    backend, rates = matrix.backend, pace.rates[:-1, None]
-    # Centring cancels most digits of a length.
-    dtype = np.float64 if len(pace.centred) else matrix.dtype
-    lengths = matrix.row_squares(backend.from_host(rates, dtype))
-    if len(pace.centred):
-        pull, products = np.zeros(rates.shape), backend.xp.empty_like(lengths)
-        pull[pace.centred] = rates[pace.centred] * pace.centres[:, None]
-        matrix.product(backend.from_host(pull), products)
-        lengths = abs(lengths - 2 * products + float(pace.centres @ pull[pace.centred, 0]))
-    return lengths + float(pace.rates[-1])
-
-
 def _set_outliers_apart(
-    matrix: Matrix, rows: np.ndarray, pace: Pace, usual: float, seen: int
+    matrix: Matrix, rows: np.ndarray, scaling: Preconditioner, usual: float, seen: int
 ) -> tuple[np.ndarray, np.ndarray | None, float]:
     """The other rows, the outliers' sums of squares by feature, and a factor to cut those down."""
     backend = matrix.backend
-    lengths = row_lengths(matrix, pace)[backend.from_host(rows), 0]
+    lengths = scaling.row_lengths(matrix)[backend.from_host(rows), 0]
     rank = len(rows) - 1 - max(int(_OUTLIER_SHARE * seen), seen >= _MIN_ROWS_FOR_OUTLIERS)
     if rank >= 0:
-        usual = max(usual, float(backend.xp.sort(lengths)[rank]))
+        usual = max(usual, float(backend.xp.partition(lengths, rank)[rank]))
     longest = OUTLIER_LENGTH * usual
     if not 0 < longest < float(lengths.max()):
         return rows, None, 1.0
@@ -153,19 +142,19 @@ def _set_outliers_apart(
     return rows[~is_outlier], _prepared(matrix, rows[is_outlier]).feature_squares, cut
 
 
-def _pace(
-    squares: np.ndarray, common: Moments, latest: Moments, seen: int, rule: UpdateRule
-) -> tuple[Pace, float]:
+def _scaling(
+    scale: Scale, latest: Moments, seen: int, rule: UpdateRule
+) -> tuple[Preconditioner, float]:
     """Rates that bring the heaviest features, the common ones and the intercept to one level.
 
     Also returns `Measurement.own_curvature`.
     """
-    common = common.take(common.shares * seen >= _MIN_VALUES)
+    common, bend = _well_known(scale.common, seen), rule.bend(scale.cost)
     variances, has_intercept = common.variances, bool(rule.intercept_rate)
     offsets = common.means**2 / (variances + 1e-300)
     is_far = offsets.sum() > min(_FAR_FROM_ZERO**2, len(offsets))
     is_centred = (offsets > _CENTRED_FROM**2) & (is_far and has_intercept)
-    centred, spreads = common.take(is_centred), squares.copy()
+    centred, spreads = common.take(is_centred), scale.squares.copy()
     # What is left of a constant feature is rounding, so that keeps the rate of its full size.
     spreads[centred.features] = np.where(centred.variances, centred.variances, centred.squares)
     # These rows may have drifted from the mean, or from the scale.
@@ -173,16 +162,21 @@ def _pace(
     centres = common.means[old] * is_centred[old]
     sizes = spreads[common.features]
     now = latest.squares[new] - centres * (2 * latest.means[new] - centres)
-    sizes[old] = np.maximum(sizes[old], now / _PACE_SLACK)
+    sizes[old] = np.maximum(sizes[old], now / _RATE_SLACK)
     spreads[centred.features] = sizes[is_centred]
 
     used = spreads[spreads > 0]
     level = _largest_but(used, min(_DAMPED_FEATURES, len(used) * 3 // 4)) if len(used) else 1.0
-    rates = np.append(level / np.maximum(spreads, level), level * has_intercept)
-    # A rare feature is not sped up: its small mean square hides values that would overshoot.
-    least = _PACE_SLACK * (sizes + rule.alpha) + 1e-30 * level
-    rates[common.features] *= np.maximum(level / least, 1)
-    return Pace(rates, centred.features, centred.means), float(spreads @ rates[:-1] + rates[-1])
+    level = max(level, bend)
+    # Heavy features' rates go as the inverse of their spread. As in AdaGrad, others' go as its
+    # root, and only so far: a rare feature's small mean square hides values that would overshoot.
+    rates = level / np.maximum(np.append(spreads, level), level / (1 + seen / _ROWS_PER_BOOST))
+    np.minimum(rates, np.sqrt(rates), out=rates)
+    least = _RATE_SLACK * (sizes + bend) + 1e-30 * level
+    rates[common.features] = np.maximum(level / least, np.minimum(rates[common.features], 1))
+    rates[-1] = level * has_intercept
+    centring = (centred.features, centred.means, np.zeros((0, len(centred.means))))
+    return Preconditioner(rates, *centring), float(spreads @ rates[:-1] + rates[-1])
 
 
 def _largest_but(values: np.ndarray, count: int) -> float:
@@ -190,25 +184,3 @@ def _largest_but(values: np.ndarray, count: int) -> float:
     if len(sample := values[::32]) > 2 * count:
         values = values[values >= np.partition(sample, -1 - count)[-1 - count]]
     return float(np.partition(values, -1 - count)[-1 - count])
-
-
-def shared_curvature(sample: Matrix, pace: Pace) -> float:
-    """The top eigenvalue of the centred rows' mean outer product, by power iteration."""
-    backend, (rows, features), dtype = sample.backend, sample.shape, sample.dtype
-    xp, put = backend.xp, backend.from_host
-    scale = put(pace.rates[:-1, None] / rows, dtype)
-    vector = put(np.random.default_rng(0).uniform(0, 1, (rows, 1)), dtype)
-    image = xp.empty((features, 1), dtype=dtype)
-    centred, centres = put(pace.centred), put(pace.centres[:, None], dtype)
-    norm = xp.linalg.vector_norm(vector)
-    for _ in range(_POWER_ITERATIONS if rows > 1 else 1):
-        vector /= norm + 1e-37
-        sample.transposed_product(vector, image)
-        if len(centred):
-            image[centred] -= centres * vector.sum()
-        image *= scale
-        sample.product(image, vector)
-        if len(centred):
-            vector -= (centres * image[centred]).sum()
-        norm = xp.linalg.vector_norm(xp.astype(vector, xp.float64))
-    return float(norm) + float(pace.rates[-1])

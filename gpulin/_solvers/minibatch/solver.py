@@ -1,32 +1,33 @@
 """Minibatch gradient descent, for the perceptron and SGD.
 
 Problem: lower `alpha * penalty(w) + mean(costs * loss)` for each output.
-Update: score a batch, then subtract `step_size * rates * sum(cost * derivative * row)`. The penalty
-takes one proximal step in each period of batches, so a step on sparse rows touches few weights.
-Features far from zero are centred, which changes the path and not the problem.
+Update: score a batch, then subtract a step times the preconditioned `sum(cost * derivative * row)`.
+The penalty takes one proximal step in each period of batches, so a step on sparse rows touches few
+weights. Under a caller's schedule there is no preconditioner.
 Rows are shuffled into batches once, and the batches are shuffled every epoch.
-Stops: on a plateau of the running objective, or of the error on held-out rows. After the
-former, one more epoch lets a step that was chosen from the data fall to zero.
+Stops: on a plateau of the running objective, or of the error on held-out rows. Unless rows
+are held out, a last epoch lets a step that was chosen from the data fall to zero.
 Source: Robbins and Monro's stochastic approximation; with no penalty and a constant step,
 Rosenblatt's perceptron.
 """
 
 import dataclasses
+import math
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gpulin._arrays import Array, Matrix, Ops, to_numpy
+from gpulin._arrays import Array, Ops, to_numpy
+from gpulin._arrays.seconds import Effort
 from gpulin._losses import CertifiedLoss, ResidualLoss
 from gpulin._penalties import Penalty
-from gpulin._solvers.minibatch.chosen_steps import ChosenSteps, ResidualSteps
-from gpulin._solvers.minibatch.compiled import MAX_CALL_WORK, CompiledStepper, suits_kernels
-from gpulin._solvers.minibatch.given_steps import GivenSteps
+from gpulin._solvers.minibatch.compiled import CompiledStepper, suits_kernels
+from gpulin._solvers.minibatch.curvature_steps import CurvatureSteps, ResidualSteps
 from gpulin._solvers.minibatch.rule import LossForm, UpdateRule
-from gpulin._solvers.minibatch.step_sizes import StepSizes, Visit
-from gpulin._solvers.minibatch.steps import BLOCKS_AT_ONCE, Period, Stepper
+from gpulin._solvers.minibatch.scheduled_steps import ScheduledSteps
+from gpulin._solvers.minibatch.step_sizes import StepSizes, TrainingRows
+from gpulin._solvers.minibatch.steps import Period, Stepper
 from gpulin._solvers.minibatch.stopping import ErrorRate, Plateau, Task, Tolerance
 from gpulin._solvers.problem import Progress, Status
 from gpulin._solvers.shard import Shard
@@ -35,18 +36,22 @@ from gpulin._solvers.shard import Shard
 _PERIODS_PER_EPOCH, _MIN_PERIOD_BATCHES = 10, 4
 # It shrinks this many weights in the time that a step takes over one entry.
 _WEIGHTS_PER_ENTRY = 4
-# A batch draws on this many places in the data, which may be sorted by label.
-_RUNS_PER_BATCH = 8
-# By estimate, one thread block takes as long over a batch of this size as the launches of the
-# library's products would, and they use the whole GPU.
-_MAX_FUSED_ROWS, _MAX_FUSED_ENTRIES = 1024, 1 << 17
+# A batch draws on this many places in the data, which may be sorted by label. A large one has more.
+_RUNS_PER_BATCH, _RUNS_PER_LARGE_BATCH = 8, 256
 _USUAL_EPOCHS = 10
+# Launches on a GPU: in a step, and in one that has a preconditioner and a penalty.
+_PLAIN_LAUNCHES, _LAUNCHES = 7, 20
+# A million rows take 55 steps an epoch.
+_MIN_AUTO_STEPS, _MAX_AUTO_STEPS, _ROOT_ROWS_PER_STEP = 12, 250, 18
+# A schedule's steps were chosen for single rows, and only so many can be added up.
+_SMALL_BATCH = 32
 
 
 @dataclass(frozen=True)
 class MinibatchSettings:
     rule: UpdateRule
-    batch_size: int
+    batch_size: int | None
+    """None is `auto_batch_size`."""
     shuffle: bool
     average_from: int | None
     """The number of rows seen at which averaging starts."""
@@ -76,6 +81,19 @@ class MinibatchState:
         return self.weights if self.average is None else self.average
 
 
+def auto_batch_size(rows: int, rule: UpdateRule) -> int:
+    """The steps of an epoch grow with the root of its rows, and so does a batch."""
+    steps = min(max(math.sqrt(rows) / _ROOT_ROWS_PER_STEP, _MIN_AUTO_STEPS), _MAX_AUTO_STEPS)
+    return _SMALL_BATCH if rule.schedule else max(math.ceil(rows / int(steps)), _SMALL_BATCH)
+
+
+def effort(settings: MinibatchSettings, rows: int) -> Effort:
+    """Of a usual fit."""
+    epochs, rule = min(settings.max_epochs, _USUAL_EPOCHS), settings.rule
+    steps = epochs * rows / (settings.batch_size or auto_batch_size(rows, rule))
+    return Effort(2 + 1.5 * epochs, steps * (_PLAIN_LAUNCHES if rule.schedule else _LAUNCHES))
+
+
 def run_epochs(
     shard: Shard,
     state: MinibatchState,
@@ -90,7 +108,8 @@ def run_epochs(
     if not len(order):
         return state, 0, Status.CONVERGED
     if settings.shuffle:
-        order = _shuffled(order, settings.batch_size, generator)
+        size = settings.batch_size or auto_batch_size(len(order), settings.rule)
+        order = _shuffled(order, size, generator)
     if held_out is not None:
         validation = ErrorRate(shard.take_rows(np.flatnonzero(held_out)), settings.task)
         tol = settings.error_tol
@@ -98,14 +117,15 @@ def run_epochs(
     plateau, sizes = Plateau(tol, settings.patience), descent.sizes
     # On a plateau it is the steps' noise that keeps the objective up.
     may_settle = settings.rule.schedule is None and not validation
-    # That of a regression is worth an epoch even if there are no more to spare.
-    kept_back = may_settle and isinstance(sizes, ResidualSteps) and settings.max_epochs > 1
+    kept_back = may_settle and settings.max_epochs > 1
     status, epoch, best, at_rest = Status.OUT_OF_ITERATIONS, 0, None, False
     while epoch < settings.max_epochs - kept_back and status is not Status.CONVERGED:
         objectives, at_rest = descent.run_epoch(generator)
         epoch += 1
         if not np.isfinite(objectives).all():
             return state, epoch, Status.STALLED
+        if at_rest and settings.rule.row_step and kept_back:  # rows within the margin moved them
+            at_rest = not ErrorRate(shard, "labels").of(*descent.latest_model()).any()
         measures = validation.of(*descent.model()) if validation else objectives
         if validation and measures <= plateau.records:
             best = descent.snapshot()
@@ -127,7 +147,8 @@ def run_epochs(
 
 def _shuffled(rows: np.ndarray, batch_size: int, generator: np.random.Generator) -> np.ndarray:
     """Many rows are shuffled in short runs, which memory serves much faster than single rows."""
-    run = min(max(batch_size // _RUNS_PER_BATCH, 1), 8) if len(rows) >= 10_000 else 1
+    run = max(min(batch_size // _RUNS_PER_BATCH, 8), batch_size // _RUNS_PER_LARGE_BATCH, 1)
+    run = run if len(rows) >= 10_000 else 1
     positions = (
         run * generator.permutation(-(-len(rows) // run))[:, None] + np.arange(run)
     ).ravel()
@@ -138,24 +159,29 @@ class _Descent:
     def __init__(
         self, shard: Shard, order: np.ndarray, state: MinibatchState, settings: MinibatchSettings
     ) -> None:
+        size = settings.batch_size or auto_batch_size(len(order), settings.rule)
         matrix, targets, costs = shard.matrix, shard.targets[order], shard.costs[order]
         backend, rule = self._backend, self._rule = matrix.backend, settings.rule
         self._settings, self._rows, dtype = settings, len(order), matrix.dtype
         self._costs = backend.from_host(costs, dtype)
         self._total_costs = to_numpy(costs.sum(axis=0)) + 1e-300
-        visit = Visit(shard, order, self._costs, float(self._total_costs.max()) / len(order))
-        sizes = self.sizes = _step_sizes(visit, state, settings)
-        self._size, self._pace = size, pace = sizes.batch_size, sizes.pace
+        rows = TrainingRows(shard, order, self._costs, float(self._total_costs.max()) / len(order))
+        if rule.schedule:
+            sizes: StepSizes = ScheduledSteps(rows, rule, size, state.rows_seen)
+        else:
+            kind = ResidualSteps if isinstance(rule.loss, ResidualLoss) else CurvatureSteps
+            sizes = kind(rows, rule, size, (state.scale, state.error_size, state.rows_seen))
+        self.sizes, self._matrix, self._epochs = sizes, matrix, 0
+        self._size, self._preconditioner = size, _ = sizes.batch_size, sizes.preconditioner
         self._batch_count, outputs = -(-len(order) // size), targets.shape[1]
         batch_work = 1 + matrix.entries * outputs * size // matrix.shape[0]
         period = max(_MIN_PERIOD_BATCHES, -(-self._batch_count // _PERIODS_PER_EPOCH))
         # The penalty's steps may take as long as the rows' do.
         balanced = 1 + matrix.shape[1] * outputs // (_WEIGHTS_PER_ENTRY * batch_work)
-        period = int(min(period, max(balanced, sizes.longest_period / size)))
-        self._period = max(1, min(period, MAX_CALL_WORK // batch_work))
+        self._period = int(min(period, max(balanced, sizes.longest_period / size)))
 
-        self._stepper_arguments = (matrix, rule, order, targets, pace, size, sizes.caps)
-        self._epochs, self._kind = 0, partial(_stepper_for, matrix, size, outputs)
+        steps = (sizes.preconditioner, size, sizes.caps)
+        self._stepper_arguments = (matrix, sizes.rule, order, targets, *steps)
         self._stepper = self._expected_kind()(*self._stepper_arguments)
         self._sums = backend.from_host(np.zeros((2, targets.shape[1])))
 
@@ -169,12 +195,13 @@ class _Descent:
     def _expected_kind(self) -> type[Stepper]:
         """A small fit that goes on for long moves to the kernels."""
         epochs = max(min(self._settings.max_epochs, _USUAL_EPOCHS), self._epochs)
-        return self._kind(self._batch_count * epochs)
+        is_compiled = suits_kernels(self._matrix, self._size, self._batch_count * epochs)
+        return CompiledStepper if is_compiled else Stepper
 
     def _placed(self, weights: np.ndarray, factor: float) -> Array:
         """A copy on the device, in the stepper's coordinates."""
         copy = np.multiply(weights, factor, dtype=self._costs.dtype)
-        copy[-1] += self._pace.centre_scores(copy)
+        copy[-1] += self._preconditioner.centre_scores(copy)
         return self._backend.from_host(copy)
 
     def model(self) -> tuple[Array, Array]:
@@ -182,7 +209,7 @@ class _Descent:
         weights = self._average if self._averaged_steps else self._weights
         return weights[:-1], self._stepper.plain_intercept(weights)
 
-    def _latest_model(self) -> tuple[Array, Array]:
+    def latest_model(self) -> tuple[Array, Array]:
         return self._weights[:-1], self._stepper.plain_intercept(self._weights)
 
     def snapshot(self) -> MinibatchState:
@@ -194,7 +221,7 @@ class _Descent:
     def on_host(self, snapshot: MinibatchState) -> MinibatchState:
         def fetch(placed: Array) -> np.ndarray:
             weights = self._backend.to_host(placed)
-            weights[-1] -= self._pace.centre_scores(weights)
+            weights[-1] -= self._preconditioner.centre_scores(weights)
             return weights
 
         average = fetch(snapshot.average) if snapshot.averaged_steps else None
@@ -214,18 +241,24 @@ class _Descent:
         batches = np.arange(self._batch_count)
         if settings.shuffle:
             generator.shuffle(batches)
-        costs = self.sizes.start_epoch(batches, self._rows_seen, self._latest_model)
+        costs = self.sizes.start_epoch(batches, self._rows_seen, self.latest_model)
         periods = []
         while len(batches):
-            factor = (len(batches) / (self._batch_count + self._period)) ** 2 if is_last else 1.0
-            periods.append(self._next_period(batches, factor * self.sizes.step(self._rows_seen)))
+            left, length = len(batches) / (self._batch_count + self._period), self._period
+            factor = left**2 if is_last else 1.0
+            if is_last and rule.penalty.l1 and left < 1 / 3:
+                # One long period averages the noise that would keep weights off zero.
+                length = len(batches)
+            step = factor * self.sizes.step(self._rows_seen)
+            periods.append(self._next_period(batches[:length], step))
             batches = batches[len(periods[-1].batches) :]
         stepper.run(self._weights, self._average, costs, periods)
 
         operands = (stepper.scores, stepper.targets, self._costs, *LossForm.of(rule.loss))
         backend.apply(_losses, *operands, sums=self._sums[:1])
         # A count of mistakes has no objective, and nor have passive-aggressive steps.
-        if rule.alpha and isinstance(rule.loss, CertifiedLoss) and not rule.squared_loss:
+        has_objective = isinstance(rule.loss, CertifiedLoss) and not rule.update_loss
+        if rule.alpha and has_objective and settings.tol:
             penalty = (rule.alpha, rule.penalty.l1)
             backend.apply(_penalty, self._weights[:-1], *penalty, sums=self._sums[1:])
         losses, penalties = backend.to_host(self._sums)
@@ -236,9 +269,7 @@ class _Descent:
     def _next_period(self, batches: np.ndarray, step: float) -> Period:
         start, size = self._settings.average_from, self._size
         waiting = (start or 0) - self._rows_seen
-        batches = batches[
-            : min(self._period, (waiting - 1) // size) if waiting > size else self._period
-        ]
+        batches = batches[: (waiting - 1) // size] if waiting > size else batches
         rows, share = int(np.minimum(size, self._rows - batches * size).sum()), 0.0
         penalty_step = step * self._rule.alpha * self.sizes.penalty_rows(self._rows_seen, rows)
         self._rows_seen += rows
@@ -246,26 +277,6 @@ class _Descent:
             self._averaged_steps += len(batches)
             share = 1 / self._averaged_steps
         return Period(batches, step, penalty_step, share)
-
-
-def _step_sizes(visit: Visit, state: MinibatchState, settings: MinibatchSettings) -> StepSizes:
-    rule, size = settings.rule, settings.batch_size
-    if rule.schedule:
-        return GivenSteps(visit, rule, size, state.rows_seen)
-    kind = ResidualSteps if isinstance(rule.loss, ResidualLoss) else ChosenSteps
-    earlier = (state.scale, state.error_size, state.rows_seen)
-    return kind(visit, rule, min(size, len(visit.order)), earlier)
-
-
-def _stepper_for(matrix: Matrix, size: int, outputs: int, steps: int) -> type[Stepper]:
-    if matrix.backend.is_host:
-        return CompiledStepper if suits_kernels(matrix, size, steps) else Stepper
-    work = matrix.entries * size // matrix.shape[0] * -(-outputs // BLOCKS_AT_ONCE)
-    if matrix.min_batches > 1 or size > _MAX_FUSED_ROWS or work > _MAX_FUSED_ENTRIES:
-        return Stepper
-    from gpulin._solvers.minibatch.cuda import CudaStepper
-
-    return CudaStepper
 
 
 def _losses(

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpulin._arrays import Array, evenly_spaced
+from gpulin._solvers.minibatch.preconditioner import Preconditioner
 from gpulin._solvers.minibatch.rule import UpdateRule
 from gpulin._solvers.minibatch.scale import SAMPLE_ROWS
-from gpulin._solvers.minibatch.steps import Pace
 from gpulin._solvers.shard import Shard
 
 # The share of a weight that the penalty may take in one period.
@@ -20,7 +20,7 @@ Model = Callable[[], tuple[Array, Array]]
 """It gives the latest weights and intercept, on the device."""
 
 
-class Visit(NamedTuple):
+class TrainingRows(NamedTuple):
     """The rows that one call trains on."""
 
     shard: Shard
@@ -37,10 +37,10 @@ class Visit(NamedTuple):
 
 
 class StepSizes(ABC):
-    """For one `Visit`."""
+    """For one call's rows."""
 
     rule: UpdateRule
-    pace: Pace
+    preconditioner: Preconditioner
     batch_size: int
     caps: Array | None = None
     """See `Stepper`."""

@@ -1,29 +1,13 @@
-"""The steps of an epoch, by matrix products. This is the oracle for the kernels that mirror it."""
+"""The steps of an epoch, by matrix products. A GPU takes these, and `kernels.py` mirrors them."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpulin._arrays import Array, Matrix, Ops
+from gpulin._solvers.minibatch.preconditioner import Preconditioner
 from gpulin._solvers.minibatch.rule import LossForm, UpdateRule, prox
 from gpulin._solvers.targets import TargetMatrix, place_targets
-
-# Thread blocks of the CUDA kernel that a mid-sized GPU runs side by side.
-BLOCKS_AT_ONCE = 64
-
-
-class Pace(NamedTuple):
-    """Coordinates in which the features learn alike, on the host. They leave the problem alone."""
-
-    rates: np.ndarray
-    """(d + 1,) factors on the steps. The last is the intercept's."""
-    centred: np.ndarray = np.zeros(0, np.int64)
-    """Features that count from their `centres`. The intercept is the score at that point."""
-    centres: np.ndarray = np.zeros(0)
-
-    def centre_scores(self, weights: np.ndarray) -> np.ndarray:
-        """(k,): what the centred features would add to the scores, at their centres."""
-        return self.centres @ weights[self.centred]
 
 
 class Period(NamedTuple):
@@ -39,9 +23,9 @@ class Period(NamedTuple):
 class Stepper:
     """Steps over the rows in `order`. Row arrays are in that order too.
 
-    A step scores a batch and then subtracts `step_size * rates * sum(cost * derivative * row)`.
-    That update joins the average too, times `average_share` for each step that it lives through.
-    Any `caps`, (n, 1), limit the size of each row's derivative.
+    A step scores a batch, and subtracts the preconditioned `step_size * sum(cost * derivative *
+    row)`. That update joins the average too, times `average_share` for each step that it lives
+    through. Any `caps`, (n, 1), limit the size of each row's derivative.
     The centres come off a batch's scores and its update as a whole, so sparse rows stay sparse.
     """
 
@@ -51,7 +35,7 @@ class Stepper:
         rule: UpdateRule,
         order: np.ndarray,
         targets: TargetMatrix,
-        pace: Pace,
+        preconditioner: Preconditioner,
         batch_size: int,
         caps: Array | None,
     ) -> None:
@@ -62,52 +46,87 @@ class Stepper:
         self.targets = place_targets(backend, targets)
         if self.targets.dtype.kind == "f":
             self.targets = self.targets.astype(matrix.dtype, copy=False)
-        self.rates = backend.from_host(pace.rates[:, None], matrix.dtype)
-        self.centred = backend.from_host(pace.centred, np.int64)
-        self.centres = backend.from_host(pace.centres[:, None], matrix.dtype)
-        self._all_centres = backend.xp.zeros_like(self.rates)
-        self._all_centres[self.centred] = self.centres
+        self._preconditioner, self._latest_pulls = preconditioner, None
+        self._rates = backend.from_host(preconditioner.rates[:, None], matrix.dtype)
+        self._common = backend.from_host(preconditioner.common, np.int64)
+        self._centres = backend.xp.zeros_like(self._rates)
+        self._centres[self._common] = backend.from_host(
+            preconditioner.centres[:, None], matrix.dtype
+        )
         self._offsets = backend.xp.zeros((1, targets.shape[1]), dtype=matrix.dtype)
         self.scores = backend.xp.empty(targets.shape, dtype=matrix.dtype)
         """Each row's score when its batch last came up, before that batch's update."""
         self._prepare()
 
     def _prepare(self) -> None:
-        xp, dtype, outputs = self._backend.xp, self._matrix.dtype, self.scores.shape[1]
+        backend, dtype, outputs = self._backend, self._matrix.dtype, self.scores.shape[1]
+        (_, common, centres, directions), xp = self._preconditioner, backend.xp
         self._batches = self._matrix.batches(self._order, self._size)
         self._residuals = xp.empty((self._size, outputs), dtype=dtype)
-        self._gradient = xp.empty((len(self.rates), outputs), dtype=dtype)
+        self._gradient = xp.empty((len(self._rates), outputs), dtype=dtype)
+        self._excess: list[Array] = []
+        if len(directions):
+            # The intercept's row of a gradient is the sum by which the centres come off.
+            inward = np.column_stack([directions, -directions @ centres])
+            self._rows = backend.from_host(np.append(common, len(self._rates) - 1), np.int64)
+            self._factors = [backend.from_host(x, dtype) for x in (inward, directions.T)]
+            heights = (len(common) + 1, len(directions), len(common))
+            self._scratch = [xp.zeros((height, outputs), dtype=dtype) for height in heights]
+            self._excess = [xp.zeros_like(self._gradient)]
 
     def plain_intercept(self, weights: Array) -> Array:
         """(1, k): the intercept for rows that are not centred, until the next step."""
-        if not len(self.centred):
+        if not len(self._common):
             return weights[-1:]
-        self._backend.apply(_product, weights, self._all_centres, sums=self._offsets)
+        self._backend.apply(_product, weights, self._centres, sums=self._offsets)
         return self._backend.xp.subtract(weights[-1:], self._offsets, out=self._offsets)
 
     def run(self, weights: Array, average: Array, costs: Array, periods: list[Period]) -> None:
-        apply, penalty, features = self._backend.apply, self._rule.penalty, weights[:-1]
+        pulls = self._pulls(weights)
         for period in periods:
-            shrinking = (features, self.rates[:-1], period.penalty_step, penalty.l1)
-            if period.penalty_step and penalty.smooth:
-                apply(_prox, *shrinking, out=[features])
+            if period.penalty_step and self._rule.shrinks_first:
+                self._shrink(weights, pulls, period.penalty_step)
             if period.average_share:
                 share = period.average_share * len(period.batches)
-                apply(_blend, average, weights, share, out=[average])
+                self._backend.apply(_blend, average, weights, share, out=[average])
             self._descend(weights, average, costs, period)
-            if period.penalty_step and not penalty.smooth:  # last, so that the zeros are exact
-                apply(_prox, *shrinking, out=[features])
+            if period.penalty_step and not self._rule.shrinks_first:
+                self._shrink(weights, pulls, period.penalty_step)
+
+    def _pulls(self, weights: Array) -> Array:
+        """(m, k): the penalty's latest subgradient on the common features, if that is needed."""
+        if self._latest_pulls is None:
+            is_needed = self._rule.alpha and len(self._preconditioner.directions)
+            own, penalty = weights[self._common if is_needed else slice(0)], self._rule.penalty
+            self._latest_pulls = penalty.l2 * own + penalty.l1 * self._backend.xp.sign(own)
+        return self._latest_pulls
+
+    def _shrink(self, weights: Array, pulls: Array, step: float) -> None:
+        """A proximal step knows only the rates, so it goes too far along the stiff directions.
+
+        What the one before had of that is added beforehand, which leaves the optimum where it is.
+        """
+        apply, l1, common = self._backend.apply, self._rule.penalty.l1, self._common
+        if self._excess:
+            vector, _, moved = self._scratch
+            vector[:-1], vector[-1:] = pulls, 0
+            self._project()
+            operands = (moved, weights[common], self._rates[common], step, l1)
+            apply(_before_prox, *operands, out=[moved, pulls])
+            weights[common] = moved
+        apply(_prox, weights[:-1], self._rates[:-1], step, l1, out=[weights[:-1]])
+
+    def _project(self) -> None:
+        for index, factor in enumerate(self._factors):
+            self._backend.multiply(factor, *self._scratch[index : index + 2])
 
     def _descend(self, weights: Array, average: Array, costs: Array, period: Period) -> None:
-        apply = self._backend.apply
-        gradient = self._gradient
+        apply, gradient = self._backend.apply, self._gradient
         out = [weights, average][: 1 + bool(period.average_share)]
-        features = weights[:-1]
-        intercept = weights[-1:]
-        by_feature = gradient[:-1]
-        by_intercept = gradient[-1:]
-        if is_centred := len(self.centred) > 0:
-            apply(_product, weights, self._all_centres, sums=self._offsets)
+        features, intercept = weights[:-1], weights[-1:]
+        by_feature, by_intercept = gradient[:-1], gradient[-1:]
+        if is_centred := len(self._common) > 0:
+            apply(_product, weights, self._centres, sums=self._offsets)
         for position, batch in enumerate(period.batches.tolist()):
             rows = slice(batch * self._size, (batch + 1) * self._size)
             scores = self.scores[rows]
@@ -118,9 +137,14 @@ class Stepper:
             operands: tuple[Any, ...] = (residuals, self._offsets, intercept, *by_row)
             apply(_residuals, *operands, out=[scores, residuals], sums=by_intercept)
             self._batches.transposed_product(batch, residuals, by_feature)
+            for excess in self._excess:
+                gradient.take(self._rows, axis=0, out=self._scratch[0])
+                self._project()
+                excess[self._common] = self._scratch[-1]
             left = len(period.batches) - position
-            pace = (self._all_centres, self.rates, period.step_size)
-            operands = (gradient, by_intercept, *pace, period.average_share * left, *out)
+            metric = (self._centres, self._rates, *(self._excess or [0.0]))
+            operands = (gradient, by_intercept, *metric, period.step_size)
+            operands += (period.average_share * left, *out)
             if is_centred and left > 1:
                 apply(_centred_step, *operands, out=out, sums=self._offsets)
             else:
@@ -156,12 +180,13 @@ def _step(
     residual_sums: Array,
     centres: Array,
     rates: Array,
+    excess: Array,
     step_size: Array,
     share: Array,
     weights: Array,
     *average: Array,
 ) -> tuple[Array, ...]:
-    change = step_size * rates * (gradient - centres * residual_sums)
+    change = step_size * (rates * (gradient - centres * residual_sums) - excess)
     return weights - change, *(each - share * change for each in average)
 
 
@@ -175,6 +200,13 @@ def _centred_step(
 
 def _prox(ops: Ops, weights: Array, rates: Array, step: Array, l1: Array) -> tuple[Array]:
     return (prox(ops, weights, step * rates, l1),)
+
+
+def _before_prox(
+    ops: Ops, excess: Array, weights: Array, rates: Array, step: Array, l1: Array
+) -> tuple[Array, Array]:
+    moved = weights + step * excess
+    return moved, (moved - prox(ops, moved, step * rates, l1)) / (step * rates)
 
 
 def _blend(_ops: Ops, average: Array, weights: Array, share: Array) -> tuple[Array]:

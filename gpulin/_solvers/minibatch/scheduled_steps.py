@@ -8,10 +8,9 @@ Source of the passive-aggressive rule: Crammer, Dekel, Keshet, Shalev-Shwartz an
 import numpy as np
 
 from gpulin._arrays import Array, Matrix
+from gpulin._solvers.minibatch.preconditioner import Preconditioner
 from gpulin._solvers.minibatch.rule import Schedule, UpdateRule
-from gpulin._solvers.minibatch.scale import row_lengths, shared_curvature
-from gpulin._solvers.minibatch.step_sizes import Model, StepSizes, Visit
-from gpulin._solvers.minibatch.steps import Pace
+from gpulin._solvers.minibatch.step_sizes import Model, StepSizes, TrainingRows
 
 # The share of a row's error that the intercept alone may take up. It is in every row, so on
 # sparse rows it would add more noise than all the features.
@@ -21,11 +20,15 @@ _INTERCEPT_SHARE = 0.05
 _DIVERGING = 4
 
 
-class GivenSteps(StepSizes):
-    def __init__(self, visit: Visit, rule: UpdateRule, batch_size: int, rows_seen: int) -> None:
-        matrix, order, costs = visit.shard.matrix, visit.order, visit.costs
+class ScheduledSteps(StepSizes):
+    def __init__(
+        self, rows: TrainingRows, rule: UpdateRule, batch_size: int, rows_seen: int
+    ) -> None:
+        matrix, order, costs = rows.shard.matrix, rows.order, rows.costs
         self.rule, self._costs, self._backend = rule, costs, matrix.backend
-        self.pace = Pace(np.append(np.ones(matrix.shape[1]), rule.intercept_rate))
+        ones = np.ones(matrix.shape[1])
+        self.preconditioner = Preconditioner(np.append(ones, rule.intercept_rate))
+        self._without_intercept = Preconditioner(np.append(ones, 0))
         self.batch_size, self._epoch_start = min(batch_size, len(order)), rows_seen
         schedule, loss = self._schedule, rule.step_loss
         step = schedule.step / (1 + rows_seen) ** schedule.power
@@ -36,37 +39,38 @@ class GivenSteps(StepSizes):
         elif batch_size > 1 and not loss.step_curvature:
             if rule.alpha:  # it keeps the weights so small that one batch's sum would replace them
                 self.batch_size = 1
-                self._damp_intercept(1 / (_mean_length(visit.sample().matrix) + 1e-30))
+                self._damp_intercept(1 / (_mean_length(rows.sample().matrix) + 1e-30))
         elif batch_size > 1 and (schedule.is_guarded or loss.dual_bound == np.inf):
-            self._guard(visit, step * loss.step_curvature * visit.mean_cost)
+            self._guard(rows, step * loss.step_curvature * rows.mean_cost)
 
     @property
     def _schedule(self) -> Schedule:
         assert self.rule.schedule
         return self.rule.schedule
 
-    def _guard(self, visit: Visit, pull: float) -> None:
+    def _guard(self, rows: TrainingRows, pull: float) -> None:
         """`pull` is the share of its error that a row of length 1 takes up."""
-        sample = visit.sample().matrix
-        intercept = self.pace.rates[-1]
+        sample = rows.sample().matrix
+        intercept = self.preconditioner.rates[-1]
         own = pull * _mean_length(sample)
-        shared = pull * (shared_curvature(sample, self.pace) - intercept)
+        shares = self._backend.xp.full((sample.shape[0], 1), 1 / sample.shape[0])
+        shared = pull * self._without_intercept.shared_curvature(sample, shares)
         total = own + (self.batch_size - 1) * shared + self.batch_size * pull * intercept
         if self._schedule.is_guarded or total > _DIVERGING:
             if self.rule.loss.dual_bound == np.inf:
                 self._damp_intercept(pull)
-            intercept = pull * self.pace.rates[-1]
+            intercept = pull * self.preconditioner.rates[-1]
             # The other rows may use half the room that a row's own step leaves.
             room = max(1 - (own + intercept) / 2, 0)
             self.batch_size = int(min(self.batch_size, 1 + room / (shared + intercept + 1e-300)))
 
     def _damp_intercept(self, pull: float) -> None:
-        self.pace.rates[-1] *= _INTERCEPT_SHARE / max(pull, _INTERCEPT_SHARE)
+        self.preconditioner.rates[-1] *= _INTERCEPT_SHARE / max(pull, _INTERCEPT_SHARE)
 
     def _take_each_row_alone(self, matrix: Matrix, order: np.ndarray, guard: bool) -> None:
         """A passive-aggressive step mends its row's whole loss, so no two of them can be added."""
-        schedule, no_intercept = self._schedule, Pace(np.append(self.pace.rates[:-1], 0))
-        lengths = row_lengths(matrix, no_intercept)[self._backend.from_host(order)]
+        schedule = self._schedule
+        lengths = self._without_intercept.row_lengths(matrix)[self._backend.from_host(order)]
         softness = 0.5 / schedule.step
         if guard:
             self._damp_intercept(1 / (float(lengths.mean()) + softness))
