@@ -4,16 +4,15 @@ import functools
 import importlib.util
 import os
 import re
+import sys
 from typing import NamedTuple
 
+from gpulin._arrays import seconds
 from gpulin._arrays.host.backend import HostBackend
 from gpulin._arrays.intake import Features
 from gpulin._arrays.interface import Backend
 from gpulin._jit.threads import thread_count
-
-# Stored entries times outputs, above which "auto" expects a GPU to repay its start-up and the
-# transfer. This is an estimate, not a measurement.
-_WORK_THAT_REPAYS_A_GPU = 50_000_000
+from gpulin._validation import warn
 
 _INSTALL = (
     "install gpulin's cuda12 or cuda13 extra, whichever matches the driver, "
@@ -83,22 +82,33 @@ def choose_backend(
     n_jobs: int | None,
     *,
     state_bytes: int = 0,
+    effort: seconds.Effort | None = None,
     scoring: bool = False,
 ) -> Backend:
-    """Apply the rules in docs/devices.md. `work` is in multiply-adds per pass over the rows."""
-    kind, index = parse_device(device)
+    """Apply the rules in docs/devices.md. `work` is a product's multiply-adds, or 0 for no job."""
+    (kind, index), host = parse_device(device), HostBackend(n_jobs)
+    effort = seconds.ONE_PRODUCT if scoring else effort
+    gain = work and seconds.gpu_gain(features, work / features.entries, effort, host.threads)
     if features.gpu is not None and (scoring or (kind != "cpu" and index is None)):
-        return _cuda_backend(features.gpu)
-    if kind == "cpu" or (kind == "auto" and work < _WORK_THAT_REPAYS_A_GPU):
-        return HostBackend(n_jobs)
-    gpu = _find_gpu(index)
-    if gpu.available:
-        backend = _cuda_backend(int(gpu.name.partition(":")[2]))
-        if kind == "cuda" or _has_room(backend, features, state_bytes):
-            return backend
-    elif kind == "cuda" and not scoring:
-        raise _unavailable(device, gpu)
-    return HostBackend(n_jobs)
+        # Only a fit of very many small steps loses this much where its rows are.
+        stays = scoring or kind == "cuda" or gain > -seconds.START_UP
+        return _cuda_backend(features.gpu) if stays else host
+    if kind == "cuda" and (not scoring or _find_gpu(index).available):
+        return output_backend(device, n_jobs)
+    if kind != "auto" or gain <= 0 or (gain <= seconds.START_UP and not _cuda_is_running()):
+        return host
+    if not _find_gpu(None).available or max(features.shape) >= 2**31 - 1:
+        return host
+    backend = output_backend("cuda", n_jobs)
+    with backend.active():
+        free = backend.free_bytes(3 * state_bytes) or 0
+    if 2 * state_bytes < free:  # X itself need not fit, since it can cross in chunks
+        return backend
+    warn(
+        f"This job runs on the CPU, since {backend.name} has {free / 2**20:,.0f} MiB free, and its "
+        f'weights and scores need {state_bytes / 2**19:,.0f} MiB. Pass device="cpu" to choose that.'
+    )
+    return host
 
 
 def output_backend(device: str, n_jobs: int | None) -> Backend:
@@ -108,15 +118,11 @@ def output_backend(device: str, n_jobs: int | None) -> Backend:
         return HostBackend(n_jobs)
     gpu = _find_gpu(index)
     if not gpu.available:
-        raise _unavailable(device, gpu)
+        raise RuntimeError(
+            f'device="{device}" is not available: {gpu.detail}. To run on the CPU, pass '
+            'device="cpu" or "auto".'
+        )
     return _cuda_backend(int(gpu.name.partition(":")[2]))
-
-
-def _unavailable(device: str, gpu: Device) -> RuntimeError:
-    return RuntimeError(
-        f'device="{device}" is not available: {gpu.detail}. To run on the CPU, pass '
-        'device="cpu" or "auto".'
-    )
 
 
 def _cuda_backend(index: int) -> Backend:
@@ -125,11 +131,12 @@ def _cuda_backend(index: int) -> Backend:
     return CudaBackend(index)
 
 
-def _has_room(backend: Backend, features: Features, state_bytes: int) -> bool:
-    with backend.active():
-        free = backend.free_bytes(3 * state_bytes) or 0
-    # X itself need not fit, since it can cross in chunks.
-    return max(features.shape) < 2**31 - 1 and 2 * state_bytes < free
+def _cuda_is_running() -> bool:
+    """Whether gpulin or its caller has used a GPU through CuPy."""
+    if "cupy" not in sys.modules or not _count_gpus()[0]:
+        return False
+    pool = sys.modules["cupy"].get_default_memory_pool()
+    return bool(_probe_gpu.cache_info().currsize or pool.total_bytes())
 
 
 def _find_gpu(index: int | None) -> Device:
@@ -165,14 +172,16 @@ def _count_gpus() -> tuple[int, str]:
 
 @functools.cache
 def _probe_gpu(index: int) -> Device:
-    """Compile and run a kernel and open both libraries: a device can be listed yet unusable."""
+    """Use each part of CUDA that a fit does: a device can be listed and a library missing."""
     import cupy
 
     name = f"cuda:{index}"
     try:
         with cupy.cuda.Device(index) as device:
             _ = device.cublas_handle, device.cusparse_handle
-            (cupy.zeros(1, dtype=cupy.float32) + 1).get()
+            cupy.linalg.inv(cupy.ones((1, 1)))
+            # The reduction along rows is CUB's, whose headers NVRTC must find.
+            (cupy.zeros((2, 128), dtype=cupy.float32) + 1).argmax(axis=1).get()
             properties = cupy.cuda.runtime.getDeviceProperties(index)
     except Exception as error:
         return Device(name, False, f"a test kernel fails ({_first_line(error)}); {_INSTALL}")
