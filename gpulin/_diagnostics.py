@@ -23,6 +23,7 @@ from gpulin.text import TfidfVectorizer
 _ROUNDING = 1e-4
 # Two fits that are certified within this of the optimum are within it of each other.
 _TOL = 1e-3
+_TWO_EPOCHS: dict[str, Any] = {"max_iter": 2, "tol": None, "random_state": 0}
 
 
 class Outcome(NamedTuple):
@@ -58,17 +59,16 @@ def _checks() -> Iterator[tuple[str, float, Callable[[str], list[Any]]]]:
         yield f"{form} products", _ROUNDING, bind(_products, X, None)
         large = scipy.sparse.vstack([sparse] * 9, "csr") if X is sparse else np.tile(X, (4, 1))
         yield f"{form} products, in chunks", _ROUNDING, bind(_products, large, 2**15)
-        sgd = SGDClassifier("log_loss", max_iter=2, tol=None, average=True, random_state=0)
-        yield f"{form} epoch in one launch", _ROUNDING, bind(_weights, sgd, X, labels)
-    sgd = SGDClassifier(max_iter=2, tol=None, penalty="l1", random_state=0)
-    yield "hinge epoch in float64", _ROUNDING, bind(_weights, sgd, sparse.astype(float), labels)
+    sgd = SGDClassifier(learning_rate="constant", penalty="l1", **_TWO_EPOCHS)
+    yield "a schedule in float64", _ROUNDING, bind(_weights, sgd, sparse.astype(float), labels)
     sgd = SGDClassifier(
-        "log_loss", batch_size=1100, max_iter=2, average=True, early_stopping=True, random_state=0
+        "log_loss", batch_size=700, **_TWO_EPOCHS, average=True, early_stopping=True
     )
-    sgd.set_params(n_iter_no_change=1, tol=1.0)
-    yield "large minibatches", _ROUNDING, bind(_weights, sgd, large, np.tile(labels, 9))
-    far = np.tile(dense, (9, 1)) + np.float32(3)
-    yield "centred minibatches", _ROUNDING, bind(_weights, sgd, far, np.tile(labels, 9))
+    for form, X in (("sparse", large), ("dense", np.tile(dense, (9, 1)) + np.float32(3))):
+        yield f"large {form} minibatches", _ROUNDING, bind(_weights, sgd, X, np.tile(labels, 9))
+    sgd = SGDClassifier("log_loss", batch_size=60, max_iter=3, tol=1.0, n_iter_no_change=1)
+    sgd.set_params(random_state=0)
+    yield "minibatches to a plateau", _ROUNDING, bind(_weights, sgd, dense, labels)
     yield "class weights", _TOL, bind(_balanced_objective, dense, labels)
     for name, model, y in (
         ("hinge", LinearSVC(loss="hinge", tol=_TOL), labels),
@@ -76,6 +76,14 @@ def _checks() -> Iterator[tuple[str, float, Callable[[str], list[Any]]]]:
         ("L1", LogisticRegression(l1_ratio=1, tol=_TOL), labels > 0),
     ):
         yield f"Newton's method, {name}", _TOL, bind(_objective, model, sparse, y)
+    # Past a warp of classes threads share a row, and with many scores the certificate is in blocks.
+    for name, rows in (("many classes", 300), ("certificate in blocks", 4200)):
+        X = generator.standard_normal((rows, 6), np.float32)
+        y = (X @ generator.standard_normal((6, 64))).argmax(axis=1)
+        y[:64] = np.arange(64)
+        model = LogisticRegression(C=1 / rows, tol=_TOL)
+        yield f"softmax, {name}", _TOL, bind(_objective, model, X, y)
+    yield "sampled Hessian", _ROUNDING, bind(_cell_products, dense, sparse[:, :5])
     wide = scipy.sparse.hstack([sparse] * 8, "csr")[:60]
     model = LinearSVC(C=0.01, tol=_TOL)
     yield "Newton's method, many features", _TOL, bind(_objective, model, wide, labels[:60])
@@ -106,6 +114,20 @@ def _products(X: Any, allowance: int | None, device: str) -> list[np.ndarray]:
         ]
         results += _batch_products(backend, matrix.batches(generator.permutation(rows), 64), width)
         return [matrix.feature_squares, *map(backend.to_host, results)]
+
+
+def _cell_products(X: np.ndarray, cells: Any, device: str) -> list[np.ndarray]:
+    backend, results = output_backend(device, 1), []
+    with backend.active():
+        matrix, parts = (
+            backend.matrix(X),
+            backend.matrix(read_features(abs(cells)).values, reused=False),
+        )
+        direction = backend.from_host(X[: X.shape[1] + 1, : cells.shape[1]])
+        for given in (direction, None):
+            results.append(backend.xp.empty_like(direction))
+            matrix.cell_product(parts.values, True, given, 1.0, results[-1])
+        return list(map(backend.to_host, results))
 
 
 def _batch_products(backend: Backend, batches: Any, width: int) -> list[Any]:

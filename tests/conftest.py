@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import gpulin._arrays.devices
 from tests.support import SIMULATOR, Backend
 
 settings.register_profile(
@@ -26,8 +27,14 @@ settings.load_profile("seeded")
 
 def _start_simulator_unless_a_gpu_works():
     # Ask in a child: the simulator has to be in place before this process imports CuPy.
-    probe = "import gpulin, sys; sys.exit(not gpulin.devices()[1].available)"
-    if "cudasim" in sys.modules or subprocess.run([sys.executable, "-c", probe]).returncode == 0:
+    probe = "import gpulin, sys; gpu = gpulin.devices()[1]; print(gpu.detail); sys.exit(not gpu[1])"
+    is_simulated = "cudasim" in sys.modules
+    if not is_simulated:
+        child = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True)
+    if os.environ.get("GPULIN_REQUIRE_GPU") and (is_simulated or child.returncode):
+        cause = "this is the simulator" if is_simulated else child.stdout + child.stderr
+        raise pytest.UsageError(f"GPULIN_REQUIRE_GPU is set, but no real GPU works: {cause}")
+    if is_simulated or not child.returncode:
         return
     paths = [str(SIMULATOR), *filter(None, [os.environ.get("PYTHONPATH")])]
     os.environ["PYTHONPATH"] = os.pathsep.join(paths)
@@ -40,6 +47,28 @@ def _start_simulator_unless_a_gpu_works():
 
 def pytest_configure():
     _start_simulator_unless_a_gpu_works()
+
+
+def pytest_report_header():
+    gpu = gpulin.devices()[1]
+    return f"CUDA device: {gpu.detail if gpu.available else f'none, since {gpu.detail}'}"
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if config.option.verbose < 0:  # -q has no header
+        terminalreporter.line(pytest_report_header())
+
+
+@pytest.fixture(autouse=True)
+def _cuda_has_yet_to_start(monkeypatch):
+    """Or the device that "auto" takes would depend on which tests ran before."""
+    monkeypatch.setattr(sys.modules["gpulin._arrays.devices"], "_cuda_is_running", lambda: False)
+
+
+@pytest.fixture
+def eager_auto(cuda, monkeypatch):
+    """Have "auto" take the GPU for any job."""
+    monkeypatch.setattr("gpulin._arrays.seconds.SET_UP", -60)
 
 
 # Between them they reach every solver, reader and kernel, and every library that gpulin calls.
@@ -73,8 +102,6 @@ def pytest_collection_finish():
 
 @pytest.fixture(scope="session")
 def cuda():
-    import gpulin
-
     gpu = gpulin.devices()[1]
     if not gpu.available:
         reason = f"neither a GPU nor the simulator (the sim extra) works: {gpu.detail}"
@@ -102,12 +129,6 @@ def compiled(monkeypatch, iterative):
     monkeypatch.setattr("gpulin._arrays.host.matrix.MIN_COMPILED_ENTRIES", 0)
 
 
-@pytest.fixture
-def by_products(monkeypatch):
-    """On a GPU, take even the smallest minibatches by the library's products."""
-    monkeypatch.setattr("gpulin._solvers.minibatch.solver._MAX_FUSED_ROWS", 0)
-
-
 @pytest.fixture(params=["numpy", "numba", "cuda"])
 def backend(request, monkeypatch):
     if request.param == "cuda":
@@ -132,8 +153,8 @@ def data_folder():
 
 
 def _compile_all_text(monkeypatch):
-    monkeypatch.setattr("gpulin.text._corpus.MIN_COMPILED_CHARACTERS", 0)
-    monkeypatch.setattr("gpulin.text._compiled.CHUNK_BYTES", 60)
+    monkeypatch.setattr("gpulin.text._counting.corpus.MIN_COMPILED_CHARACTERS", 0)
+    monkeypatch.setattr("gpulin.text._counting.compiled.CHUNK_BYTES", 60)
 
 
 @pytest.fixture(params=["general", "compiled"])
@@ -147,7 +168,7 @@ def either_path(request, monkeypatch):
 def compiled_text(monkeypatch):
     """Send even the smallest text to the kernels, in tiny chunks, and fail if it goes elsewhere."""
     _compile_all_text(monkeypatch)
-    monkeypatch.setattr("gpulin.text._general.learn", None)
+    monkeypatch.setattr("gpulin.text._counting.general.learn", None)
 
 
 @pytest.fixture(params=["general", "compiled"])

@@ -2,7 +2,9 @@
 
 import contextlib
 import inspect
+import os
 import re
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -20,9 +22,7 @@ from tests.support import ROOT, assert_same_model, blobs, objective, run_python
 
 
 @pytest.mark.parametrize(("version", "transposed"), [(12801, False), (12802, True)])
-def test_transposed_spmv_is_used_only_where_it_is_sound(
-    counters, by_products, monkeypatch, version, transposed
-):
+def test_transposed_spmv_is_used_only_where_it_is_sound(counters, monkeypatch, version, transposed):
     monkeypatch.setattr("cudasim.settings.CUSPARSE_VERSION", version)
     X, y = zipf_text(200, 50, 5)
     model = gpulin.SGDClassifier("log_loss", max_iter=1, tol=None, random_state=0)
@@ -52,7 +52,7 @@ def test_dense_operands_past_32_bits_are_taken_a_few_columns_at_a_time(
 
 
 SMALL_GPU = """
-import cupy, cudasim, numpy as np, scipy.sparse, gpulin
+import cupy, numpy as np, scipy.sparse, gpulin
 from bench.generated import embeddings, zipf_text
 def agrees(model, X, y, given=None):
     best = model.set_params(device="cpu").fit(X, y).objective_
@@ -80,7 +80,7 @@ ALLOCATORS = {
 
 
 @pytest.mark.parametrize("setting", ALLOCATORS)
-def test_less_memory_than_the_driver_reports_leads_to_chunks(counters, setting):
+def test_less_memory_than_the_driver_reports_leads_to_chunks(cuda, setting):
     fit = "agrees(gpulin.LogisticRegression(C=0.1, tol=1e-3), *zipf_text(1500, 2500, 300))"
     code = "\n".join([SMALL_GPU, inspect.cleandoc(ALLOCATORS[setting]), fit])
     assert run_python(code, simulator=True).split() == ["cuda:0", "True"]
@@ -88,6 +88,7 @@ def test_less_memory_than_the_driver_reports_leads_to_chunks(counters, setting):
 
 def test_memory_that_another_allocator_holds_counts_as_free(counters):
     code = """
+import cudasim
 pool = cupy.cuda.MemoryPool()
 cupy.cuda.set_allocator(lambda size: pool.malloc(size))
 pool.malloc(60 * 2**20)
@@ -103,7 +104,7 @@ print(counts.h2d_bytes < 1.1 * X.nbytes)
     ]
 
 
-def test_a_small_job_leaves_another_allocators_pool_small(counters):
+def test_a_small_job_leaves_another_allocators_pool_small(cuda):
     code = """
 pool = cupy.cuda.MemoryPool()
 cupy.cuda.set_allocator(lambda size: pool.malloc(size))
@@ -115,7 +116,7 @@ print(pool.total_bytes())
 
 
 @pytest.mark.parametrize("form", ["dense", "csr"])
-def test_dask_blocks_that_overfill_a_gpu_stream(counters, form):
+def test_dask_blocks_that_overfill_a_gpu_stream(cuda, form):
     pytest.importorskip("dask.array")
     code = f"""
 import dask, dask.array
@@ -125,39 +126,43 @@ blocks = dask.array.from_array(X, (1000, -1), asarray=False)
 assert X.data.nbytes * {1 + (form == "csr")} > 22e6
 agrees(gpulin.LogisticRegression(C=0.01, tol=0.01), X, y, blocks)
 """
-    assert run_python(SMALL_GPU + code, simulator=True, CUDASIM_MEMORY="16M").split() == [
+    assert run_python(
+        SMALL_GPU + code, simulator=True, CUPY_GPU_MEMORY_LIMIT=str(2**24)
+    ).split() == [
         "cuda:0",
         "True",
     ]
 
 
 @pytest.mark.parametrize("options", ["C=0.3", "l1_ratio=0.5, C=0.05"])
-def test_a_softmax_with_no_room_for_its_scores_takes_row_blocks(counters, options):
+def test_a_softmax_with_no_room_for_its_scores_takes_row_blocks(cuda, options):
     code = f"""
 X, y = embeddings(3000, 4, 100)  # its scores take 1.2 MB
 model = gpulin.LogisticRegression(tol=0.02, {options})
 agrees(model, X, y)
 print(np.mean(model.predict(X) == model.set_params(device="cpu").predict(X)) > 0.999)
 """
-    assert run_python(SMALL_GPU + code, simulator=True, CUDASIM_MEMORY="2500K").split() == [
+    assert run_python(
+        SMALL_GPU + code, simulator=True, CUPY_GPU_MEMORY_LIMIT="2560000"
+    ).split() == [
         "cuda:0",
         "True",
         "True",
     ]
 
 
-def test_a_softmax_that_cannot_take_row_blocks_is_left_to_the_cpu(counters):
+def test_a_softmax_that_cannot_take_row_blocks_is_left_to_the_cpu(cuda):
     pytest.importorskip("dask.array")
     code = """
-import sys, dask.array
+import dask.array, gpulin._arrays.seconds
 dask.config.set(scheduler="synchronous")
-sys.modules["gpulin._arrays.devices"]._WORK_THAT_REPAYS_A_GPU = 1
+gpulin._arrays.seconds.SET_UP = -60
 X, y = embeddings(3000, 4, 100)
 print(gpulin.LogisticRegressionCV([0.01], cv=2, tol=0.5).fit(X, y).device_)
 model = gpulin.LogisticRegression(C=0.01, tol=0.5)
 print(model.fit(dask.array.from_array(X, (1500, -1)), y).device_, model.fit(X, y).device_)
 """
-    printed = run_python(SMALL_GPU + code, simulator=True, CUDASIM_MEMORY="2500K")
+    printed = run_python(SMALL_GPU + code, simulator=True, CUPY_GPU_MEMORY_LIMIT="2560000")
     assert printed.split() == ["cpu", "cpu", "cuda:0"]
 
 
@@ -238,13 +243,13 @@ def test_any_gpu_array_is_used_where_it_is(counters, wrap, gpu):
         gpulin.Ridge(tol=1e-9),
         gpulin.Perceptron(),
     ):
-        expected = gpulin.to_sklearn(model.fit(X, y, weights))
-        assert_same_model(model.fit(*given), expected, atol=1e-4)
+        expected = gpulin.to_sklearn(model.fit(X, y, sample_weight=weights))
+        assert_same_model(model.fit(*given[:2], sample_weight=given[2]), expected, atol=1e-4)
         assert model.device_ == f"cuda:{index}"
         assert model.predict(given[0]).device.id == index
         assert model.score(*given) == pytest.approx(expected.score(X, y, weights), abs=1e-4)
     with counters() as counts:
-        model.fit(*given)
+        model.fit(*given[:2], sample_weight=given[2])
     assert counts.d2h_bytes + counts.h2d_bytes < 0.2 * X.nbytes
     assert gpulin.metrics.accuracy_score(given[1], model.predict(given[0])) == model.score(X, y)
 
@@ -334,26 +339,6 @@ def test_a_sparse_tensor_on_another_gpu_and_stream(counters, monkeypatch):
     assert model.objective_ == pytest.approx(gpulin.LinearSVC().fit(X, y).objective_, rel=1e-4)
 
 
-@pytest.mark.parametrize("safeguard", ["atomicAdd", 0, 1, 2, 3])
-def test_the_epoch_kernel_needs_its_atomics_and_each_barrier(counters, monkeypatch, safeguard):
-    import cudasim
-
-    from gpulin._solvers.minibatch import cuda
-
-    if safeguard == "atomicAdd":
-        plain = re.sub(r"atomicAdd\(&(\S+ \* outputs\]), (.*)\);", r"\1 += \2;", cuda._CSR_UPDATE)
-        monkeypatch.setattr(cuda, "_CSR_UPDATE", plain)
-    else:
-        pieces = cuda._EPOCH.split("__syncthreads();")
-        pieces[safeguard : safeguard + 2] = ["".join(pieces[safeguard : safeguard + 2])]
-        monkeypatch.setattr(cuda, "_EPOCH", "__syncthreads();".join(pieces))
-    monkeypatch.setattr(cuda, "_kernel", cuda._kernel.__wrapped__)
-    with pytest.raises(cudasim.DataRace, match="gpulin_epoch"):
-        gpulin.SGDClassifier("log_loss", max_iter=1, tol=None, device="cuda").fit(
-            *zipf_text(400, 100, 10)
-        )
-
-
 @pytest.mark.parametrize(
     "wait",
     [
@@ -364,7 +349,7 @@ def test_the_epoch_kernel_needs_its_atomics_and_each_barrier(counters, monkeypat
 )
 def test_staging_needs_each_wait(counters, wait):
     code = f"""
-import inspect
+import cudasim, inspect
 from gpulin._arrays import output_backend, read_features
 from gpulin._arrays.cuda import chunked, staging
 source = inspect.getsource(staging.staged)
@@ -396,14 +381,16 @@ def test_the_check_runs_every_kernel(counters, capsys):
 
 
 def test_the_check_names_a_wrong_kernel(cuda, monkeypatch, capsys):
-    from gpulin._solvers.minibatch import cuda as epoch
+    from gpulin._arrays.cuda import cells
 
     monkeypatch.setattr(gpulin, "devices", lambda found=gpulin.devices()[:2]: found)  # noqa: B008
-    monkeypatch.setattr(epoch, "_DENSE_UPDATE", epoch._DENSE_UPDATE.replace("i = 0", "i = 1"))
-    monkeypatch.setattr(epoch, "_kernel", epoch._kernel.__wrapped__)
+    checks = [x for x in _diagnostics._checks() if x[0] in ("sampled Hessian", "tf-idf")]
+    monkeypatch.setattr(_diagnostics, "_checks", lambda: checks)
+    monkeypatch.setattr(cells, "_SOURCE", cells._SOURCE.replace("atomicAdd(", "atomicExch("))
+    monkeypatch.setattr(cells, "_kernel", cells._kernel.__wrapped__)
     assert main(["info", "--check"]) == 1
     printed = capsys.readouterr()
-    assert re.findall(r"FAILED +(.*?)  ", printed.out) == ["dense epoch in one launch"]
+    assert re.findall(r"FAILED +(.*?)  ", printed.out) == ["sampled Hessian"]
     assert "bug report" in printed.err
 
 
@@ -422,3 +409,34 @@ def test_the_check_without_a_gpu():
         main(["info", "--check"])
     """
     assert "nothing to check" in run_python(code)
+
+
+def test_cubs_reductions_compile_and_give_the_same_predictions(counters):
+    """A GPU takes them by default. Under CUDASIM_NVRTC=1 they are checked against CUB itself."""
+    code = """
+import cudasim
+X, y = embeddings(400, 8, 200)
+model = gpulin.LogisticRegression(tol=0.1).fit(X, y)
+cupy._core.set_reduction_accelerators(["cub"])
+with cudasim.counters() as counts:
+    assert (model.predict(cupy.asarray(X)).get() == model.predict(X)).all()
+print(*counts.kernels)
+"""
+    printed = run_python(SMALL_GPU + code, simulator=True)
+    assert "cupy_cub_argmax" in printed and "cupy_cub_all" in printed
+
+
+def test_a_gpu_without_cusolver_is_not_available(cuda, monkeypatch):
+    def fail(*_):
+        raise ImportError("libcusolver is missing")
+
+    monkeypatch.setattr("cupy.cuda.device.get_cusolver_handle", fail)
+    gpu = sys.modules["gpulin._arrays.devices"]._probe_gpu.__wrapped__(0)
+    assert not gpu.available and "libcusolver" in gpu.detail
+
+
+def test_the_simulator_cannot_pass_for_a_required_gpu(counters):
+    command = [sys.executable, "-m", "pytest", "--collect-only", "tests/test_layers.py"]
+    environment = {**os.environ, "GPULIN_REQUIRE_GPU": "1"}
+    done = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode and "no real GPU works" in done.stderr

@@ -12,9 +12,12 @@ from tests.support import run_python
 
 
 @pytest.mark.parametrize("form", ["dense", "csr"])
-def test_a_gpu_with_a_quarter_of_the_room_gives_the_same_models(counters, form):
+def test_a_gpu_with_a_quarter_of_the_room_gives_the_same_models(cuda, form):
     code = f"""
-        import numpy as np, cudasim, gpulin
+        import numpy as np, gpulin
+        from gpulin._arrays.cuda.chunked import ChunkedMatrix
+        made, make = [], ChunkedMatrix.__init__
+        ChunkedMatrix.__init__ = lambda *x, **y: made.append(make(*x, **y))
         from bench.data import size_in_bytes
         from bench.generated import embeddings, zipf_text
         X, y = embeddings(1400, 800, 3) if {form == "dense"} else zipf_text(2600, 800, 400, 3)
@@ -29,20 +32,21 @@ def test_a_gpu_with_a_quarter_of_the_room_gives_the_same_models(counters, form):
         ):
             expected = model.set_params(device="cpu").fit(X, labels).decision_function(X)
             objective = getattr(model, "objective_", 1)
-            model.set_params(device="cuda").fit(X, labels)
-            with cudasim.counters() as counts:
-                found = model.decision_function(X)
-            assert counts.h2d_bytes >= size_in_bytes(X) and model.device_ == "cuda:0"
+            made.clear()
+            assert model.set_params(device="cuda").fit(X, labels).device_ == "cuda:0" and made
+            made.clear()
+            found = model.decision_function(X)
+            assert made
             assert abs(getattr(model, "objective_", 1) / objective - 1) <= 1e-3
             on_cpu = model.set_params(device="cpu").decision_function(X)
             assert np.allclose(found, on_cpu, 1e-4, 1e-4)
             assert np.abs(found - expected).max() < 0.1
         print("same")
     """
-    assert "same" in run_python(code, simulator=True, CUDASIM_MEMORY="1M")
+    assert "same" in run_python(code, simulator=True, CUPY_GPU_MEMORY_LIMIT=str(2**20))
 
 
-def test_running_out_all_the_same_gives_sizes_and_frees_the_memory(counters):
+def test_running_out_all_the_same_gives_sizes_and_frees_the_memory(cuda):
     code = """
         import cupy, numpy as np, gpulin
         try:
@@ -50,8 +54,8 @@ def test_running_out_all_the_same_gives_sizes_and_frees_the_memory(counters):
         except MemoryError as error:
             print(error, cupy.get_default_memory_pool().total_bytes() < 2**16)
     """
-    printed = run_python(code, simulator=True, CUDASIM_MEMORY="16M")
-    assert "of 16 MiB" in printed
+    printed = run_python(code, simulator=True, CUPY_GPU_MEMORY_LIMIT=str(2**24))
+    assert "ran out of memory" in printed and "16,777,216 bytes" in printed
     assert printed.split()[-1] == "True"
 
 
