@@ -312,8 +312,7 @@ def test_scikit_learns_defaults_hold_where_gpulins_differ(accelerated):
     np.testing.assert_allclose(ours.intercept_, exact.intercept_, rtol=0.02)
 
 
-def test_a_large_fit_goes_to_the_gpu(cuda, accelerated, monkeypatch):
-    monkeypatch.setattr(sys.modules["gpulin._arrays.devices"], "_WORK_THAT_REPAYS_A_GPU", 1)
+def test_a_large_fit_goes_to_the_gpu(eager_auto, accelerated):
     ours, report = accelerated(lambda: LogisticRegression().fit(X, Y > 0), device="auto")
     assert "ran in gpulin (cuda:0)" in report and type(ours.coef_) is np.ndarray
     exact = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(X, Y > 0)
