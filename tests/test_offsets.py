@@ -6,8 +6,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 import scipy.sparse
+import scipy.special
 from sklearn import naive_bayes
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 import gpulin
 from tests.support import assert_same_model, each_storage, host
@@ -56,6 +58,19 @@ def test_large_integers_are_not_rounded(backend):
     assert gpulin.LogisticRegression().fit(rows, STEPS >= 30).score(rows, STEPS >= 30) >= 0.95
 
 
+def test_a_narrow_column_needs_no_large_offset():
+    rows = np.c_[P, 3 + (YEARS - 2005) / 90]
+    assert gpulin.LinearSVC(loss="hinge").fit(rows, YEARS > 2005).score(rows, YEARS > 2005) > 0.9
+
+
+def test_without_room_for_a_shift_a_fit_is_right_or_names_the_column(monkeypatch):
+    monkeypatch.setattr("gpulin._estimators.core.offsets.lacks_room", lambda _: 1)
+    rows = X + np.array([0, 0, 1.7e9])
+    assert gpulin.LinearSVC().fit(rows, T > 0).score(rows, T > 0) >= 0.94
+    with pytest.warns(ConvergenceWarning, match="centre column 2 .* no memory"):
+        gpulin.Lasso(0.01).fit(rows, T)
+
+
 def test_a_number_keeps_its_meaning():
     model = gpulin.LinearSVC(intercept_scaling=1).fit(X, T > 0)
     assert model.intercept_scaling_ == 1
@@ -101,6 +116,27 @@ def test_naive_bayes_scores_large_counts_in_float64(backend, store, kind):
     found = getattr(gpulin, kind)(device=backend.device).fit(given, y).predict_proba(given)
     expected = getattr(naive_bayes, kind)().fit(rows, y).predict_proba(rows)
     np.testing.assert_allclose(host(found), expected, atol=1e-5)
+
+
+@each_storage
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("count", [100, 10**7])
+def test_naive_bayes_scores_close_rows_again(backend, store, classes, count):
+    """Rows of one class have scores too large for float32, and mixed rows lie between two."""
+    chances, y = np.random.default_rng(0).dirichlet(np.ones(150), classes), np.arange(classes)
+    model = gpulin.MultinomialNB(device=backend.device).fit(1e6 * chances, y)
+    ratios = model.feature_log_prob_[1] - model.feature_log_prob_[0]
+    share = (chances[1] @ ratios) / ((chances[1] - chances[0]) @ ratios)
+    shares = np.r_[np.linspace(0, 1, 900), share + np.linspace(-3, 3, 100) / count][:, None]
+    rows = (count * (shares * chances[0] + (1 - shares) * chances[1])).astype(np.float32)
+    expected = scipy.special.softmax(rows.astype(float) @ model.feature_log_prob_.T, axis=1)
+    found = host(model.predict_proba(backend.put(store(rows))))
+    assert found.dtype == np.float64 and (abs(expected - 0.5) < 0.4).any()
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+    assert np.array_equal(host(model.predict(backend.put(store(rows)))), found.argmax(axis=1))
+    rows[-1, 0] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(backend.put(store(rows)))
 
 
 @pytest.mark.parametrize("kind", [">i4", ">f8", ">u2", "f2", ml_dtypes.bfloat16])

@@ -8,6 +8,7 @@ import numpy as np
 from gpulin._arrays import Array, Backend, CsrParts, Features, choose_backend, room, to_csr
 from gpulin._arrays.checks import unscorable
 from gpulin._arrays.unused import narrowed, used_features
+from gpulin._jit.threads import spans
 from gpulin._scoring.sparse_weights import (
     MIN_COMPILED_ROWS,
     Product,
@@ -22,6 +23,12 @@ _MAX_DIRECT_WORK = 1 << 17
 _MIN_COMPILED_ENTRIES = 1 << 21
 # Products that cancel a larger one would leave scores with few of float32's digits.
 _LARGE_INTERCEPT = 256
+# Float32 leaves log-odds up to this size good to about 0.001, and larger ones to this share.
+_MAX_ROUGH_SCORE, _ROUNDING = 2.0**11, 2.0**-16
+# Beyond these log-odds, no rounding shows in a probability.
+_DECISIVE_LEAD = 20
+# With fewer, a float32 copy of the weights costs more than it saves.
+_MIN_READS_OF_A_WEIGHT = 8
 # With fewer, a CPU has multiplied an entry in the time that it would take to cross to a GPU.
 _MIN_OUTPUTS_FOR_AN_UPLOAD = 32
 # Weights that are taken in groups: the most bytes of one, and how many a GPU must have room for.
@@ -35,12 +42,16 @@ def score_rows(
     intercept: np.ndarray,
     decide: Callable[[Array], Array] | None = None,
     dtype: Any = None,
+    is_close: Callable[[Array, float], Array] | None = None,
 ) -> Array:
     """`decide(X @ coef.T + intercept)`, where `X` lives. `coef` is (k, d), and may be sparse.
 
     `decide` runs where the product does, on a run of rows at a time, and may overwrite its scores.
     The `model` gives `device` and `n_jobs`, and copies of its weights are kept while it lives.
     NaN or infinity anywhere in a row reaches its scores, so only they need testing.
+
+    With `is_close(scores, distance)`, a long product may run in the features' own type. If that
+    rounds too much, `dtype` is for the rows whose answer lies within the distance of another.
     """
     if dtype is None and coef.dtype == np.float64 and features.dtype != np.float64:
         features = features.without_rounding()
@@ -61,6 +72,9 @@ def score_rows(
             raise unscorable()
         return decide(scores) if decide else scores
 
+    exact = dtype
+    if is_close and is_dense and features.entries > _MIN_READS_OF_A_WEIGHT * coef.shape[1]:
+        dtype = features.dtype
     work *= outputs >= _MIN_OUTPUTS_FOR_AN_UPLOAD
     backend = choose_backend(model.device, features, work, model.n_jobs, scoring=True)
 
@@ -77,7 +91,9 @@ def score_rows(
         scores = xp.empty((run.shape[0], outputs), dtype=dtype)
         product(backend, run.values, scores)
         scores += backend.from_host(np.atleast_1d(intercept), dtype)
-        if not xp.all(xp.isfinite(scores)):
+        if is_close and dtype != exact:
+            scores = _refined(backend, run, scores, coef, intercept, is_close)
+        elif not xp.all(xp.isfinite(scores)):
             raise unscorable()
         return decide(scores) if decide else scores
 
@@ -87,6 +103,28 @@ def score_rows(
             outputs * dtype.itemsize,
         )
         return room.map_runs(backend, features, answer, row_bytes, is_kept=not decide)
+
+
+def _refined(
+    backend: Backend, run: Features, scores: Array, coef: Any, intercept: Any, is_close: Any
+) -> Array:
+    """Float32 scores or, if they are large, float64 ones in which the close rows are done again."""
+    xp = backend.xp
+    size = float(xp.maximum(scores.max(), -scores.min()))
+    if size <= _MAX_ROUGH_SCORE:
+        return scores
+    rows = np.arange(len(scores))
+    if np.isfinite(size):
+        rows = rows[backend.to_host(is_close(scores, _DECISIVE_LEAD + _ROUNDING * size))]
+    scores = scores.astype(float)
+    matrix, weights = backend.matrix(run.values, reused=False), backend.from_host(coef.T, float)
+    for part in spans(len(rows), 1 + _MIN_COMPILED_ENTRIES * len(scores) // (run.entries + 1)):
+        again = xp.empty((len(rows[part]), len(coef)))
+        matrix.take_rows(rows[part]).product(weights, again)
+        if not xp.all(xp.isfinite(again)):
+            raise unscorable()
+        scores[xp.asarray(rows[part])] = again + backend.from_host(intercept, float)
+    return scores
 
 
 def _product(backend: Backend, features: Features, coef: Any, model: Any, dtype: Any) -> Product:

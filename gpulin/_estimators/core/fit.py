@@ -48,6 +48,8 @@ class Fit:
     """Which of the caller's columns those are, if not all."""
     centres: np.ndarray | None = None
     """What was subtracted from them, if anything."""
+    remedy: str = "scale the features"
+    """The last advice for a fit that stops short."""
 
     def allow_for_offsets(self) -> None:
         objective, data = self.objective, self.data
@@ -58,7 +60,14 @@ class Fit:
             is_far = found.are_far or np.any(getattr(data.targets, "offsets", 0))
             self.objective = objective._replace(intercept_scaling=math.inf if is_far else 1.0)
         may_shift = self.objective.free_intercept and self.model._is_plain
-        if found.centres is None or not may_shift or data.parts.total(offsets.lacks_room):
+        if found.centres is None or not may_shift:
+            return
+        if data.parts.total(offsets.lacks_room):
+            far = np.flatnonzero(found.centres)[0]
+            self.remedy = (
+                f"centre column {far if self.used is None else self.used[far]} and any other far "
+                "from zero: there was no memory for a centred copy"
+            )
             return
         self.centres, data = found.centres, data._replace(dtype=np.dtype(float))
         self.data = data.map(offsets.with_shifted_matrix, found.centres)
@@ -179,7 +188,7 @@ class Fit:
         if np.isnan(solution.gap):
             distance = "before its loss had levelled off to within"
         rules.warn(
-            f"{name} {cause} {distance} tol={self.model.tol:g}. {remedy}, {less_fit}, or scale the "
-            "features.",
+            f"{name} {cause} {distance} tol={self.model.tol:g}. {remedy}, {less_fit}, or "
+            f"{self.remedy}.",
             ConvergenceWarning,
         )

@@ -30,6 +30,8 @@ _TRIMMED, _DEVIATIONS = 0.1, 2.56
 # keeps clear of zero, as words' counts don't, and its deviation as at least 1: the penalty on its
 # own weight would outweigh a smaller one.
 _FAR = 6
+# So are they if one such column, however narrow, lies this many of its own deviations from zero.
+_FAR_ALONE = 12
 # A column is shifted if its median is this many deviations from zero.
 _VERY_FAR = 64
 # Targets are far beyond this many times their greatest spread, or if the penalty on their median
@@ -61,14 +63,16 @@ def column_offsets(data: TrainingSet, is_penalised: bool) -> Offsets:
         lows, medians, highs = np.stack(found, axis=1)
         low, median, high = lows.min(axis=0), np.median(medians, axis=0), highs.max(axis=0)
     size, deviation = np.abs(median), (high - low) / _DEVIATIONS
-    distance = (size**2 / (deviation**2 + 1)) @ (size > 1 + 2 * deviation)
+    is_clear = size > 1 + 2 * deviation
+    is_narrow = is_clear & (deviation > 0) & (size > _FAR_ALONE * deviation)
+    are_far = (size**2 / (deviation**2 + 1)) @ is_clear > _FAR**2 or is_narrow.any()
     # A column of ones is not worth a copy.
     is_lost = (size > _VERY_FAR * deviation) & ((size > _VERY_FAR) | (deviation > 0))
     if not is_lost.any():
-        return Offsets(distance > _FAR**2)
+        return Offsets(are_far)
     centres = np.zeros(width)
     centres[columns] = median * is_lost
-    return Offsets(distance > _FAR**2, centres)
+    return Offsets(are_far, centres)
 
 
 def _feature_squares(part: Part) -> np.ndarray:
@@ -131,7 +135,7 @@ def shifted(features: Features, centres: np.ndarray) -> Features:
 
 def lacks_room(part: Part) -> int:
     """For a shifted copy, and as much again."""
-    size = 32 * part.features.entries
+    size = (32 if isinstance(part.features.values, CsrParts) else 16) * part.features.entries
     with part.backend.active():
         return size > 1 << 26 and size > (part.backend.free_bytes(size) or size)
 

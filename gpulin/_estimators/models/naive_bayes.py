@@ -140,10 +140,20 @@ class _NaiveBayes(Probabilistic):
         return tags
 
     def _product(self, features: Features, coef: Any, intercept: Any, decide: Any = None) -> Array:
+        def widened(scores: Array) -> Array:
+            scores = scores.astype(float, copy=False)
+            return decide(scores) if decide else scores
+
         # Sums of large counts differ only in digits that float32 lacks.
+        terms = (decide if decide == self._decide else widened, np.dtype(float), self._is_close)
         runs = (self._counted(x) for _, x in row_runs(features))
-        parts = [score_rows(x, self, coef, intercept, decide, np.dtype(float)) for x in runs]
+        parts = [score_rows(x, self, coef, intercept, *terms) for x in runs]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _is_close(self, scores: Array, distance: float) -> Array:
+        if self._multilabel or scores.shape[1] == 1:
+            return (abs(scores) < distance).any(axis=1)
+        return (scores >= scores.max(axis=1, keepdims=True) - distance).sum(axis=1) > 1
 
     def _counted(self, features: Features) -> Features:
         return features
