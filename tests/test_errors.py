@@ -42,11 +42,11 @@ BAD_FITS = {
 @each_estimator
 @pytest.mark.parametrize("case", BAD_FITS)
 def test_a_failed_fit_names_the_cause_and_keeps_the_model(make, case):
-    *arguments, cause = BAD_FITS[case]
+    *arguments, weights, cause = BAD_FITS[case]
     model = make().fit(*blobs(classes=3))
     before = pickle.dumps(model)
     with pytest.raises(ValueError, match=cause):
-        model.fit(*arguments)
+        model.fit(*arguments, sample_weight=weights)
     assert pickle.dumps(model) == before
 
 

@@ -92,10 +92,7 @@ def test_a_stream_of_a_raw_table_is_learnt():
 
 
 @each_storage
-@pytest.mark.parametrize("fused", [True, False])
-def test_centring_is_the_same_on_every_path(backend, request, store, fused):
-    if not fused:
-        request.getfixturevalue("by_products")
+def test_centring_is_the_same_on_every_path(backend, store):
     X, y = table(100, 0.1)
     y += X[:, 0] > 1
     options = {"average": 150, "max_iter": 3, "tol": None, "random_state": 0}

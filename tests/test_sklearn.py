@@ -20,13 +20,11 @@ def expected_failures(estimator):
     if isinstance(estimator, gpulin.MultinomialNB | gpulin.ComplementNB):
         checks = ["check_decision_proba_consistency", "check_sparsify_coefficients"]
         return dict.fromkeys(checks, negative)
-    if getattr(estimator, "average", False):
-        return {"check_class_weight_classifiers": "the mean still holds the first, wild steps"}
-    if not isinstance(estimator, gpulin.SGDClassifier | gpulin.SGDRegressor):
+    if not hasattr(estimator, "batch_size"):
         return {}
     reason = "one step of twice the size is not two steps"
     failures = {f"check_sample_weight_equivalence_on_{x}_data": reason for x in ("dense", "sparse")}
-    if estimator.loss == "modified_huber":
+    if getattr(estimator, "loss", None) == "modified_huber":
         check = "check_classifiers_multilabel_output_format_predict_proba"
         failures[check] = "this loss gives probabilities of exactly 0 and 1"
     return failures

@@ -29,8 +29,6 @@ _MAX_ROUGH_SCORE, _ROUNDING = 2.0**11, 2.0**-16
 _DECISIVE_LEAD = 20
 # With fewer, a float32 copy of the weights costs more than it saves.
 _MIN_READS_OF_A_WEIGHT = 8
-# With fewer, a CPU has multiplied an entry in the time that it would take to cross to a GPU.
-_MIN_OUTPUTS_FOR_AN_UPLOAD = 32
 # Weights that are taken in groups: the most bytes of one, and how many a GPU must have room for.
 _MAX_GROUP_BYTES, _GROUPS_IN_MEMORY = 1 << 26, 8
 
@@ -75,7 +73,6 @@ def score_rows(
     exact = dtype
     if is_close and is_dense and features.entries > _MIN_READS_OF_A_WEIGHT * coef.shape[1]:
         dtype = features.dtype
-    work *= outputs >= _MIN_OUTPUTS_FOR_AN_UPLOAD
     backend = choose_backend(model.device, features, work, model.n_jobs, scoring=True)
 
     # A product would convert or copy every weight.

@@ -21,6 +21,7 @@ from gpulin._arrays import (
     to_numpy,
     together,
 )
+from gpulin._arrays.seconds import Effort
 from gpulin._estimators.core.labels import Labels
 from gpulin._estimators.core.weights import (
     class_factors,
@@ -30,8 +31,6 @@ from gpulin._estimators.core.weights import (
 )
 from gpulin._solvers import PANEL_WIDTH, OneHot, Rows, Shard
 
-# Multiply-adds in a step, below which launching its kernels takes longer than a CPU's arithmetic.
-_MIN_GPU_STEP_WORK = 1_000_000
 # Outputs in a group: fewer would waste reads of `X`.
 MIN_GROUP = 32
 
@@ -53,7 +52,8 @@ class Placement(NamedTuple):
     arrays: tuple[int, int]
     """Weight-sized and score-sized arrays that it holds at once."""
     fits: int = 1
-    batch_size: int | None = None
+    effort: Effort | None = None
+    """If it is not that of a certified fit."""
     in_blocks: bool = False
     """Whether a GPU can do without the score-sized arrays, by taking the rows in blocks."""
     in_groups: bool = False
@@ -100,15 +100,18 @@ class Part:
     def on_device(self, placement: Placement) -> "Part":
         features, outputs, (rows, width) = self.features, self.targets.outputs, self.features.shape
         work = features.entries * outputs * placement.fits
-        if placement.batch_size and work * placement.batch_size < _MIN_GPU_STEP_WORK * rows:
-            work = 0
         sizes = (outputs, features.dtype.itemsize)
         state = placement.state_bytes(features.shape, *sizes)
         least = placement.state_bytes((0, width), *sizes) if placement.in_blocks else state
         if placement.in_groups:
             least = placement.state_bytes(features.shape, min(outputs, MIN_GROUP), sizes[1])
         backend = choose_backend(
-            placement.device, features, work, placement.n_jobs, state_bytes=least
+            placement.device,
+            features,
+            work,
+            placement.n_jobs,
+            state_bytes=least,
+            effort=placement.effort,
         )
         size = Part.group_size
         if placement.in_groups:
