@@ -43,7 +43,7 @@ def safe_penalty(
     is_logistic = isinstance(classifier, LogisticRegression)
     kind, loss = (LogisticRegressionCV, "neg_log_loss") if is_logistic else (LinearSVCCV, _hinge)
     # A strong penalty must spare an SVM's intercept, which is what knows the commonest class.
-    spared = {} if is_logistic else {"intercept_scaling": 10.0}
+    spared: Any = {} if is_logistic else {"intercept_scaling": 10.0}
     search = kind(Cs=_GRID, cv=cv, scoring=loss, tol=1e-2, device=classifier.device, **spared)
     best = float(np.ravel(search.fit(X, y, weights).C_)[0])
     return {"C": best, **spared} if best < 1 else {}

@@ -29,7 +29,7 @@ class Tally:
         self._is_binary = len(self._names) == 2 and not record.multilabel
         self._keeps_scores = keeps_scores or self._is_binary
         # The model's classes come first, and then other labels and answers as they are met.
-        self._places = defaultdict[str, int](lambda: len(self._places))
+        self._places: dict[str, int] = defaultdict(lambda: len(self._places))
         self._places.update(zip(self._names, itertools.count()))
         self._counts = np.zeros((4, 0))
         """By place: the weight of its hits, answers and rows, and the number of its rows."""
@@ -112,7 +112,8 @@ class Tally:
         names = self._names + self.unknown
         counts = self._counts[:, [self._places[name] for name in names]]
         rates, seen, pooled = _rates(counts), counts[1:3].any(axis=0), counts.sum(axis=1)
-        report = {"rows": self.rows} | {name: float(x / total) for name, x in sums.items()}
+        report: dict[str, Any] = {"rows": self.rows}
+        report |= {name: float(x / total) for name, x in sums.items()}
         report |= {
             "classes": {name: _entry(rates[:, i], counts[3, i]) for i, name in enumerate(names)},
             "macro": _entry(rates[:, seen].sum(axis=1) / max(seen.sum(), 1), pooled[3]),

@@ -72,7 +72,7 @@ def is_anchored(model: Any) -> bool:
 
 def remember(model: Any, X: Any, weights: np.ndarray | None) -> None:
     """Add these rows to the sums that the model keeps, if an update could use them."""
-    if not is_anchored(model) or getattr(model, "prune", 0):
+    if not is_anchored(model) or getattr(model, "prune", None):
         return
     sums = Sums.of(X, weights)
     if hasattr(model, "feature_sums_"):

@@ -23,10 +23,8 @@ class Features:
         self._record, (*earlier, _) = record, record.steps
         self._first: Any = earlier[0] if earlier else None
         self._is_table = len(earlier) == 1 and isinstance(self._first, TableVectorizer)
-        has_words = len(earlier) == 1 and isinstance(self._first, CountVectorizer)
-        self._terms = (
-            len(self._first.vocabulary_) if has_words and not self._first.vocabulary else 0
-        )
+        has_words = len(earlier) == 1 and isinstance(earlier[0], CountVectorizer)
+        self._terms = len(earlier[0].vocabulary_) if has_words and not earlier[0].vocabulary else 0
         is_hashed = list(map(type, earlier)) == [HashingVectorizer, TfidfTransformer]
         self._idf = earlier[1] if is_hashed and earlier[1].use_idf else None
         """It is zero for the terms that no row has had, so that they count for nothing."""

@@ -119,6 +119,7 @@ def _spool_rows(
         several = isinstance(y[0], list | tuple) if several is None else several
         if any(issubclass(kind, list | tuple) != several for kind in set(map(type, y))):
             raise ValueError("Some rows have several labels, where the model or others have one.")
+        numbers: Iterable[int]
         if several:
             rows = [dict.fromkeys(map(number, row)) for row in y]
             numbers, ends = itertools.chain(*rows), np.cumsum([0, *map(len, rows)])

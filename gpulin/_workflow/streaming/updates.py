@@ -37,7 +37,7 @@ def _continued_by_sgd(record: ModelRecord) -> ModelRecord:
     """The same weights as a certified model's, in one that can take on classes."""
     *earlier, old = record.steps
     shared = {name: getattr(old, name) for name in ("class_weight", "fit_intercept", "device")}
-    model = SGDClassifier(getattr(old, "loss", "log_loss"), random_state=0, **shared)
+    model: Any = SGDClassifier(getattr(old, "loss", "log_loss"), random_state=0, **shared)
     kept = ("coef_", "intercept_", "classes_", "n_features_in_", "_multilabel", "feature_sums_")
     vars(model).update({name: value for name, value in vars(old).items() if name in kept})
     model.t_, model.n_iter_ = _ROWS_BEHIND if earlier else _UNSCALED_ROWS_BEHIND, 0
