@@ -101,7 +101,7 @@ def _settle(record: ModelRecord, progress: Progress, options: Training) -> Model
 def _spool_rows(
     record: ModelRecord, chunks: Chunks, spool: Spool, on_start: Callable[[ModelRecord], None]
 ) -> tuple[ModelRecord, Progress]:
-    known, width, features = record.names, 0, Features(record)
+    known, width, has_weight, features = record.names, 0, False, Features(record)
     several = record.multilabel if known else None
     # By name, each label's number in the spool and its first spelling.
     labels: dict[str, tuple[int, Any]] = {name: (i, name) for i, name in enumerate(known)}
@@ -114,7 +114,7 @@ def _spool_rows(
         return features.of(chunk[0]), *chunk[1:]
 
     def write(_thread: int, chunk: Any) -> None:
-        nonlocal several, width
+        nonlocal several, width, has_weight
         X, y, weights = chunk
         several = isinstance(y[0], list | tuple) if several is None else several
         if any(issubclass(kind, list | tuple) != several for kind in set(map(type, y))):
@@ -125,6 +125,7 @@ def _spool_rows(
             numbers, ends = itertools.chain(*rows), np.cumsum([0, *map(len, rows)])
         else:
             numbers, ends = map(number, y), np.arange(len(y) + 1)
+        has_weight = has_weight or weights is None or weights.any()
         width = max(width, np.shape(X)[1])
         spool.append(X, np.fromiter(numbers, np.int32), ends, weights)
 
@@ -137,8 +138,8 @@ def _spool_rows(
         pass
     spool.flush()
     features.note_growth()
-    if not labels or not width:
-        raise ValueError("There are no labelled rows to train on.")
+    if not (labels and width and has_weight):
+        raise ValueError("There are no labelled rows with a weight to train on.")
 
     if known:
         record, classes = with_new_classes(record, list(labels)[len(known) :])
