@@ -164,3 +164,10 @@ def test_tensor_cores_read_float16_in_place_at_any_scale(counters, size, outputs
         matrix.transposed_product(scores, back)
     assert not any("float16_float32" in name for name in counts.kernels)
     np.testing.assert_allclose(back.get(), X.T @ X @ weights, atol=0.1 * size)
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+def test_a_search_on_half_precision_chooses_as_on_float32(backend, dtype):
+    search = gpulin.LogisticRegressionCV(Cs=[0.01, 1], cv=2, device=backend.device)
+    expected = search.fit(X, Y).validation_scores_
+    np.testing.assert_array_equal(search.fit(X.astype(dtype), Y).validation_scores_, expected)

@@ -181,6 +181,8 @@ class Matrix(ABC):
     """Each feature's squared norm, (d,), in float64 on the host. Set by `prepare`."""
     kernel_arrays: tuple[np.ndarray, ...] | None = None
     """The values, or the three CSR arrays, for Numba, where that is worth the wait for it."""
+    source: "Matrix | None" = None
+    """If it is a fold of another, that one, whose set-up all its folds can share."""
     min_batches: int = 1
     """Above 1 if the device cannot hold it whole, and each read is then an upload."""
 
@@ -239,7 +241,7 @@ class Matrix(ABC):
 
     @abstractmethod
     def take_rows(self, rows: np.ndarray) -> "Matrix":
-        """A copy of some rows, not yet prepared."""
+        """A copy of some rows, not yet prepared. Half precision stays so."""
 
     def take_run(self, rows: slice) -> "Matrix":
         """Likewise, or a view. No kernel of ours takes part, so a certificate can trust it."""

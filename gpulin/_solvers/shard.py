@@ -67,7 +67,9 @@ class Shard:
         return replace(self, targets=self.targets.take(outputs, axis=1), costs=costs)
 
     def take_rows(self, rows: np.ndarray) -> "Shard":
-        return Shard(self.matrix.take_rows(rows), self.targets[rows], self.costs[rows], self.bias)
+        matrix = self.matrix.take_rows(rows)
+        matrix.source = self.matrix
+        return Shard(matrix, self.targets[rows], self.costs[rows], self.bias)
 
     def take_run(self, rows: slice) -> "Shard":
         return Shard(self.matrix.take_run(rows), self.targets[rows], self.costs[rows], self.bias)

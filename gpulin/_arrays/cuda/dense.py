@@ -70,6 +70,10 @@ def _square(_ops: Ops, values: Array) -> tuple[Array]:
     return (values * values,)
 
 
+def _row_squares(ops: Ops, values: Array, feature_weights: Array) -> tuple[Array]:
+    return (ops.row_sum(values * values * feature_weights),)
+
+
 class CudaDense(Matrix):
     is_sparse = False
 
@@ -138,9 +142,8 @@ class CudaDense(Matrix):
 
     def row_squares(self, feature_weights: Array) -> Array:
         out = cupy.empty((self.shape[0], 1), feature_weights.dtype)
-        for rows, scratch in _row_chunks(self, self.shape[1], out.dtype):
-            cupy.square(self._values[rows], out=scratch, dtype=out.dtype)
-            self.backend.multiply(scratch, feature_weights, out[rows])
+        for rows, values in self._converted(out.dtype):
+            self.backend.apply(_row_squares, values, feature_weights.T, out=[out[rows]])
         return out
 
     def gram(self, row_weights: Array, bias: float, sample_size: int) -> Array:
@@ -150,7 +153,7 @@ class CudaDense(Matrix):
         return dense_gram(self, write_rows, row_weights, bias)
 
     def take_rows(self, rows: np.ndarray) -> Matrix:
-        taken = cupy.empty((len(rows), self.shape[1]), self.dtype)
+        taken = cupy.empty((len(rows), self.shape[1]), self._values.dtype)
         _take_rows(self._values, self.backend.from_host(rows, np.int64), self.shape[1], taken)
         return CudaDense(self.backend, taken)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpulin._arrays.host.formulas import NumpyOps
 from gpulin._arrays.host.matrix import HostMatrix
-from gpulin._arrays.intake import is_mapped, working_dtype
+from gpulin._arrays.intake import is_half, is_mapped, working_dtype
 from gpulin._arrays.interface import Array, Backend, CsrParts, Matrix, take_run
 from gpulin._jit import LazyModule, read_only
 from gpulin._jit.threads import run_in_threads, spans
@@ -170,7 +170,8 @@ class HostDense(HostMatrix):
         return self._read(rows, self.dtype)
 
     def take_rows(self, rows: np.ndarray) -> Matrix:
-        return HostDense(self.backend, self.rows(rows))
+        is_kept = is_half(self._values.dtype)
+        return HostDense(self.backend, self._values[rows] if is_kept else self.rows(rows))
 
     def take_run(self, rows: slice) -> Matrix:
         run = HostDense(self.backend, self._values[rows])

@@ -40,7 +40,9 @@ class Axes(NamedTuple):
 
 def shared_axes(problem: Problem, rows: Rows[LossTerm], dtype: np.dtype) -> Axes:
     """Those of the unweighted rows, found once for all the folds and values of C of a search."""
-    memo = problem.shard.matrix.memo if problem.is_local else getattr(problem.rows, "memo", {})
+    memo = getattr(problem.rows, "memo", {})
+    if problem.is_local:
+        memo = (problem.shard.matrix.source or problem.shard.matrix).memo
     with memo.setdefault("lock", threading.Lock()):
         if ("axes", dtype) not in memo:
             memo["axes", dtype] = find_axes(problem, rows, dtype, weighted=False)

@@ -152,12 +152,14 @@ class LossTerm:
 
     def second_moments(self, weighted: bool, sample_size: int, out: Array) -> None:
         """Roughly the Gram matrix of those rows, perhaps weighted by all outputs' diagonals."""
+        matrix = self._shard.matrix
         if weighted:
             weights = self._scratch.sum(axis=1)
         else:
-            weights = shortening(self._shard.matrix, _OUTLYING_SQUARE)[:, 0].astype(out.dtype)
+            matrix = matrix.source or matrix
+            weights = shortening(matrix, _OUTLYING_SQUARE)[:, 0].astype(out.dtype)
         with self.backend.rounding(self._is_rough):
-            out[...] = self._shard.matrix.gram(weights, 1.0, sample_size)
+            out[...] = matrix.gram(weights, 1.0, sample_size)
 
     def gram(self, output: int | None, sample_size: int, out: Array) -> None:
         """Roughly one output's block of the Hessian, or the sum of them all."""
