@@ -13,34 +13,27 @@ _FREQUENT, _MIN_COUNT = 128, 4
 def frequent_columns(sample: Matrix, common: np.ndarray) -> tuple[np.ndarray, Array, bool]:
     """With the `common` ones: their numbers, a dense copy, and whether the sample has others."""
     (rows, width), values = sample.shape, sample.values
-    if is_sparse := isinstance(values, CsrParts):
-        xp = namespace(values.data)
-        counts = (
-            xp.bincount(values.indices, values.data != 0, width)
-            if sample.entries
-            else xp.zeros(width)
-        )
+    is_sparse = isinstance(values, CsrParts)
+    xp = namespace(values.data if is_sparse else values)
+    if not is_sparse:
+        counts = (values != 0).sum(axis=0)
+    elif sample.entries:
+        counts = xp.bincount(values.indices, values.data != 0, width)
     else:
-        xp, counts = namespace(values), (values != 0).sum(axis=0)
-    frequent = xp.sort(counts[counts >= _MIN_COUNT])[-_FREQUENT:]
-    covered = np.union1d(
-        common, to_numpy(xp.flatnonzero(counts >= frequent[:1].sum().clip(_MIN_COUNT)))
-    )
+        counts = xp.zeros(width)
+    found = xp.flatnonzero(counts >= _MIN_COUNT)
+    least = xp.sort(counts[found])[-_FREQUENT:][:1]
+    covered = np.union1d(common, to_numpy(found[counts[found] >= least.sum()]))
     placed = xp.asarray(covered)
-    if is_sparse:  # the last column takes all other entries
-        slots, block = (
-            xp.full(width, len(covered)),
-            xp.zeros((rows, len(covered) + 1), sample.dtype),
-        )
-        slots[placed] = xp.arange(len(covered))
-        owners = xp.searchsorted(values.indptr, xp.arange(len(values.data)), "right") - 1
-        block[owners, slots[values.indices]] = values.data
-    block = (
-        block[:, :-1].copy()
-        if is_sparse
-        else values.take(placed, axis=1).astype(sample.dtype, copy=False)
-    )
-    return covered, block, bool(counts.sum() > counts[placed].sum())
+    has_others = bool(counts.sum() > counts[placed].sum())
+    if not is_sparse:
+        return covered, values.take(placed, axis=1).astype(sample.dtype, copy=False), has_others
+    slots = xp.full(width, -1, np.int32)
+    slots[placed] = xp.arange(len(covered))
+    kept = xp.flatnonzero((slots := slots[values.indices]) >= 0)
+    block = xp.zeros((rows, len(covered)), sample.dtype)
+    block[xp.searchsorted(values.indptr, kept, "right") - 1, slots[kept]] = values.data[kept]
+    return covered, block, has_others
 
 
 def top_eigenpairs(rows: Array, count: int) -> tuple[np.ndarray, Array]:

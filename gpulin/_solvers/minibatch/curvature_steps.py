@@ -7,7 +7,7 @@ import numpy as np
 from gpulin._arrays import Array, Matrix, evenly_spaced, to_numpy
 from gpulin._losses import ResidualLoss
 from gpulin._solvers.minibatch.rule import Margin, UpdateRule
-from gpulin._solvers.minibatch.scale import OUTLIER_LENGTH, SAMPLE_ROWS, Measurement, Scale, measure
+from gpulin._solvers.minibatch.scale import OUTLIER_LENGTH, Measurement, Scale, measure
 from gpulin._solvers.minibatch.step_sizes import Model, StepSizes, TrainingRows
 from gpulin._solvers.targets import place_targets
 
@@ -26,8 +26,8 @@ _SHARE_OF_THE_REST = 0.15
 # The noise of single steps keeps a perceptron's rows clear of the boundary. Preconditioned steps
 # have little, so they ask for a margin: this many times what a row's update adds to its own score.
 _MARGIN = 3
-# The sample that shows a batch's curvature has a batch's rows, up to so many rows and entries.
-_MAX_SAMPLE_ROWS, _MAX_SAMPLE_ENTRIES = 4096, 1 << 21
+# The sample that shows a batch's curvature has about a batch's rows, within these limits.
+_MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS, _MAX_SAMPLE_ENTRIES = 256, 4096, 1 << 21
 _LONGEST_COUNTED = 4 * OUTLIER_LENGTH
 
 
@@ -111,7 +111,7 @@ def _sample(
     """
     matrix, order, xp = rows.shard.matrix, rows.order, rows.shard.backend.xp
     most = min(_MAX_SAMPLE_ROWS, _MAX_SAMPLE_ENTRIES * matrix.shape[0] // (matrix.entries + 1))
-    count = min(max(min(size // 4 if is_bounded else size, most), SAMPLE_ROWS), len(order))
+    count = min(max(min(size // 4 if is_bounded else size, most), _MIN_SAMPLE_ROWS), len(order))
     costs = xp.astype(xp.max(rows.costs, axis=1, keepdims=True), xp.float64)
     # An outlier takes a shorter step, so it counts for less.
     counted = costs / xp.maximum(lengths / _LONGEST_COUNTED, 1)

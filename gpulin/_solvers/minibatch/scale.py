@@ -79,9 +79,10 @@ def measure(
     """The scale once the training `rows` have joined it."""
     before = earlier or Scale(np.zeros(matrix.shape[1]), 0.0, 0.0, NO_MOMENTS)
     rows_seen *= earlier is not None
-    scaling, own_before = Preconditioner(np.append(np.ones(matrix.shape[1]), 0)), 0.0
-    if before.squares.any():
+    if size_before := before.squares.sum():
         scaling, own_before = _scaling(before, NO_MOMENTS, rows_seen, rule)
+    else:
+        scaling, own_before = Preconditioner(np.append(np.ones(matrix.shape[1]), 0)), 0.0
     seen = rows_seen + len(rows)
     usual, outliers, cut = _set_outliers_apart(matrix, rows, scaling, own_before, seen)
     squares = before.squares * (rows_seen / seen)
@@ -104,7 +105,7 @@ def measure(
     scale = Scale(squares, before.shared_curvature, cost, common)
     scaling, own = _scaling(scale, latest, seen, rule)
     carry_over = 1.0
-    if 0 < 4 * before.squares.sum() < squares.sum():
+    if 0 < 4 * size_before < squares.sum():
         # Under the rates, a few features that have grown count for no more than any others.
         carry_over = min(1.0, float(np.sqrt(4 * own_before / own)))
     # A value that the sample missed may be far from a small variance, or from a remote centre.
@@ -154,7 +155,7 @@ def _scaling(
     offsets = common.means**2 / (variances + 1e-300)
     is_far = offsets.sum() > min(_FAR_FROM_ZERO**2, len(offsets))
     is_centred = (offsets > _CENTRED_FROM**2) & (is_far and has_intercept)
-    centred, spreads = common.take(is_centred), scale.squares.copy()
+    centred, spreads = common.take(is_centred), np.append(scale.squares, 0)
     # What is left of a constant feature is rounding, so that keeps the rate of its full size.
     spreads[centred.features] = np.where(centred.variances, centred.variances, centred.squares)
     # These rows may have drifted from the mean, or from the scale.
@@ -165,22 +166,23 @@ def _scaling(
     sizes[old] = np.maximum(sizes[old], now / _RATE_SLACK)
     spreads[centred.features] = sizes[is_centred]
 
-    used = spreads[spreads > 0]
-    level = _largest_but(used, min(_DAMPED_FEATURES, len(used) * 3 // 4)) if len(used) else 1.0
-    level = max(level, bend)
+    used = np.count_nonzero(spreads > 0)
+    level = max(_largest_but(spreads, min(_DAMPED_FEATURES, used * 3 // 4)) or 1.0, bend)
     # Heavy features' rates go as the inverse of their spread. As in AdaGrad, others' go as its
     # root, and only so far: a rare feature's small mean square hides values that would overshoot.
-    rates = level / np.maximum(np.append(spreads, level), level / (1 + seen / _ROWS_PER_BOOST))
-    np.minimum(rates, np.sqrt(rates), out=rates)
+    rates = spreads.clip(level / (1 + seen / _ROWS_PER_BOOST), level)
+    heavy = np.flatnonzero(spreads > level)
+    np.sqrt(np.divide(level, rates, out=rates), out=rates)
+    rates[heavy] = level / spreads[heavy]
     least = _RATE_SLACK * (sizes + bend) + 1e-30 * level
     rates[common.features] = np.maximum(level / least, np.minimum(rates[common.features], 1))
     rates[-1] = level * has_intercept
     centring = (centred.features, centred.means, np.zeros((0, len(centred.means))))
-    return Preconditioner(rates, *centring), float(spreads @ rates[:-1] + rates[-1])
+    return Preconditioner(rates, *centring), float(spreads @ rates + rates[-1])
 
 
 def _largest_but(values: np.ndarray, count: int) -> float:
     """A sample's answer is no larger, which rules out most of a million hashed features."""
     if len(sample := values[::32]) > 2 * count:
-        values = values[values >= np.partition(sample, -1 - count)[-1 - count]]
-    return float(np.partition(values, -1 - count)[-1 - count])
+        values = values[values >= max(np.partition(sample, -1 - count)[-1 - count], 1e-300)]
+    return float(np.partition(values, -1 - count)[-1 - count]) if len(values) else 0.0

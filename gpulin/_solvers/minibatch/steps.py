@@ -73,6 +73,7 @@ class Stepper:
             heights = (len(common) + 1, len(directions), len(common))
             self._scratch = [xp.zeros((height, outputs), dtype=dtype) for height in heights]
             self._excess = [xp.zeros_like(self._gradient)]
+            self._common_rates = self._rates[self._common]
 
     def plain_intercept(self, weights: Array) -> Array:
         """(1, k): the intercept for rows that are not centred, until the next step."""
@@ -111,8 +112,8 @@ class Stepper:
             vector, _, moved = self._scratch
             vector[:-1], vector[-1:] = pulls, 0
             self._project()
-            operands = (moved, weights[common], self._rates[common], step, l1)
-            apply(_before_prox, *operands, out=[moved, pulls])
+            own = weights.take(common, axis=0, out=vector[:-1])
+            apply(_before_prox, moved, own, self._common_rates, step, l1, out=[moved, pulls])
             weights[common] = moved
         apply(_prox, weights[:-1], self._rates[:-1], step, l1, out=[weights[:-1]])
 
