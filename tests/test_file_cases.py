@@ -64,11 +64,12 @@ def xls(rows, merged=()):
     return out.getvalue()
 
 
-def ods(rows, more=""):
+def ods(rows):
     def cell(x):
+        if str(x).startswith("<"):
+            return x
         own = '"string"' if isinstance(x, str) else f'"float" office:value="{x}"'
-        start = f"<table:table-cell{more} office:value-type={own}>"
-        return f"{start}<text:p>{x}</text:p></table:table-cell>"
+        return f"<table:table-cell office:value-type={own}><text:p>{x}</text:p></table:table-cell>"
 
     body = "".join(f"<table:table-row>{''.join(map(cell, x))}</table:table-row>" for x in rows)
     with zipfile.ZipFile(out := io.BytesIO(), "w") as archive:
@@ -183,13 +184,15 @@ def test_a_missing_label_is_no_class_unless_it_is_as_common(cli, count, classes,
     assert json.loads(cli("evaluate m - --json", content).out)["rows"] == 40 + count * (count > 3)
 
 
-def test_merged_labels_are_each_rows(cli, write):
+def test_merged_labels_are_each_rows():
     rows = [["text", "label"], *sorted(REVIEWS[:6])]
     merged = sheet(rows, lambda x: [x.merge_cells(cells) for cells in ("B2:B4", "B5:B7")])
-    for content in (merged, xls(rows, [(1, 3), (4, 6)])):
+    spanning = '<table:table-cell table:number-rows-spanned="3" office:value-type="string">'
+    spanning += "<text:p>{}</text:p></table:table-cell>"
+    covered = "<table:covered-table-cell/>"
+    own = [[x, covered if i % 3 else spanning.format(y)] for i, (x, y) in enumerate(rows[1:])]
+    for content in (merged, xls(rows, [(1, 3), (4, 6)]), ods([rows[0], *own])):
         assert gpulin.io.read_documents(io.BytesIO(content))[1] == ["neg"] * 3 + ["pos"] * 3
-    write("bad", ods(rows, ' table:number-rows-spanned="3"'))
-    assert "merged across rows" in cli("train bad -o m", status=1).err
 
 
 def test_a_formula_needs_its_value_where_it_is_used(cli, write, amounts, answers):

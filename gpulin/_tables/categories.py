@@ -17,7 +17,14 @@ BETWEEN = "\x1f"
 """It joins the parts of a cross. No key holds it, as it counts as a space."""
 _WHOLE = re.compile(r"(-?[0-9]++)\.0++")
 _PADDING = re.compile(r"(?<![^\x1f])(-?)0+(?=[0-9]+(?![^\x1f]))")
+# A spreadsheet saves its TRUE and FALSE in the user's language.
+_LOCAL_TRUTHS: dict[str, Any] = {
+    **dict.fromkeys(["1", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"], True),
+    **dict.fromkeys(["0", "falsch", "faux", "falso", "onwaar"], False),
+}
 _BINS = 10
+# Each of its calls costs as much as so many values do in Python.
+_WORTH_ARROW = 50
 _SIGHTINGS = 1 << 21
 
 
@@ -30,16 +37,19 @@ class Distinct(NamedTuple):
 
 def keys_and_spellings(texts: Any) -> tuple[Any, Any]:
     """A key is the same for every spelling of a category. Both are blank for a missing value."""
+    if len(texts) < _WORTH_ARROW:
+        return _spelled(texts)
     keys = pc.ascii_lower(texts)
     is_special = pc.is_in(keys, pa.array([*MISSING, *TRUTHS], keys.type))
     is_odd = pc.or_(is_special, pc.match_substring_regex(keys, r"[^ -~]|^ | $|  |\.0+$"))
-    odd = texts.filter(is_odd).to_pylist()
-    own = list(map(_key, odd))
-    spellings = [key and " ".join(text.split()) for key, text in zip(own, odd, strict=True)]
-    return (
-        pc.replace_with_mask(keys, is_odd, pa.array(own, keys.type)),
-        pc.replace_with_mask(texts, is_odd, pa.array(spellings, keys.type)),
-    )
+    own, spellings = _spelled(texts.filter(is_odd))
+    return pc.replace_with_mask(keys, is_odd, own), pc.replace_with_mask(texts, is_odd, spellings)
+
+
+def _spelled(texts: Any) -> tuple[Any, Any]:
+    keys = list(map(_key, written := texts.to_pylist()))
+    spellings = [key and " ".join(text.split()) for key, text in zip(keys, written, strict=True)]
+    return pa.array(keys, texts.type), pa.array(spellings, texts.type)
 
 
 def _key(text: str) -> str:
@@ -129,6 +139,10 @@ class Categories(Encoder):
         lost = np.flatnonzero(positions < 0)
         for i, plain in _unpadded(keys, lost, "[0-9]" if padded else "0[0-9]"):
             positions[i] = known.get(plain, padded.get(plain, -1))
+        if len(lost) and len(known) <= 3 and known.keys() <= {"", *_LOCAL_TRUTHS}:
+            places = {_LOCAL_TRUTHS[key]: place for key, place in known.items() if key}
+            for i in np.flatnonzero(positions < 0):
+                positions[i] = places.get(_LOCAL_TRUTHS.get(keys[i].as_py()), -1)
         return positions
 
     def learn(self, values: Distinct, least: int, seen: Sightings | None, late: int | None) -> Slot:
@@ -168,6 +182,8 @@ class Categories(Encoder):
 
 def _unpadded(keys: Any, places: np.ndarray, start: str) -> list[tuple[int, str]]:
     """Of the keys at these places, each that has a whole number with this start, without zeros."""
+    if not len(places):
+        return []
     pattern = rf"(^|{BETWEEN})-?{start}[0-9]*($|{BETWEEN})"
     places = places[np.asarray(pc.match_substring_regex(keys.take(places), pattern))]
     plain = (_PADDING.sub(r"\1", key) for key in keys.take(places).to_pylist())

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 import struct
 import zipfile
 from collections.abc import Callable
@@ -27,12 +28,13 @@ def read_array(file: TextFile, role: str, part: str, *, alone: bool = False) -> 
     """
     with file.named_errors(Exception):
         arrays = _arrays(file)
-    usual = _NAMES[role].split()
-    usual = [f"{role.lower()}_test"] * (
-        part == "test" and "x_test" in map(str.lower, arrays)
-    ) or usual
-    names = [name for own in usual for name in arrays if name.lower() == own][:1]
-    if names and part == "test" and role == "X" and len(usual) == 1:
+    if {"indptr", "format"} <= arrays.keys():
+        raise file.error(None, "this is a sparse matrix. Save it in the svmlight format.")
+    plain = {re.sub(r"^(train|test)_(.*)", r"\2_\1", name.lower()): name for name in arrays}
+    is_test = part == "test" and "x_test" in plain
+    usual = [f"{role.lower()}_test"] if is_test else _NAMES[role].split()
+    names = [plain[own] for own in usual if own in plain][:1]
+    if is_test and role == "X":
         file.note("part", f"its test part, {names[0]!r}, is read.")
     if len(arrays) == 1:
         names = list(arrays) * (role == "X" or alone)

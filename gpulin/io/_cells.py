@@ -59,32 +59,37 @@ def as_text(values: Any) -> Any:
 
 
 def is_text(kind: Any) -> bool:
-    return str(kind) in ("string", "large_string")
+    return kind.id in (pa.lib.Type_STRING, pa.lib.Type_LARGE_STRING)
+
+
+def is_compact(kind: Any) -> bool:
+    """Whether it stands for strings, which need not be made for each row."""
+    return pa.types.is_boolean(kind) or (pa.types.is_dictionary(kind) and is_text(kind.value_type))
 
 
 def is_list(kind: Any) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
-def as_arrow(values: Any, *, keep_dictionary: bool = False) -> Any:
-    """Any column as a chunked array of numbers, dates, lists or strings."""
+def as_arrow(values: Any, *, compact: bool = False) -> Any:
+    """Any column as a chunked array of numbers, dates, lists or strings, maybe `compact` ones."""
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         values = _converted(values)
     column = pa.chunked_array([values]) if isinstance(values, pa.Array) else values
     kind, types = column.type, pa.types
-    if is_text(kind):
+    is_number = types.is_integer(kind) or types.is_floating(kind)
+    if is_number or is_text(kind) or is_list(kind) or (compact and is_compact(kind)):
         return column
+    if is_list(getattr(kind, "storage_type", None)):  # a tensor
+        return pa.chunked_array([x.storage for x in column.chunks], kind.storage_type)
     if types.is_dictionary(kind):
-        if keep_dictionary and is_text(kind.value_type):
-            return column
         parts = [y for x in column.chunks for y in as_arrow(x.dictionary).take(x.indices).chunks]
         return as_arrow(pa.chunked_array(parts) if parts else [])
     if types.is_duration(kind):
         return pc.divide(column.cast(pa.duration("us"), safe=False).cast(pa.int64()), 1e6)
     if types.is_decimal(kind) and kind.scale:
         return column.cast(pa.float64())
-    is_time = types.is_timestamp(kind) or types.is_date(kind)
-    if types.is_integer(kind) or types.is_floating(kind) or is_list(kind) or is_time:
+    if types.is_timestamp(kind) or types.is_date(kind):
         return column
     try:
         return column.cast(pa.large_string() if types.is_string_view(kind) else pa.string())
@@ -100,11 +105,14 @@ def _converted(values: Any) -> Any:
             array = pa.array(values, from_pandas=True)
             if "extension" not in str(array.type):  # such as the intervals of pandas' `cut`
                 return array
-    with contextlib.suppress(pa.ArrowException, TypeError, UnicodeError):
-        return pa.array(values, pa.string(), from_pandas=True)
+    if not (type(values) is list and values and type(values[0]) in (int, float)):  # a slow failure
+        with contextlib.suppress(pa.ArrowException, TypeError, UnicodeError):
+            return pa.array(values, pa.string(), from_pandas=True)
     values = values.tolist() if hasattr(values, "tolist") else list(values)
     types = set(map(type, values)) - {type(None)}
     are_lists = not types.isdisjoint(_LISTS)
+    if types == {bool}:
+        return pa.array(values, pa.bool_())
     if types == {list}:
         with contextlib.suppress(pa.ArrowException, UnicodeError):
             return pa.array(values, pa.list_(pa.string()))

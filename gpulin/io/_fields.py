@@ -68,15 +68,11 @@ class Request(NamedTuple):
         return bool(self.text or self.expected) or any(x is not None for x in given)
 
     @property
-    def names(self) -> list[str]:
-        """Those that the caller asks for."""
-        return [x for x in (*self.text, *self.label, self.id, self.weight) if isinstance(x, str)]
-
-    @property
     def sought(self) -> list[str]:
         """The names that would show a row to be the header."""
         earlier = (x for role in ("text", "label") for x in as_columns(self.record.get(role)))
-        return [*self.names, *self.expected, *map(str, earlier)]
+        given = (x for x in (*self.text, *self.label, self.id, self.weight) if isinstance(x, str))
+        return [*given, *self.expected, *map(str, earlier)]
 
 
 def as_columns(given: Any) -> tuple[Column, ...]:

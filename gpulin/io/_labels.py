@@ -13,8 +13,8 @@ from gpulin.io._values import factorize
 
 _BITS = {"1": 1, "1.0": 1, "1.": 1, "true": 1, "0": 0, "0.0": 0, "0.": 0, "false": 0}
 _MARKS = _BITS | TRUTHS | {"+1": 1, "y": 1, "t": 1, "x": 1, "-1": 0, "n": 0, "f": 0, "": 0}
-_QUOTED = r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)\""""
-_ITEM = re.compile(rf"[,\s]*+(?:{_QUOTED}|([^,]+))")
+QUOTED = r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)\""""
+_ITEM = re.compile(rf"[,\s]*+(?:{QUOTED}|([^,]+))")
 _ESCAPE = re.compile(r"\\u[0-9a-f]{4}|\\.")
 
 
@@ -175,12 +175,17 @@ def listed(label: str) -> list[str] | None:
         return inside.split()
     if re.match(r"""[^'"()\[\]{}]*+[)\]}]""", inside):  # as in "[bug], [ui]"
         return None
-    found = _ITEM.findall(inside.rstrip(", "))
-    return [bare or _ESCAPE.sub(_unescaped, single or double) for single, double, bare in found]
+    return [unquoted(*item) for item in _ITEM.findall(inside.rstrip(", "))]
+
+
+def unquoted(single: str, double: str, bare: str) -> str:
+    """Of the groups of `QUOTED`, and one for a value without quotes."""
+    return _ESCAPE.sub(_unescaped, single or double) or bare.strip()
 
 
 def _unescaped(escape: re.Match[str]) -> str:
-    return chr(int(escape[0][2:], 16)) if len(escape[0]) > 2 else escape[0][1]
+    code = escape[0][1:]
+    return chr(int(code[1:], 16)) if code[1:] else {"n": "\n", "t": "\t", "r": "\r"}.get(code, code)
 
 
 def are_joined(labels: Iterable[str], separator: str) -> str | None:

@@ -19,6 +19,7 @@ _CURRENCY = rf"(?:[A-Z]{{0,2}}[$£¥฿₠-₿]|{_CURRENCY_CODES}|Rs\.?|kr\.?|z�
 _NUMBER = re.compile(
     rf"(?P<open>\()?(?P<before>[-+]?)(?:{_CURRENCY} ?(?P<after>[-+]?))?"
     rf"(?P<digits>[.,]?\d[\d.,' ]*?)(?P<power>[eE][-+]?\d+)?"
+    r"(?:[.,]-|(?<=[.,]\d\d)(?P<last>-))?"  # a round price, or a ledger's minus
     rf"(?: ?(?P<percent>%)| ?{_CURRENCY})?(?(open)\))"
 )
 _MARKS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
@@ -35,7 +36,11 @@ _TIME = re.compile(
     r" ?(?:Z|UTC|GMT)?(?:([-+])(\d\d):?(\d\d)?)?$",
     re.IGNORECASE,
 )
+# As Unix and Twitter write it: Mon Apr 06 22:19:45 PDT 2009.
+_YEAR_LAST = re.compile(r" (\d\d:\d\d:\d\d)(?: \S+)? (\d{4})$")
+_EAST_ASIAN_MARKS = str.maketrans("年月년월", "----", "日일")
 _ORNAMENTS = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b", re.I)
+_MONTH_OF_A_YEAR = re.compile(r"(19|20)\d\d[-/]\d\d|(\d\d/|[A-Za-z]+[- ])(19|20)\d\d")
 _NAMED_MONTHS = [
     f"{order.format(month)} {year}"
     for month in ("%b", "%B")
@@ -53,7 +58,7 @@ def number_readings(text: str) -> Readings:
         text = unicodedata.normalize("NFKC", text).translate(_MARKS)
     if len(text) > _MAX_LENGTH or not (found := _NUMBER.fullmatch(text)):
         return None, None
-    sign = -1 if found["open"] or "-" in (found["before"], found["after"]) else 1
+    sign = -1 if found["open"] or "-" in (found["before"], found["after"], found["last"]) else 1
     digits, power, unit = found["digits"], found["power"] or "", 100 if found["percent"] else 1
     point, comma = (
         sign * float(digits.translate(marks) + power) / unit if form.fullmatch(digits) else None
@@ -72,6 +77,7 @@ def date_readings(text: str, in_utc: bool = False) -> Readings:
             seconds = moment.replace(tzinfo=(moment.tzinfo if in_utc else None) or UTC).timestamp()
             return seconds, seconds
     seconds = 0.0
+    text = _YEAR_LAST.sub(r" \2 \1", text.translate(_EAST_ASIAN_MARKS))
     if time := _TIME.search(text):
         hour, minute, second, half, sign, hours, minutes = time.groups("0")
         of_24 = int(hour) if half == "0" else int(hour) % 12 + 12 * (half.upper() == "PM")
@@ -100,6 +106,8 @@ def serial_dates(numbers: np.ndarray) -> np.ndarray:
 @functools.lru_cache(maxsize=1 << 16)
 def _day_readings(text: str) -> Readings:
     parts = re.findall(r"\d+|[a-z]+", _ORNAMENTS.sub("", text).lower().replace("sept ", "sep "))
+    if _MONTH_OF_A_YEAR.fullmatch(text):
+        return (day := _parse(" ".join(parts), ["%Y %m", "%m %Y", "%b %Y", "%B %Y"])), day
     if len(parts) != 3 or re.fullmatch(r"\d\.\d+\.\d\d?|\d+\.\d\.\d\d?", text):  # or a version
         return None, None
     words = " ".join(parts)

@@ -112,6 +112,8 @@ def read_table(
         for found in table.tables(range(len(table.names)), chunk_rows):
             columns = list(map(Cells, table.names, found.columns[1:]))
             arrays = {x.name: x.array for x in columns}
+            stored = zip(table.names, found.columns[1:], strict=True)
+            arrays |= {name: x for name, x in stored if pa.types.is_boolean(x.type)}
             for kind, choice in given.items():
                 own = [x for x in columns if not x.typed and x.spelling(kind).readable == 1]
                 own = [x for x in own if arrays[x.name] is x.array]

@@ -77,6 +77,9 @@ def document_roles(table: Table) -> Roles:
         raise file.error(None, "plain lines have no labels.")
     if not table.has_columns or not names:
         return Roles([1] * (request.labelled and len(names) > 1), [0] * bool(names))
+    if request.labelled and len(names) == 1:
+        message = f"there is only one column, as in {(sample[0] or names)[-1][:40]!r}, and no label"
+        raise file.error(None, f"{message}. See {option('delimiter')} and {option('quoted')}.")
     taken = extra_columns(table).all
     text = given_columns(table, "text") or _as_in_training(table, "text")
     label = []

@@ -11,9 +11,9 @@ from gpulin.io._text_file import TextFile, split_lines
 
 MIN_COMPILED_CHARACTERS = 500_000
 
-_NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
-_LABELS = re.compile(f"{_NUMBER}(?:,{_NUMBER})*")
-_PAIR = re.compile(f"([0-9]{{1,40}}):({_NUMBER})")
+NUMBER = r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_LABELS = re.compile(f"{NUMBER}(?:,{NUMBER})*")
+_PAIR = re.compile(f"([0-9]{{1,40}}):({NUMBER})")
 _QUERY = re.compile("qid:([0-9]{1,18})")
 
 
@@ -38,7 +38,7 @@ class Rows(NamedTuple):
 
 def looks_like_svmlight(sample: str) -> bool:
     lines = [line.partition("#")[0].split() for line in split_lines(sample[:100_000] + "\n")[:1000]]
-    lines = [tokens for tokens in lines if tokens]
+    lines = [tokens for tokens in lines if tokens and "|" not in tokens[0]]  # or Vowpal Wabbit's
     regular = [x for x in lines if len(x) > 1 and _PAIR.fullmatch(x[-1]) and ":" in x[1]]
     regular = [x for x in regular if _LABELS.fullmatch(x[0]) or _PAIR.fullmatch(x[0]) or len(x) > 2]
     bare = [x for x in lines if len(x) == 1 and (_LABELS.fullmatch(x[0]) or _PAIR.fullmatch(x[0]))]

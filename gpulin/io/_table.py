@@ -132,18 +132,20 @@ def open_file(source: Any, request: Request, **more: Any) -> TextFile:
 
 def numbered(lines: Any, columns: Sequence[Any]) -> Any:
     """An Arrow table whose first column has the numbers of the rows' lines."""
-    arrays = [np.asarray(lines, int), *(as_arrow(x, keep_dictionary=True) for x in columns)]
+    arrays = [np.asarray(lines, int), *(as_arrow(x, compact=True) for x in columns)]
     return pa.table(arrays, list(map(str, range(len(arrays)))))
 
 
-def parsed_lines(
-    file: TextFile, parse: Callable[[int, str], Any], *, keep_blank: bool = False
-) -> Objects:
-    """Those that `parse` gives an object for. The lines before a bad one come before its error."""
+def line_blocks(file: TextFile) -> Iterator[tuple[int, str]]:
     if file.is_one_array:
         raise file.error(None, f"this is one long JSON array. See {option('format')}.")
-    for first, block in file.blocks():
-        lines = [x for x in enumerate(split_lines(block), first) if keep_blank or x[1].strip()]
+    return file.blocks()
+
+
+def parsed_lines(file: TextFile, parse: Callable[[int, str], Any]) -> Objects:
+    """Those that `parse` gives an object for. The lines before a bad one come before its error."""
+    for first, block in line_blocks(file):
+        lines = [x for x in enumerate(split_lines(block), first) if x[1].strip()]
         for span in spans(len(lines), SAMPLE_ROWS):  # more would keep the garbage collector busy
             yield from up_to_a_fault(
                 (i, y) for i, x in lines[span] if (y := parse(i, x)) is not None

@@ -10,7 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpulin._validation import option, warn
-from gpulin.io._cells import MISSING, TRUTHS, as_arrow, as_text, is_list, is_text, pa, pc
+from gpulin.io._cells import (
+    MISSING,
+    TRUTHS,
+    as_arrow,
+    as_text,
+    is_compact,
+    is_list,
+    is_text,
+    pa,
+    pc,
+)
 from gpulin.io._notation import Readings, date_readings, number_readings, serial_dates
 
 _SAMPLE_ROWS = 1000
@@ -20,7 +30,12 @@ _PLAIN_NUMBERS = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?+\n)*+")
 _SURE_POINT = re.compile(r"\.(?![0-9]{3}\n)|\b0\.|[0-9]{4}\.")
 _LONG_VECTOR = 16
 _LISTS_OF_IDS = re.compile("ids?$|mask|label|tag|token", re.IGNORECASE)
-_VECTOR = re.compile(r"[\[{(]\s*+[-+.\d][-+.\deE]*+[,\s][-+.\deE,\s]++[\]})]")
+_VECTOR = re.compile(r"[-+.\d][-+.\deE]*+\s[-+.\deE\s]++")
+# What Python prints around the numbers of an array, of a tensor, or of a list of NumPy's scalars.
+_WRAPPING = r"(np\.float\d+|array|tensor)\(|(dtype|device|grad_fn)=[^)]*"
+VECTOR_START = re.compile(
+    r"(?:array\(|tensor\()?[\[{(]+\s*[-+.\dn]|(?:-?\d*+\.[-+\deE]++,? *+){16}"
+)
 # A lone letter with no space, as in "12A", is more often part of a code.
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,' ]{0,30}?(?:\s|(?=\D\D|[gm°]$))((?:[^\W\d]|°)\D{0,11}[23]?)")
 READINGS: dict[str, Callable[[str], Readings]] = {"number": number_readings, "date": date_readings}
@@ -49,10 +64,10 @@ class Cells:
         self, name: str, values: Any, *, is_categorical: bool = False, is_quiet: bool = False
     ) -> None:
         self.name, self.is_categorical, self._is_quiet = name, is_categorical, is_quiet
-        self._stored = as_arrow(values, keep_dictionary=True)
-        self.rows, kind = len(self._stored), as_arrow(self._stored[:1]).type
+        self._stored = as_arrow(values, compact=True)
+        self.rows, kind = len(self._stored), self._stored.type
         own = "vector" if is_list(kind) else "date" if pa.types.is_temporal(kind) else "number"
-        self.typed = None if is_text(kind) else own
+        self.typed = None if is_text(kind) or is_compact(kind) else own
         """The kind that the array's own type gives, if any."""
         self._spellings: dict[str, Spelling] = {}
 
@@ -64,7 +79,7 @@ class Cells:
     def sample(self) -> list[str]:
         """Values that are not missing, from all over the column."""
         step = self.rows // _SAMPLE_ROWS | 1
-        sample = _present(as_text(_spaced(self._stored, step)))
+        sample = _present(as_text(_spaced(self._stored, step) if step > 1 else self._stored))
         if len(sample) < 20 and step > 1:  # few cells are filled
             return _present(self.factorized[0][: 2 * _SAMPLE_ROWS])
         return sample
@@ -95,6 +110,8 @@ class Cells:
     @_kept
     def factorized(self) -> tuple[Any, np.ndarray]:
         """The distinct values as text, and each row's position among them."""
+        if self.rows == 1:
+            return pa.array(as_text(self._stored).to_pylist(), pa.large_string()), np.zeros(1, int)
         is_exact = not self.typed or pa.types.is_integer(self._stored.type)
         distinct, codes = factorize(self._stored if is_exact else as_text(self._stored))
         return as_text(distinct).cast(pa.large_string()).combine_chunks(), codes
@@ -151,8 +168,7 @@ class Cells:
     def are_vectors(self) -> bool:
         """Lists of equally many numbers. Whole ones are often ids, of tokens or of labels."""
         top = Cells(self.name, self._stored[:100].drop_null()[:20])
-        is_listed = top.typed == "vector" or all(map(_VECTOR.fullmatch, top.sample))
-        if not top.sample or not is_listed:
+        if not top.sample or not (top.typed == "vector" or _are_listed(top.sample)):
             return False
         try:
             rows = top.vectors()
@@ -166,12 +182,15 @@ class Cells:
         lists = self.array
         try:
             if not self.typed:
-                inside = pc.utf8_trim(_without_markers(lists), "[](){} \n")
-                lists = pc.ascii_split_whitespace(pc.replace_substring(inside, ",", " "))
+                lists = pc.ascii_split_whitespace(_bare_numbers(_without_markers(lists)))
+            while is_list(lists.type.value_type):  # a model gives a batch of one
+                if pc.max(pc.list_value_length(lists)).as_py() != 1:
+                    raise ValueError(f"{self.name!r} holds lists of lists, and not of numbers.")
+                lists = pc.list_element(lists, 0)
             sizes, values = pc.unique(pc.list_value_length(lists)), pc.list_flatten(lists)
             if not pa.types.is_floating(values.type):
                 values = values.cast(pa.float32(), safe=False)
-        except pa.ArrowException as error:
+        except (pa.ArrowException, AttributeError) as error:
             raise ValueError(f"{self.name!r} must hold lists of numbers ({error}).") from None
         if len(lengths := sizes.drop_null().to_pylist()) > 1:
             raise ValueError(
@@ -215,7 +234,10 @@ def typed_column(cells: Cells, kind: str, is_second: bool) -> Any:
     if kind == "number" and not _has(texts, r"^-?0[0-9]|[^-0-9]"):
         with contextlib.suppress(pa.ArrowInvalid):
             return texts.cast(pa.int64())
-    if _has(texts, r"^-?(0[0-9]|[0-9]{16,}$)" if kind == "number" else r"^\d\d?:|:.*[-+.]\d"):
+    if kind == "date" and (times := _cast(texts, pa.timestamp("us"))) is not None:
+        return times if _has(texts, r"\.0*[1-9]") else times.cast(pa.timestamp("s"))
+    code, time = r"^-?(0[0-9]|[0-9]{16,}$)|^\+[0-9]{7,}$", r"^\d\d?:|:.*([-+]\d|\.0*[1-9])"
+    if _has(texts, code if kind == "number" else time):
         return cells.array
     values = Cells(cells.name, texts, is_quiet=True).values(kind, is_second)
     if np.isnan(values).sum() > texts.null_count:
@@ -226,7 +248,7 @@ def typed_column(cells: Cells, kind: str, is_second: bool) -> Any:
 
 def factorize(column: Any) -> tuple[Any, np.ndarray]:
     """The distinct values, and each row's position among them."""
-    column = as_arrow(column, keep_dictionary=True)
+    column = as_arrow(column, compact=True)
     if not len(column):
         return as_arrow(column).combine_chunks(), np.zeros(0, np.int32)
     if pa.types.is_dictionary(column.type):  # which may have values that no row has
@@ -239,6 +261,19 @@ def factorize(column: Any) -> tuple[Any, np.ndarray]:
 
 def bare(text: str) -> str:
     return text.strip().strip("\0\ufeff")
+
+
+def _bare_numbers(texts: Any) -> Any:
+    """Lists with only spaces between their numbers."""
+    if _has(texts, r"\("):
+        texts = pc.replace_substring(pc.replace_substring_regex(texts, _WRAPPING, ""), ")", "")
+    return pc.utf8_trim(pc.replace_substring(texts, ",", " "), "[](){} \n")
+
+
+def _are_listed(texts: list[str]) -> bool:
+    if not all(map(VECTOR_START.match, texts)):
+        return False
+    return all(map(_VECTOR.fullmatch, _bare_numbers(pa.array(texts)).to_pylist()))
 
 
 def _has(texts: Any, pattern: str) -> bool:

@@ -17,7 +17,7 @@ from gpulin.io._roles import (
     repeating_column,
 )
 from gpulin.io._table import Table, unnamed
-from gpulin.io._values import Cells
+from gpulin.io._values import VECTOR_START, Cells
 
 KIND_OPTIONS = {"numeric": "number", "categorical": "category", "date": "date", "ignore": "ignore"}
 # Names, addresses and answers to a survey are shorter than this.
@@ -34,9 +34,7 @@ def _is_a_table(table: Table, options: Reading) -> bool:
 
 
 def _vector_columns(table: Table) -> list[int]:
-    places = (
-        i for i, x in enumerate(table.sample) if any(y.startswith(tuple("[{(")) for y in x[:20])
-    )
+    places = (i for i, x in enumerate(table.sample) if any(map(VECTOR_START.match, x[:20])))
     return [i for i in places if Cells(table.names[i], table.sample[i]).are_vectors]
 
 

@@ -93,8 +93,8 @@ class Source:
         file = self._file
         if file.binary_format in ARRAY_FORMATS:
             return "vectors"
-        may_be_vectors = file.binary or re.search(r"[\[{(]\s*[-+.\d]", file.sample)
-        if self._is_svmlight(file) or not (self._is_new or may_be_vectors):
+        may_be_vectors = self._is_new or file.binary or re.search(r"[\[{(]\s*[-+.\dn]", file.sample)
+        if self._is_svmlight(file) or not (may_be_vectors or "vector" in self.settled):
             return "svmlight"
         table = self._table = open_table(file, self._request)
         if not self._is_new or roles.holds_vectors(table, self._options):

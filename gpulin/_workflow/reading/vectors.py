@@ -1,5 +1,6 @@
 """Rows that are features already: arrays of vectors, a table's column of them, and svmlight."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -15,15 +16,20 @@ from gpulin.io._cells import as_arrow
 from gpulin.io._fields import Request
 from gpulin.io._formats import open_source, open_table
 from gpulin.io._labels import Written, written_labels
-from gpulin.io._roles import Batch, Roles, batches, given_columns, guessed
+from gpulin.io._roles import Batch, Roles, batches, given_columns, guessed, repeating_column
 from gpulin.io._text_file import TextFile
 from gpulin.io._values import Cells
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl")
+_AS_NUMPY_SAVES = re.compile(r"-?\d\.\d{18}e[-+]\d\d")
 
 
 def array_batches(file: TextFile, labelled: bool, rows: int | None, part: str) -> Iterator[Batch]:
     X: Any = read_array(file, "X", part)
+    if X.ndim == 1 and not labelled:  # a single vector
+        X = X[None]
+    if X.ndim == 3 and X.shape[1] == 1:  # stacked batches of one
+        X = X[:, 0]
     if X.ndim != 2 or not (X.dtype.kind in "biuf" or X.dtype.name == "bfloat16"):
         message = f"X has the shape {X.shape} and the type {X.dtype}"
         raise file.error(None, f"{message}, and not a row of numbers for each example.")
@@ -75,22 +81,26 @@ def with_labels_from(path: str, request: Request, found: Iterator[Batch]) -> Ite
 
 
 def _read_labels(path: str, given: Request) -> Any:
-    request = Request(label=given.label, encoding=given.encoding)
+    request = Request(label=given.label, encoding=given.encoding, header=given.header)
     with open_source(path, request) as file:
         if file.binary_format in ARRAY_FORMATS:
             if (y := read_array(file, "y", "train", alone=True)) is None:
                 raise file.error(None, "there is no array y of labels.")
             return _of_array(file, y)
-        if not file.binary and file.suffix not in _TABLE_SUFFIXES and not request.label:
-            lines = "".join(block for _, block in file.blocks()).rstrip("\n").split("\n")
-            first = int(bool(request.matches(lines[:1])[1]) and lines.count(lines[0]) == 1)
-            return written_labels(
-                path, np.arange(first, len(lines)) + 1, {"": as_arrow(lines[first:])}
-            )
+        is_array = file.suffix == ".json" and re.match(r"\s*\[\s*+[^{]", file.sample)
+        if is_array or not (file.binary or file.suffix in _TABLE_SUFFIXES or request.label):
+            text = "".join(block for _, block in file.blocks()).rstrip("\n")
+            with file.named_errors(Exception):
+                lines = json.loads(text) if is_array else text.split("\n")
+            is_named = request.matches([str(lines[0]) if lines else ""])[1]
+            first = int(bool(request.header or (is_named and lines.count(lines[0]) == 1)))
+            if not is_array and all(map(_AS_NUMPY_SAVES.fullmatch, lines[first:])):
+                lines[first:] = map(float, lines[first:])
+            numbers = np.arange(first, len(lines)) + 1
+            return written_labels(path, numbers, {"": as_arrow(lines[first:])})
         table = open_table(file, request)
-        label = given_columns(table, "label") or guessed(
-            table, "label", [0] * (len(table.names) == 1)
-        )
+        likely = [0] if len(table.names) == 1 else repeating_column(table.sample, [])
+        label = given_columns(table, "label") or guessed(table, "label", likely)
         (batch,) = batches(table, Roles(label), None)
         return batch.labels
 

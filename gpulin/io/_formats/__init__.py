@@ -5,6 +5,7 @@ import io
 import os
 import re
 import zipfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,8 @@ FORMATS = ("table", "jsonl", "json", "fasttext", "lines", "parquet", "xlsx", "vw
 _NAMESPACE = re.compile(r"(^|\s|'\S+)\|(\S+\s|.*\s\S+:[-+.\d]+(\s|$))")
 _READERS: dict[str, Any] = {
     "table": Delimited,
-    "lines": by_line.plain_lines,
-    "fasttext": by_line.fasttext,
+    "lines": partial(by_line.Lines, format="lines"),
+    "fasttext": partial(by_line.Lines, format="fasttext"),
     "vw": by_line.vowpal_wabbit,
     "arff": by_line.arff,
 }
@@ -43,7 +44,7 @@ def open_source(source: Any, request: Request, *, live: bool = False) -> TextFil
         while file.is_live and _says_too_little(file, request) and file.wait_for_more():
             pass
         if file.binary_format == "zip":
-            file.binary_format = _archive_format(file)
+            file = _open_archive(file, request)
         opening.pop_all()
     return file
 
@@ -69,18 +70,28 @@ def open_table(file: TextFile, request: Request) -> Table:
     return ObjectTable(file, request, format, json_objects(file, request, format))
 
 
-def _archive_format(file: TextFile) -> str:
+def _open_archive(file: TextFile, request: Request) -> TextFile:
+    """The same file with its true format, or else the only one in it."""
     if not zipfile.is_zipfile(file.binary):
         raise file.error(None, "this is not text, but the start of an archive that is cut short.")
     with file.named_errors(Exception):
-        names = zipfile.ZipFile(file.binary).namelist()
-    if "xl/workbook.xml" in names or "content.xml" in names:
-        return "xlsx"
+        archive = zipfile.ZipFile(file.binary)
+    names = [x for x in archive.namelist() if not x.endswith("/") and "__MACOSX/" not in x]
     if any(name.endswith(".pkl") for name in names):
         raise file.error(None, "this holds a pickle, which could run any code. Use safetensors.")
-    if not all(name.endswith(".npy") for name in names):
+    is_workbook = "xl/workbook.xml" in names or "content.xml" in names
+    if is_workbook or all(name.endswith(".npy") for name in names):
+        file.binary_format = "xlsx" if is_workbook else "npz"
+        return file
+    if len(names) > 1:
         raise file.error(None, NOT_TEXT)
-    return "npz"
+    file.check_unpacked(archive.getinfo(names[0]).file_size)
+    with file.named_errors(Exception):
+        member: Any = file.enter_context(archive.open(names[0]))
+    member.name = f"{file.name}/{names[0]}"
+    inner = open_file(member, request)
+    inner.push(file)
+    return inner
 
 
 def _says_too_little(file: TextFile, request: Request) -> bool:

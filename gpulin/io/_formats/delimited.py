@@ -19,7 +19,7 @@ from gpulin.io._text_file import TextFile, split_lines
 
 _MIN_ARROW_BYTES = 4096
 _BLANK = r"^[\s\pZ\x0b\x1c-\x1f\x85]*$"
-_QUOTED_CELL = re.compile(rb'"(?<![^\t\n,;|]")[^"\t\n]*+(""[^"\t\n]*+)++"(?=[\t\n,;|])')
+_QUOTED_CELL = rb'"(?<![^\n%s]")[^"\t\n]*+(""[^"\t\n]*+)++"(?=[\n%s])'
 
 Block = tuple[int, bytes, Any]
 """The number of its first line, its text, and what `_plain_rows` made of it, if it has run."""
@@ -84,8 +84,9 @@ class Delimited(Grid):
         """The block's whole rows and where they end, unless one needs a closer look."""
         from pyarrow import csv
 
-        (delimiter, quoted, spaced), end = self._trial.dialect, len(text)
+        (delimiter, quoted, spaced, escaped), end = self._trial.dialect, len(text)
         is_apt = delimiter.isascii() and not (spaced and delimiter == " ")
+        is_apt &= not (escaped and b"\\" in text)
         if len(text) < _MIN_ARROW_BYTES or not is_apt or text.startswith("\ufeff".encode()):
             return None, 0
         if quoted := quoted and b'"' in text:
@@ -125,7 +126,8 @@ class Delimited(Grid):
     def _watch(self, first: int, text: bytes, table: Any) -> None:
         """Say so if rows belie the guess about quotes."""
         if not self._trial.dialect.quoted:
-            if b'""' in text and (found := _QUOTED_CELL.search(text)):
+            mark = re.escape(self._trial.dialect.delimiter.encode())
+            if b'""' in text and (found := re.search(_QUOTED_CELL % (mark, mark), text)):
                 line = first + text.count(b"\n", 0, found.end() - 1)
                 message = f"line {line} looks quoted, but quotes are read as plain text"
                 self.file.guess(message, "quoted", True)

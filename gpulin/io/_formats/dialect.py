@@ -25,6 +25,8 @@ class Dialect(NamedTuple):
     quoted: bool
     spaced: bool
     """Whether a space follows each delimiter, as people type them."""
+    escaped: bool = False
+    """Whether a quote inside quotes follows a backslash, as Spark and MySQL write it."""
 
     def rows(self, file: TextFile, lines: Iterable[str], first: int = 1) -> Iterator[Row]:
         # The limit is the whole process's, so it is only ever raised.
@@ -33,6 +35,7 @@ class Dialect(NamedTuple):
             (line + "\n" for line in lines),
             delimiter=self.delimiter,
             quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+            escapechar="\\" if self.escaped else None,
             skipinitialspace=self.spaced,
             strict=True,
         )
@@ -68,10 +71,12 @@ def choose_dialect(file: TextFile, request: Request) -> Trial:
     delimiters = request.delimiter or (declared[1] if declared else DELIMITERS + recorded)
     if '"' not in lines[0]:  # before so many cells are made
         check_width(file, 1 + max(map(lines[0].count, delimiters)), request)
-    # After another delimiter, a comma in a lone column of numbers is their decimal mark.
+    # After another delimiter, or under one name, a comma in numbers is their decimal mark.
     is_lone = "," not in lines[0] or (len(request.expected) == 2 and _AMOUNT.fullmatch(lines[0]))
     are_amounts = 2 * sum(map(bool, map(_AMOUNT.fullmatch, lines))) >= len(lines)
-    if recorded not in ("", ",") and delimiters != "," and is_lone and are_amounts:
+    has_one_name = lines[0].isidentifier()
+    is_other = recorded not in ("", ",") or (has_one_name and len(request.expected) <= 2)
+    if is_other and delimiters != "," and is_lone and are_amounts:
         delimiters = delimiters.replace(",", "")
     usual = {".csv": ",", ".tsv": "\t", ".tab": "\t"}.get(file.suffix, ",")
 
@@ -83,7 +88,8 @@ def choose_dialect(file: TextFile, request: Request) -> Trial:
 
     trials = (_choose_quoting(file, lines, x, request) for x in dict.fromkeys(delimiters))
     best = max(trials, key=merit)
-    if best.width > 1 or request.delimiter or not (request.labelled or request.expected):
+    may_be_aligned = request.labelled or len(request.expected) > 2
+    if best.width > 1 or request.delimiter or has_one_name or not may_be_aligned:
         return best
     # Lines of words are a table only if all have as many, and some are numbers.
     spaced = _choose_quoting(file, lines, " ", request)
@@ -101,9 +107,13 @@ def _choose_quoting(file: TextFile, lines: list[str], delimiter: str, request: R
         and len({line.count(" ") for line in lines if line}) > 1
         and (len({len(line.split()) for line in lines if line}) == 1)
     )
+    quoted = _try(file, lines, Dialect(delimiter, request.quoted is not False, spaced), request)
+    if quoted.share_read < 1 and '\\"' in file.sample:
+        escaped = _try(file, lines, Dialect(delimiter, True, spaced, True), request)
+        if escaped.regularity == 1 and escaped.width > 1:
+            return escaped
     if request.quoted is not None:
-        return _try(file, lines, Dialect(delimiter, request.quoted, spaced), request)
-    quoted = _try(file, lines, Dialect(delimiter, True, spaced), request)
+        return quoted
     plain = quoted._replace(dialect=Dialect(delimiter, False, spaced))
     if '"' in file.sample:
         plain = _try(file, lines, plain.dialect, request)

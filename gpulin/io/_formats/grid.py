@@ -12,7 +12,11 @@ from gpulin.io._formats.header import FIGURE, Start, find_start
 from gpulin.io._table import Table, distinct_names, unnamed
 from gpulin.io._text_file import TextFile
 
-_TOTALS = re.compile(r"\W*+(grand )?(totals?|totale|sum|summe|gesamt)\W*+", re.IGNORECASE)
+_TOTALS = re.compile(
+    r"\W*+(grand )?(totals?|totale|totaal|sum|summe|gesamt|итого|合[计計])\W*+", re.IGNORECASE
+)
+# These could be a category, so their row must be mostly empty too.
+_AVERAGES = ("average", "avg", "mean", "median", "count")
 _MAX_FOOTER_ROWS = 20
 
 
@@ -43,6 +47,8 @@ class Grid(Table):
             del names[-1], self.sample[-1]
         self._named = max((i + 1 for i, name in enumerate(names) if name), default=len(names))
         self._least, self._spills = len(names), False
+        self._usual = [i for i, x in enumerate(self.sample) if 2 * x.count("") < len(x)]
+        """The columns that most rows fill."""
         self.names = distinct_names([name or unnamed(i) for i, name in enumerate(names)])
         self.settled["header"] = self.has_header = bool(header)
         self._blank: int | None = None
@@ -113,11 +119,19 @@ class Grid(Table):
 
     def _may_be_a_footer(self, cells: list[Any]) -> bool:
         first = str(next(filter(_is_filled, cells), ""))
+        is_apart = bool(self._blank or self._footer)
         if len(cells) == 1 < self._least:  # and not a row that was cut short
-            is_remark = first == "```" or (self._least > 2 and " " in first.strip())
-            return bool(self._blank or self._footer or is_remark)
-        filled = [str(x) for x in cells if _is_filled(x)] if _TOTALS.fullmatch(first) else []
-        return len(filled) < self._least and any(map(FIGURE.match, filled))
+            return (
+                is_apart or first in ("```", "\x1a") or (self._least > 2 and " " in first.strip())
+            )
+        is_total, is_average = _TOTALS.fullmatch(first), first.strip(": ").lower() in _AVERAGES
+        if not (is_total or is_average or is_apart):
+            return False
+        filled = [str(x) for x in cells if _is_filled(x)]
+        if is_apart and len(filled) == 1 and len(self._usual) > 2:  # a spreadsheet pads its remarks
+            return True
+        most = self._least if is_total else len(self._usual) / 2 * is_average
+        return len(filled) < most and any(map(FIGURE.match, filled))
 
     def _fitted(self, line: int, cells: list[Any]) -> Row:
         if len(cells) == self._width == self._most:
@@ -128,6 +142,8 @@ class Grid(Table):
             cells = [*cells[:text], between.join(map(str, cells[text : last + 1]))]
             message = f"text that spills into unnamed columns is rejoined with {between!r}"
             self.file.note("spill", f"{message}, the first in line {line}.")
+        elif self.delimiter and max([1, *self._usual[-1:]]) < len(cells) < self._least:
+            self.file.note("short", f"short rows are filled with blanks, the first in line {line}.")
         elif self.delimiter and (len(cells) < self._least or last >= self._most):
             raise self.file.error(
                 line,

@@ -37,8 +37,9 @@ def find_start(sample: list[Row], width: int, request: Request) -> Start:
         return Start(None, titles)
     header = _named(top, columns, titles, request)
     is_guess = header is None and request.header is None
-    if header is None and columns.width > 2 and top[titles] == list(map(str, range(width))):
-        header = titles  # as pandas names columns
+    numbers = list(map(str, range(width)))  # as pandas names columns, also after its index
+    if header is None and top[titles] in [["", *numbers[:-1]], numbers * (width > 2)]:
+        header = titles
     if header is None and (columns.telling or request.header):
         header = _unlike_the_rest(top, columns, titles)
         header = titles if header is None and request.header else header
@@ -151,6 +152,8 @@ class _Columns:
 
     def are_units(self, row: list[str]) -> bool:
         present = [i for i, cell in enumerate(row) if _is_present(cell)]
+        if len(row) > 1 and not "".join(row).strip("-:=") and max(map(len, row)) > 2:  # a rule
+            return True
         has_one = self._numeric & set(present) or set(row) == {"", "-"}
         is_sure = self._labelled or all(_UNIT.fullmatch(row[i]) for i in present)
         return bool(has_one) and is_sure and all(self.is_new(row, i) for i in present)

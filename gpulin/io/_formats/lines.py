@@ -2,48 +2,70 @@
 
 import functools
 import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from gpulin.io._cells import pa
 from gpulin.io._fields import Request
-from gpulin.io._table import ObjectTable, Table, check_cells, parsed_lines
-from gpulin.io._text_file import TextFile
+from gpulin.io._labels import QUOTED, unquoted
+from gpulin.io._svmlight_lines import NUMBER
+from gpulin.io._table import ObjectTable, Table, check_cells, line_blocks, numbered, parsed_lines
+from gpulin.io._text_file import TextFile, split_lines
 
 # `re` searches many times faster for a pattern that starts with plain text.
 _FASTTEXT_LABEL = re.compile(r"__label__(?<!\S__label__)(\S+)\s*")
+_FASTTEXT_LINE = re.compile(r"((?:__label__\S++[^\S\n]*+)*+)(.*+)\n")
 _JOINED_LABELS = re.compile(r"[,;]__label__")
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 # A label, an importance, a base that is not used, and a tag.
 VOWPAL_START = re.compile(
-    rf"\s*+(?:(?P<label>{_NUMBER}(?:,\d+)*+)\s++(?:(?P<weight>{_NUMBER})\s++(?:{_NUMBER}\s++)?)?)?"
+    rf"\s*+(?:(?P<label>{NUMBER}(?:,\d+)*+)\s++(?:(?P<weight>{NUMBER})\s++(?:{NUMBER}\s++)?)?)?"
     r"(?:'(?P<quoted>[^\s|]*+)\s*+|(?P<tag>[^\s|]++))?\|"
 )
-_QUOTED = r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)\""""
-_ATTRIBUTE = re.compile(rf"\s*@attribute\s+(?:{_QUOTED}|([^\s{{]+))\s*(.*)", re.IGNORECASE)
-_ARFF_VALUE = re.compile(rf"\s*+(?:{_QUOTED}|([^,]*+))\s*+,")
-_ARFF_PAIR = re.compile(rf"\s*+(\d+)\s++(?:{_QUOTED}|([^,]*+))\s*+,")
+_ATTRIBUTE = re.compile(rf"\s*@attribute\s+(?:{QUOTED}|([^\s{{]+))\s*(.*)", re.IGNORECASE)
+_ARFF_VALUE = re.compile(rf"\s*+(?:{QUOTED}|([^,]*+))\s*+,")
+_ARFF_PAIR = re.compile(rf"\s*+(\d+)\s++(?:{QUOTED}|([^,]*+))\s*+,")
 _ARFF_KINDS = {"{": "category", "d": "date", "n": "number", "r": "number", "i": "number"}
 
 
-def plain_lines(file: TextFile, request: Request) -> Table:
-    """A blank line is a document too, so that results line up with the input."""
-    rows = parsed_lines(file, lambda _, line: {"text": line}, keep_blank=not request.labelled)
-    return ObjectTable(file, request, "lines", rows, ["text"])
+class Lines(Table):
+    """A document to a line. Without labels a blank one counts, so that answers line up."""
 
+    has_columns = False
 
-def fasttext(file: TextFile, request: Request) -> Table:
-    def parse(number: int, line: str) -> dict[str, Any]:
-        parts = _FASTTEXT_LABEL.split(line)
-        labels = parts[1::2]
-        if "," in (joined := "".join(labels)) or ";" in joined:
-            written = [x for part in labels for x in _JOINED_LABELS.split(part)]
-            if (labels := [label.rstrip(",;") or label for label in written]) != written:
-                file.note("commas", f"commas after labels are dropped, the first in line {number}.")
-        return {"text": "".join(parts[::2]).strip(), "label": labels}
+    def __init__(self, file: TextFile, request: Request, format: str) -> None:
+        super().__init__(file, request, format)
+        self.names = ["text", "label"] if format == "fasttext" else ["text"]
+        self.sample = [[] for _ in self.names]
 
-    rows = parsed_lines(file, parse, keep_blank=not request.labelled)
-    return ObjectTable(file, request, "fasttext", rows, ["text", "label"])
+    def blocks(self, columns: Sequence[int]) -> Iterator[Any]:
+        for first, block in line_blocks(self.file):
+            found = [split_lines(block)] if self.format == "lines" else self._fasttext(first, block)
+            table = numbered(first + np.arange(len(found[0])), [found[i] for i in columns])
+            if self.request.labelled and "" in found[0]:
+                table = table.filter(np.array([bool(x.strip()) for x in split_lines(block)]))
+            yield table
+
+    def _fasttext(self, first: int, block: str) -> list[Any]:
+        """The labels that start a line recur, so each such start is read once."""
+        starts: dict[str, int] = {}
+        texts, codes = [], []
+        for start, text in _FASTTEXT_LINE.findall(block):
+            if "__label__" in text:
+                parts = _FASTTEXT_LABEL.split(text)
+                start, text = " __label__".join([start, *parts[1::2]]), "".join(parts[::2])
+            texts.append(text.strip())
+            codes.append(starts.setdefault(start, len(starts)))
+        labels = list(map(_FASTTEXT_LABEL.findall, starts))
+        for code, own in enumerate(labels):
+            if "," in (joined := "".join(own)) or ";" in joined:
+                written = [x for part in own for x in _JOINED_LABELS.split(part)]
+                labels[code] = [label.rstrip(",;") or label for label in written]
+                if labels[code] != written:
+                    place = f"the first in line {first + codes.index(code)}"
+                    self.file.note("commas", f"commas after labels are dropped, {place}.")
+        return [texts, pa.array(labels, pa.list_(pa.string())).take(np.array(codes))]
 
 
 def vowpal_wabbit(file: TextFile, request: Request) -> Table:
@@ -68,7 +90,7 @@ def _example(file: TextFile, number: int, line: str) -> dict[str, Any]:
         space, _, scale = space.partition(":")
         for feature in features:
             name, has_value, value = feature.partition(":")
-            if has_value and not all(re.fullmatch(_NUMBER, x) for x in (value, scale or "1")):
+            if has_value and not all(re.fullmatch(NUMBER, x) for x in (value, scale or "1")):
                 raise file.error(number, f"expected name:number, but found {feature[:40]!r}.")
             if has_value:
                 row[f"{space}.{name}"] = float(value) * float(scale or 1)
@@ -94,17 +116,17 @@ def arff(file: TextFile, request: Request) -> Table:
         nonlocal has_data
         line = line.strip()
         if not has_data and (found := _ATTRIBUTE.match(line)):
-            name, kind = _unquoted(*found.groups("")[:3]), found[4]
+            name, kind = unquoted(*found.groups("")[:3]), found[4]
             if name in zeros or kind.lower().startswith("relational"):
                 raise file.error(number, f"the attribute {name!r} is relational, or comes twice.")
             first = _ARFF_VALUE.match(kind.strip("{} ") + ",") if kind[:1] == "{" else None
-            zeros[name] = _unquoted(*first.groups("")) if first else "0"
+            zeros[name] = unquoted(*first.groups("")) if first else "0"
             kinds[name] = _ARFF_KINDS.get(kind[:1].lower(), "")
         if not has_data or line.startswith("%"):
             has_data |= line.lower().startswith("@data")
             return None
         if not line.startswith("{"):
-            values = [_unquoted(*x) for x in _ARFF_VALUE.findall(line + ",")]
+            values = [unquoted(*x) for x in _ARFF_VALUE.findall(line + ",")]
             if len(values) != len(zeros):
                 raise file.error(number, f"the row has {len(values)} of {len(zeros)} values.")
             return dict(zip(zeros, values, strict=True))
@@ -113,7 +135,7 @@ def arff(file: TextFile, request: Request) -> Table:
             raise file.error(number, f"an index is outside the {len(names)} attributes.")
         counts[:] += (len(names), len(pairs))
         check_cells(file, counts[0], counts[1], "Save it in the svmlight format")
-        return zeros | {names[int(x[0])]: _unquoted(*x[1:]) for x in pairs}
+        return zeros | {names[int(x[0])]: unquoted(*x[1:]) for x in pairs}
 
     table = ObjectTable(file, request, "arff", parsed_lines(file, parse))
     table.roles = {name: kinds[name] for name in table.names if kinds.get(name)}
@@ -121,8 +143,3 @@ def arff(file: TextFile, request: Request) -> Table:
         name: "label" for name in table.names[-1:] if not request.matches(table.names)[1]
     }
     return table
-
-
-def _unquoted(single: str, double: str, bare: str) -> str:
-    escapes = {"n": "\n", "t": "\t", "r": "\r"}
-    return re.sub(r"\\(.)", lambda x: escapes.get(x[1], x[1]), single or double) or bare.strip()

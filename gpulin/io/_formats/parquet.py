@@ -32,7 +32,7 @@ class Parquet(Table):
                 file.binary, metadata=whole, read_dictionary=list(paths), pre_buffer=False
             )
             self._outer = self._reader.schema_arrow
-            self.names = distinct_names(_flat(self._outer.empty_table()).column_names)
+            self.names = distinct_names(_flat(pa.Table.from_batches([], self._outer)).column_names)
         size = sum(4 * x.num_values + x.total_uncompressed_size for x in parts)
         self.row_count = whole.num_rows
         self._rows = _BLOCK_BYTES * self.row_count // (size + 1) + 1

@@ -2,20 +2,26 @@
 
 import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 from xml.etree import ElementTree
 
 from gpulin.io._cells import cell_text
 from gpulin.io._fields import Request, listing, match_names
-from gpulin.io._formats.dialect import Row
+from gpulin.io._formats.dialect import MAX_TITLE_ROWS, Row
 from gpulin.io._formats.grid import Grid
 from gpulin.io._table import SAMPLE_ROWS, check_cells, numbered, sample_rows, up_to_a_fault
 from gpulin.io._text_file import MAX_HELD_BYTES, TextFile
 
 _ROWS_THAT_SIZE_A_SHEET = 100
 _CELL = rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})([0-9]{1,9})"[^>/]*+>'
-_UNSAVED = "(a formula)\0"
+_ODS_TAG = re.compile(rb"<table:(table|table-row|(?:covered-)?table-cell)(?=[\s/>])([^>]*+)>")
+_ODS_SIZE = re.compile(rb'number-(\w+-\w+)="([0-9]{1,9})"')
+# It starts as a number does, to be taken for one in a row of totals.
+_UNSAVED = "0 (a formula)\0"
+
+Place = tuple[int, int]
 
 
 class Workbook(Grid):
@@ -59,14 +65,18 @@ class Workbook(Grid):
 
     def _sheet(self, title: str) -> list[Row]:
         """Its typed cells, without the empty ones that end a row."""
-        unsaved = self._look_ahead(title) if self._archive else []
+        merged, unsaved = self._scan_ods(title) if self._is_ods else ([], self._scan_xlsx(title))
         with self.file.named_errors(Exception):
             sheet = self._book.get_sheet_by_name(title, load_merged_cells=not self._is_ods)
-            rows, merged = sheet.to_python(False), [] if self._is_ods else sheet.merged_cell_ranges
-        # A value that spans rows is each one's. One that spans columns is a title.
+            merged = merged if self._is_ods else sheet.merged_cell_ranges
+            rows = sheet.to_python(False)
+        # A value that spans rows is each one's. Beside the names of groups, it is one more name.
+        groups = {top for (top, left), (bottom, right) in merged if top == bottom and left < right}
         for (top, left), (bottom, _) in merged:
             for row in rows[top + 1 : bottom + 1] if left < len(rows[0] if rows else ()) else ():
                 row[left] = rows[top][left] if any(x != "" for x in row) else ""
+            if top in groups and top + 1 == bottom < min(len(rows), MAX_TITLE_ROWS):
+                rows[top][left : left + 1] = [""]
         for i, j in unsaved:
             rows += [[] for _ in range(i + 1 - len(rows))]
             rows[i] += [""] * (j + 1 - len(rows[i]))
@@ -76,10 +86,10 @@ class Workbook(Grid):
                 row.pop()
         return list(enumerate(rows, 1))
 
-    def _look_ahead(self, title: str) -> list[tuple[int, int]]:
-        """Refuse what calamine would misread, or allocate whole. Returns formulas with no value."""
-        if self._is_ods:
-            return self._check_ods(self._member("content.xml"))
+    def _scan_xlsx(self, title: str) -> list[Place]:
+        """Refuse what calamine would allocate whole. Returns the formulas that have no value."""
+        if not self._archive:
+            return []
         with self.file.named_errors(Exception):
             book = ElementTree.fromstring(settings := self._member("xl/workbook.xml"))
             sheet = next(x for x in book.iterfind(".//{*}sheet") if x.get("name") == title)
@@ -102,20 +112,30 @@ class Workbook(Grid):
         unsaved = (x for x in re.finditer(_CELL + formula, xml) if b't="str"' not in x[0])
         return [(int(x[2]) - 1, _column_number(x[1]) - 1) for x in unsaved]
 
-    def _check_ods(self, xml: bytes) -> list[tuple[int, int]]:
-        if re.search(rb'number-rows-spanned="(?!1")', xml):
-            message = "cells that are merged across rows cannot be read from ods"
-            raise self.file.error(None, f"{message}. Unmerge them, or save it as xlsx.")
-        if re.search(rb"<table:table-cell(?![^>]*value-type)[^>]* table:formula=[^>]*/>", xml):
-            raise self._unsaved_error(None)
-        return []
+    def _scan_ods(self, title: str) -> tuple[list[tuple[Place, Place]], list[Place]]:
+        """The corners of merged cells, and formulas with no value. calamine tells neither."""
+        xml, merged, unsaved = self._member("content.xml"), [], []
+        wanted, sheet, row, next_row, column = self._book.sheet_names.index(title), -1, 0, 0, 0
+        for found in _ODS_TAG.finditer(xml if b"-spanned" in xml or b":formula" in xml else b""):
+            tag, attributes = found.groups()
+            size = defaultdict(lambda: 1, {x: int(y) for x, y in _ODS_SIZE.findall(attributes)})
+            if tag == b"table":
+                sheet, next_row = sheet + 1, 0
+            elif tag == b"table-row":
+                row, next_row, column = next_row, next_row + size[b"rows-repeated"], 0
+            elif sheet == wanted:
+                end = (row + size[b"rows-spanned"] - 1, column + size[b"columns-spanned"] - 1)
+                merged += [((row, column), end)] * (end != (row, column))
+                if b":formula" in attributes and b"value-type" not in attributes:
+                    unsaved += [(row, column)] * attributes.endswith(b"/")
+                column += size[b"columns-repeated"]
+        for row, column in unsaved:
+            check_cells(self.file, (row + 1) * (column + 1), len(xml) // 50, "Delete stray cells")
+        return merged, unsaved
 
     def _member(self, name: str) -> bytes:
         with self.file.named_errors():
             return self._archive.read(name) if self._archive else b""
-
-    def _unsaved_error(self, line: int | None) -> ValueError:
-        return self.file.error(line, "a formula has no saved value. Open the file and save it.")
 
     def _body(self, columns: Sequence[int]) -> Iterator[Any]:
         width = self._sheet_width
@@ -123,7 +143,8 @@ class Workbook(Grid):
         for kept in up_to_a_fault(self._kept(rows)):
             found = [[None if (x := cells[i]) == "" else x for _, cells in kept] for i in columns]
             for own in (x for x in found if _UNSAVED in x):
-                raise self._unsaved_error(kept[own.index(_UNSAVED)][0])
+                message = "a formula has no saved value. Open the file and save it."
+                raise self.file.error(kept[own.index(_UNSAVED)][0], message)
             yield numbered([line for line, _ in kept], found)
 
 
