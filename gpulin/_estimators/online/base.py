@@ -29,6 +29,7 @@ from gpulin._solvers import (
     mix_epochs,
     run_epochs,
 )
+from gpulin._solvers.minibatch.solver import effort
 
 # Older releases of scikit-learn spelt None so.
 _MINUS_INFINITY = rules.Rule("-inf", lambda value: isinstance(value, float) and value == -math.inf)
@@ -219,7 +220,7 @@ class OnlineModel(LinearModel):
         generator = self._generator(int(self.t_) if resume else 1)
         measure = "held-out error" if self.early_stopping else "loss"
         with (
-            self._on_device(data) as data,
+            self._on_device(data, effort=effort(settings, data.shape[0])) as data,
             progress_bar(self.verbose, type(self).__name__, measure, epochs) as progress,
         ):
             state = (
