@@ -141,7 +141,7 @@ class Categories(Encoder):
             positions[i] = known.get(plain, padded.get(plain, -1))
         if len(lost) and len(known) <= 3 and known.keys() <= {"", *_LOCAL_TRUTHS}:
             places = {_LOCAL_TRUTHS[key]: place for key, place in known.items() if key}
-            for i in np.flatnonzero(positions < 0):
+            for i in np.flatnonzero(positions < 0).tolist():
                 positions[i] = places.get(_LOCAL_TRUTHS.get(keys[i].as_py()), -1)
         return positions
 

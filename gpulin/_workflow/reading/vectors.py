@@ -91,7 +91,7 @@ def _read_labels(path: str, given: Request) -> Any:
         if is_array or not (file.binary or file.suffix in _TABLE_SUFFIXES or request.label):
             text = "".join(block for _, block in file.blocks()).rstrip("\n")
             with file.named_errors(Exception):
-                lines = json.loads(text) if is_array else text.split("\n")
+                lines: Any = json.loads(text) if is_array else text.split("\n")
             is_named = request.matches([str(lines[0]) if lines else ""])[1]
             first = int(bool(request.header or (is_named and lines.count(lines[0]) == 1)))
             if not is_array and all(map(_AS_NUMPY_SAVES.fullmatch, lines[first:])):
