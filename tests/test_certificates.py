@@ -267,3 +267,11 @@ def test_narrow_types_train_as_float32_does(kind):
     for narrow in ("f2", ml_dtypes.bfloat16, "i8", "u1", ">i4"):
         found = answers(model.fit(X.astype(narrow), y, sample_weight=weights), X.astype(narrow))
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-4, err_msg=str(narrow))
+
+
+@pytest.mark.parametrize(("seed", "offset"), [(5, 0), (5, 55), (9, 30), (7, 55)])
+def test_a_free_intercept_with_no_row_near_its_kink(backend, seed, offset):
+    model = gpulin.LinearSVC(loss="hinge", intercept_scaling=np.inf, device=backend.device)
+    X, y, weights = sample(model, seed)
+    X = (X + np.array([0, 0, offset, 0])).astype(np.float32)
+    assert model.fit(scipy.sparse.csr_array(X), y, weights).optimality_gap_ <= model.tol
