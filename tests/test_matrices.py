@@ -29,7 +29,6 @@ def _centred(ops, scores, weights):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("gpulin._arrays.host.csr._MIN_BATCH_WORK", 16)
     monkeypatch.setattr("gpulin._arrays.host.matrix._MIN_SHARED_SPARSE_ENTRIES", 16)
     monkeypatch.setattr("gpulin._arrays.host.matrix._MIN_SHARED_DENSE_ENTRIES", 16)
     monkeypatch.setattr("gpulin._arrays.host.dense._BLOCK_ELEMENTS", 16)
