@@ -58,3 +58,9 @@ def test_hard_sets_converge_with_defaults(data_folder, make, name):
     model = make().fit(X, y)
     assert model.optimality_gap_ <= 1e-4
     assert model.objective_ == pytest.approx(objective(model, X, y), rel=1e-10)
+
+
+@pytest.mark.parametrize(("model", "least"), [("svm", 0.90), ("sgd", 0.90), ("perceptron", 0.89)])
+def test_the_main_job_from_its_files(data_folder, model, least):
+    data, test = (data_folder / f"imdb-{part}.tsv.xz" for part in ("train", "test"))
+    assert gpulin.train(data, test=test, model=model)[1]["test"]["accuracy"] >= least

@@ -120,6 +120,8 @@ def test_a_table_with_little_signal_does_as_well_as_its_commonest_class(cli, mod
         write_table(path, **columns, label=np.where(is_yes, "yes", "no"))
     report = train("a.csv", test="b.csv", model=model)[1]
     baseline = report["test"]["baseline"]["accuracy"]
+    streamed = train("a.csv", test="b.csv", model=model, stream=True)[1]
+    assert streamed["test"]["accuracy"] > baseline - 0.01
     assert report["test"]["accuracy"] > baseline - 0.01 and report["C"] < 1
     printed = cli("train a.csv -o m --test b.csv --C 1").out
     assert f"always answering 'no' would score {baseline:.4f}" in printed

@@ -78,7 +78,7 @@ def fit_decisions(
         else:
             is_table = steps and isinstance(steps[0], TableVectorizer) and not labels.multilabel
             if is_table and options.C is None and (options.model or "svm") in ("svm", "logistic"):
-                classifier.set_params(**safe_penalty(classifier, X, labels, weights, groups))
+                classifier.set_params(**safe_penalty(classifier, X, labels.codes, weights, groups))
             classifier.fit(X, y, sample_weight=weights)
 
     plain = classifier

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpulin._arrays import to_numpy
-from gpulin._estimators import LinearSVCCV, LogisticRegression, LogisticRegressionCV
-from gpulin._estimators.core.labels import Labels
+from gpulin._estimators import LinearSVCCV, LogisticRegressionCV
 from gpulin._validation import warn
 from gpulin._workflow.reading import listing, take_rows
 
@@ -21,18 +20,18 @@ _MIN_COMPARED_ROWS, _MAX_COMPARED_ROWS, _MAX_COMPARED_CELLS = 50, 1_000, 200_000
 
 
 def safe_penalty(
-    classifier: Any, X: Any, labels: Labels, weights: Any, groups: Any
+    classifier: Any, X: Any, codes: np.ndarray, weights: Any, groups: Any = None
 ) -> dict[str, float]:
     """If the rows are few for the features, the arguments that held-out rows favour over C=1."""
     if X.shape[0] >= _SAFE_ROWS_A_FEATURE * X.shape[1]:
         return {}
     rows = np.arange(X.shape[0]) if weights is None else np.flatnonzero(weights)
     rows = np.random.default_rng(0).permutation(rows)[:_MAX_SEARCHED_ROWS]
-    is_common = np.bincount(labels.codes[rows]) >= _FOLDS
+    is_common = np.bincount(codes[rows]) >= _FOLDS
     if np.count_nonzero(is_common) < 2:
         return {}
-    rows = np.sort(rows[is_common[labels.codes[rows]]])
-    X, y, weights = X[rows], labels.codes[rows], None if weights is None else weights[rows]
+    rows = np.sort(rows[is_common[codes[rows]]])
+    X, y, weights = X[rows], codes[rows], None if weights is None else weights[rows]
     cv: Any = _FOLDS if len(rows) < _MIN_ROWS_FOR_ONE_SPLIT else 1 / _FOLDS
     if groups is not None:
         folds = np.unique(groups[rows], return_inverse=True)[1] % _FOLDS
@@ -40,7 +39,7 @@ def safe_penalty(
         if any(len(np.unique(y[train])) < np.count_nonzero(is_common) for train, _ in cv):
             return {}
     # Accuracy is too flat to choose by, where the signal is weak.
-    is_logistic = isinstance(classifier, LogisticRegression)
+    is_logistic = getattr(classifier, "loss", "log_loss") == "log_loss"
     kind, loss = (LogisticRegressionCV, "neg_log_loss") if is_logistic else (LinearSVCCV, _hinge)
     # A strong penalty must spare an SVM's intercept, which is what knows the commonest class.
     spared: Any = {} if is_logistic else {"intercept_scaling": 10.0}

@@ -16,11 +16,13 @@ from gpulin._jit.threads import map_behind, map_stream, thread_count
 from gpulin._storage.record import ModelRecord, label_array, name_of
 from gpulin._workflow.labels import class_weights, positive_name
 from gpulin._workflow.options import Training
+from gpulin._workflow.reading import table_step
 from gpulin._workflow.streaming.anchored import is_anchored, remember
 from gpulin._workflow.streaming.checkpoint import STATE, Progress, resume, spool_files
 from gpulin._workflow.streaming.features import Features
 from gpulin._workflow.streaming.spool import Spool
 from gpulin._workflow.streaming.updates import add_new_classes, update_old_classes, with_new_classes
+from gpulin._workflow.table_checks import safe_penalty
 
 Chunks = Iterable[tuple[Any, ...]]
 SECONDS_BETWEEN_CHECKPOINTS = 30.0
@@ -56,7 +58,7 @@ def fit_stream(
             record, progress = _spool_rows(record, chunks, spool, on_start)
             if state:
                 spool.make_durable()
-            record, progress.job = _settle(record, progress, options), job
+            record, progress.job = _settle(record, spool, progress, options), job
         record.final.set_params(device=options.device)  # a stopped run may go on elsewhere
         passes = progress.settings[0] if progress.settings else options.epochs or _EPOCHS
         saved_at = -np.inf
@@ -81,14 +83,21 @@ def fit_stream(
     return record, progress.chunk_ends[-1]
 
 
-def _settle(record: ModelRecord, progress: Progress, options: Training) -> ModelRecord:
+def _settle(
+    record: ModelRecord, spool: Spool, progress: Progress, options: Training
+) -> ModelRecord:
     """What had to wait until the rows and their classes were known."""
     model, rows, classes = record.final, progress.chunk_ends[-1], np.sort(progress.classes).tolist()
     names, takes_steps = list(map(name_of, classes)), is_anchored(model) and not progress.is_update
     usual = min(_EPOCHS, -(-_ENOUGH_ROWS // rows))
     progress.settings = [options.epochs or usual if takes_steps else 1]
     if takes_steps and isinstance(model, SGDClassifier):
-        model.set_params(alpha=1 / rows)  # the penalty of C=1
+        C = 1.0
+        if table_step(record) and progress.settings[0] > 1 and not progress.several:
+            # A second sight of a row is what overfits its rare categories.
+            X, Y, weights = spool.read_round(0, progress.width, len(classes))
+            C = safe_penalty(model, X, Y.indices, weights).get("C", C)
+        model.set_params(alpha=1 / (C * rows))
     if options.class_weight:
         if progress.several:
             raise ValueError("--class-weight does not apply to streaming several labels a row.")
