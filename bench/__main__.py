@@ -1,3 +1,4 @@
+import shlex
 import sys
 
 from bench import machine, own_file, quick, sweep
@@ -45,6 +46,11 @@ _SECTIONS = {
 def main(arguments: list[str] | None = None) -> None:
     options = parse_options(arguments, _SECTIONS)
     RECORD.path, RECORD.about, RECORD.tables = options.json, machine.about(), []
+    given = sys.argv[1:] if arguments is None else arguments
+    folders = {str(options.data): "DIR", str(options.json): "FILE", str(options.file): "DATA"}
+    RECORD.about["command"] = shlex.join(
+        ["python", "-m", "bench", *(folders.get(x, x) for x in given)]
+    )
     print(machine.described(RECORD.about), flush=True)
     if options.file:
         own_file.run(options.file, options)
