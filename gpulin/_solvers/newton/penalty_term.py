@@ -13,6 +13,7 @@ from gpulin._solvers.problem import Problem
 
 # Keeps the Hessian regular when more weights are in use than the rows can determine.
 _DAMPING = 1e-6
+_INTERCEPT_DAMPING = 1e-4
 
 
 class PenaltyTerm:
@@ -21,6 +22,9 @@ class PenaltyTerm:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._backend = problem, problem.backend
         self.curvature = problem.penalised
+        if problem.free_intercept and not problem.loss.smooth:
+            # With no row near its kink, the intercept has a slope and no curvature to end it.
+            self.curvature = problem.penalised + _INTERCEPT_DAMPING * (1 - problem.penalised)
 
     def add_gradient(self, weights: Array, gradient: Array, sums: Array) -> None:
         """Add to the loss's gradient, and fill the penalty's rows of Newton's sums."""
