@@ -119,6 +119,41 @@ def unfitted():
     }
 
 
+def with_defaults():
+    """As `unfitted`, for the classes whose defaults or saved state changed with format 3."""
+    years = NUMBERS + np.array([2000, 0, 0, 0])
+    on_years = {
+        "svm": (gpulin.LinearSVC(), TWO),
+        "svr": (gpulin.LinearSVR(), NUMBERS[:, 1] + 1000),
+        "nbsvm": (gpulin.NBSVM(), TWO),
+        "logistic": (gpulin.LogisticRegression(solver="liblinear"), TWO),
+    }
+    on_numbers = {
+        "perceptron": (gpulin.Perceptron(), CLASSES),
+        "sgd": (gpulin.SGDClassifier(), CLASSES),
+        "sgd_regressor": (gpulin.SGDRegressor(), NUMBERS[:, 0] / 3),
+        "svm_search": (gpulin.LinearSVCCV(cv=2), -TWO),
+        "logistic_search": (gpulin.LogisticRegressionCV(cv=2), -TWO),
+        "ridge_search": (gpulin.RidgeCV(store_cv_results=True), NUMBERS[:, 0] / 3),
+        "ridge_classifier_search": (gpulin.RidgeClassifierCV(cv=2), -TWO),
+        "recall": (gpulin.ThresholdClassifier(gpulin.LinearSVC(), min_recall=0.3, cv=2), -TWO),
+    }
+    vectorizers = {
+        "counts": text.CountVectorizer(),
+        "tfidf": text.TfidfVectorizer(),
+        "hashed": text.HashingVectorizer(n_features=64),
+    }
+    models = {
+        **{name: (model, years, y) for name, (model, y) in on_years.items()},
+        **{name: (model, NUMBERS, y) for name, (model, y) in on_numbers.items()},
+        **{
+            name: (make_pipeline(step, gpulin.LinearSVC()), SCRIPTS, CLASSES)
+            for name, step in vectorizers.items()
+        },
+    }
+    return {f"default_{name}": case for name, case in models.items()}
+
+
 def answers(model, X):
     scores = getattr(model, "decision_function", getattr(model, "predict_proba", model.predict))(X)
     return {"predicted": model.predict(X).tolist(), "scores": scores.tolist()}
@@ -127,7 +162,7 @@ def answers(model, X):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     (folder := FOLDER / f"v{FORMAT_VERSION}").mkdir(exist_ok=True)
-    for name, (model, X, y) in unfitted().items():
+    for name, (model, X, y) in (unfitted() | with_defaults()).items():
         if not (saved := folder / f"{name}.gpulin").exists():
             gpulin.save(model.fit(X, y), saved)
             saved.with_suffix(".json").write_text(json.dumps(answers(model, X)) + "\n")

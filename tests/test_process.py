@@ -48,7 +48,7 @@ PUBLIC = {
         information_criteria label_propensities log_loss mean_squared_error ndcg_at_k precision_at_k
         precision_recall_curve precision_score recall_at_k recall_score roc_auc_score
         top_k_accuracy_score""",
-    gpulin.io: "read_documents read_svmlight",
+    gpulin.io: "read_documents read_svmlight read_table",
     gpulin.plots: "learning_curve precision_recall reliability top_features validation_curve",
 }
 

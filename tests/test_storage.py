@@ -23,7 +23,7 @@ from gpulin import text
 from gpulin._estimators.selection.calibration import Member
 from gpulin._state import public_class
 from gpulin._storage import container
-from tests.saved_models import CLASSES, FOLDER, NUMBERS, TEXTS, answers, unfitted
+from tests.saved_models import CLASSES, FOLDER, NUMBERS, TEXTS, answers, unfitted, with_defaults
 from tests.support import ROOT, assert_same_model, run_python
 
 each_model = pytest.mark.parametrize("name", unfitted())
@@ -87,7 +87,7 @@ def test_every_public_class_has_a_fixture():
     "file", sorted(FOLDER.glob("v*/*.gpulin")), ids=lambda x: f"{x.parent.name}-{x.stem}"
 )
 def test_files_of_every_release_still_open(file):
-    _, X, y = unfitted()[file.stem]
+    _, X, y = (unfitted() | with_defaults())[file.stem]
     model, expected = gpulin.load(file), json.loads(file.with_suffix(".json").read_text())
     for key, found in answers(model, X).items():
         if np.asarray(found).dtype.kind == "f":
