@@ -1,5 +1,6 @@
 """Run a command, which is the module of its name, with notes and errors as one line each."""
 
+import ctypes
 import errno
 import functools
 import gc
@@ -8,6 +9,9 @@ import os
 import sys
 import warnings
 from importlib import import_module
+
+# glibc's M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD.
+_MALLOC_OPTIONS = {-8: 1, -3: 1 << 25, -1: 1 << 28}
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -33,8 +37,8 @@ def _run(arguments: list[str] | None) -> None:
     from gpulin._cli.arguments import parse_arguments  # slow, so where Ctrl-C is caught
 
     options = parse_arguments(arguments)
-    if arguments is None:  # the process is ours, and what it has imported is never garbage
-        gc.freeze()
+    if arguments is None:  # the process is ours
+        _tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
@@ -43,6 +47,14 @@ def _run(arguments: list[str] | None) -> None:
         warnings.showwarning = functools.partial(_note, set())
         import_module(f"gpulin._cli.{options.pop('command')}").run(**options)
     sys.stdout.flush()
+
+
+def _tune_process() -> None:
+    gc.freeze()  # what has been imported is never garbage
+    # With one heap that keeps what is freed, each chunk reuses the pages of the one before.
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        for parameter, value in _MALLOC_OPTIONS.items():
+            mallopt(parameter, value)
 
 
 def _is_closed_pipe(error: OSError) -> bool:
