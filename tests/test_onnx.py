@@ -95,6 +95,13 @@ def test_a_table_pipeline(final, classes):
     assert_same_in_onnx(make_pipeline(StandardScaler(), clone(final)).fit(X, y), X)
 
 
+@pytest.mark.parametrize("steps", [(), (StandardScaler(),)], ids=str)
+@pytest.mark.parametrize("final", [gpulin.LogisticRegression(), gpulin.Ridge()], ids=str)
+def test_timestamps_are_taken_in_float64(steps, final):
+    X = 1.7e9 + np.arange(60.0)[:, None]
+    assert_same_in_onnx(clone(make_pipeline(*steps, final)).fit(X, np.arange(60) // 30), X)
+
+
 def test_several_labels_a_row():
     X, y = blobs(classes=3)
     X = X.astype(np.float32)

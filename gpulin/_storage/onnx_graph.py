@@ -18,14 +18,17 @@ _OPERATORS = {"": 17, "com.microsoft": 1}
 # The oldest format of files that has those operators, so that older runtimes open the graph.
 _IR_VERSION = 8
 _MAX_BYTES = 2**31
+# Float32 rounds a term of this size by a few thousandths.
+_FAR = 2**16
 
 
 def to_onnx(model: Any) -> Any:
     """Return an `onnx.ModelProto` that gives the same scores. It needs the package `onnx`.
 
     Its input, `X`, is a vector of strings if the model starts with a vectorizer, and otherwise a
-    float32 matrix. A classifier's outputs are `label`, `scores` and, for a logistic model or naive
-    Bayes, `probabilities`. A regressor has only `scores`. A step or a setting that would give other
+    float32 matrix; or float64, where float32 would lose a column's digits, as of timestamps.
+    A classifier's outputs are `label`, `scores` and, for a logistic model or naive Bayes,
+    `probabilities`. A regressor has only `scores`. A step or a setting that would give other
     scores in ONNX Runtime raises a `ValueError` that names it.
 
     Parameters
@@ -49,7 +52,7 @@ def to_onnx(model: Any) -> Any:
         rows = _count(graph, steps.pop(0))
     else:  # float64 keeps the digits of columns that are far from zero
         width = getattr([*steps, layer.model][0], "n_features_in_", None)
-        graph = _Graph(np.float64, np.float32, [None, width])
+        graph = _Graph(np.float64, np.float64 if _cancels(layer) else np.float32, [None, width])
         rows = graph.cast("X")
     for step in steps:
         rows = _transform(graph, step, rows)
@@ -62,6 +65,14 @@ def to_onnx(model: Any) -> Any:
     if hasattr(layer.model, "predict_proba") and not layer.has_thresholds:
         _probabilities(graph, layer, scores)
     return graph.model()
+
+
+def _cancels(layer: Layer) -> bool:
+    """Whether a column lies so far from zero that float32 would round its differences away."""
+    if layer.transformers and (affine := shift_and_scale(layer.transformers[0])):
+        return bool(np.any(np.abs(affine[0]) > _FAR * affine[1]))
+    largest = np.abs(layer.weights).max(axis=1)
+    return bool(np.any((np.abs(layer.intercept) > _FAR * np.maximum(largest, 1)) & (largest > 0)))
 
 
 def _refuse(what: str) -> NoReturn:
