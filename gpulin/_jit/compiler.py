@@ -83,7 +83,11 @@ def callback(function: Callable[..., float]) -> Any:
     number, vector = numba.float64, numba.types.CPointer(numba.float64)
     parameters = inspect.signature(function).parameters.values()
     arguments = tuple(number if each.annotation is float else vector for each in parameters)
-    options = {"error_model": "numpy"}
+    # Sums and maxima along a vector become vector code only if they may be reordered.
+    options = {
+        "error_model": "numpy",
+        "fastmath": vector in arguments and {"reassoc", "contract", "nsz", "nnan"},
+    }
     compiled = CFunc(function, (arguments, number), locals={}, options=options)
     _with_cache(compiled, function, options).compile()
     return compiled
