@@ -13,9 +13,10 @@ from scipy.special import entr, rel_entr, softmax
 from sklearn.exceptions import ConvergenceWarning
 
 import gpulin
+from bench.generated import zipf_text
 from bench.sweep_cases import Case
 from gpulin._losses import softmax_dual
-from gpulin._solvers.dual_cd import panel, solver
+from gpulin._solvers.dual_cd import metric, panel, solver, threads
 from tests.routing import fit_by
 from tests.support import CERTIFIED, blobs, each_certified, objective
 
@@ -44,13 +45,13 @@ def optimum(model, X, y, weights=1.0, sample_weight=None):
 
 
 @each_certified
-@pytest.mark.parametrize(("classes", "threads"), [(3, 1), (7, 2), (19, 1)])
+@pytest.mark.parametrize(("classes", "jobs"), [(3, 1), (7, 2), (19, 1)])
 @pytest.mark.parametrize("counts", [False, True])
-def test_panels_reach_the_optimum(fit_alone, make, classes, threads, counts):
+def test_panels_reach_the_optimum(fit_alone, make, classes, jobs, counts):
     X, y = words(classes, rows=150, counts=counts)
     weights = np.random.default_rng(0).integers(0, 3, len(y)).astype(float)
     weights[:classes] = 1
-    model = fit_alone(make(n_jobs=threads, device="cpu"), X.astype(np.float32), y, weights)
+    model = fit_alone(make(n_jobs=jobs, device="cpu"), X.astype(np.float32), y, weights)
     reached = objective(model, X, y, weights[:, None])
     assert reached == pytest.approx(model.objective_, rel=1e-6)
     assert reached == pytest.approx(optimum(model, X, y, weights[:, None], weights), rel=1e-4)
@@ -167,3 +168,43 @@ def test_dense_rows_reach_the_optimum(fit_alone, loss, store):
     model = fit_alone(gpulin.LinearSVC(device="cpu", **options), given, y)
     assert model.coef_ == pytest.approx(truth.coef_, abs=3e-4)
     assert np.array_equal(given, X)
+
+
+@pytest.fixture
+def rounds(monkeypatch):
+    """Threads share even a few rows. It lists the passes that they shared."""
+    calls, visit = [], threads.visit_rows
+    monkeypatch.setattr(metric, "_MIN_SHARE", 1000)
+    monkeypatch.setattr(metric, "_MIN_SHARE_OF_A_FEATURE", 0)
+    monkeypatch.setattr(threads, "_MIN_BLOCK", 1)
+    monkeypatch.setattr(threads, "visit_rows", lambda *x: calls.append(x[3].threads) or visit(*x))
+    return calls
+
+
+@each_certified
+@pytest.mark.parametrize(("jobs", "counts", "C"), [(2, False, 1), (3, True, 30), (8, False, 0.01)])
+def test_threads_share_one_problem_and_repeat_its_bits(fit_alone, rounds, make, jobs, counts, C):
+    X, y = words(2, rows=2000, features=300, counts=counts)
+    y[::9], weights = 1 - y[::9], np.arange(2000) % 3
+    model, again = (fit_alone(make(C=C, n_jobs=jobs, device="cpu"), X, y, weights) for _ in "ab")
+    assert set(rounds) == {jobs}
+    assert np.array_equal(model.coef_, again.coef_)
+    best = optimum(model, X, y, weights[:, None], weights)
+    assert objective(model, X, y, weights[:, None]) == pytest.approx(best, rel=1e-4)
+
+
+@pytest.mark.parametrize("make", [gpulin.Ridge, gpulin.LinearSVR])
+def test_threads_share_a_regression(fit_alone, rounds, make):
+    X, y = words(5, rows=2000, features=300)
+    alone = fit_alone(make(n_jobs=1, device="cpu"), X, y - 2.0)
+    shared = fit_alone(make(n_jobs=4, device="cpu"), X, y - 2.0)
+    assert set(rounds) == {4}
+    assert shared.objective_ == pytest.approx(alone.objective_, rel=1e-4)
+
+
+@each_certified
+def test_eight_threads_need_under_twice_the_passes_of_one(fit_alone, rounds, make):
+    X, y = zipf_text(10_000, 2000, 20)
+    one, eight = (fit_alone(make(n_jobs=x, device="cpu"), X, y).n_iter_ for x in (1, 8))
+    assert set(rounds) == {8}
+    assert eight < 2 * one

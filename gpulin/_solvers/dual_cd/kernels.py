@@ -23,27 +23,28 @@ from gpulin._jit.intrinsics import (
 # Memory serves a few neighbouring rows much faster than single ones.
 _RUN, _LONG_RUN = 4, 16
 # Rows of `sums`, which has a column for each output.
-_INTERCEPT, _ROW_GAP, _CENTRE_GAP, _DUAL_VALUE, _LARGEST_MOVE, _USES = range(6)
+INTERCEPT, ROW_GAP, _CENTRE_GAP, _DUAL_VALUE, LARGEST_MOVE, _USES, GAIN, STIFFNESS = range(8)
 
 Arrays = tuple[ndarray, ...]
-DualLoss = tuple[tuple[int, int, int], float, float]
-"""Its `compiled_dual`, its `dual_bound`, and a regression's `epsilon`."""
+DualLoss = tuple[tuple[int, int, int], float, float, float]
+"""Its `compiled_dual` and `dual_bound`, a regression's `epsilon`, and its dual's curvature."""
 
 
 def run_passes(
-    csr: Arrays, loss: DualLoss, bias: float, metric: Arrays, state: Any, **limits: Any
+    csr: Arrays,
+    loss: DualLoss,
+    bias: float,
+    metric: Arrays,
+    state: Any,
+    sums: ndarray,
+    *limits: Any,
 ) -> Any:
     """See `_passes`."""
     (features, padded), width = state.weights.shape, state.alpha.shape[1]
-    sums = np.zeros((6, width))
-    # In float32, a damped intercept would be too coarse to take in its small updates.
-    sums[_INTERCEPT] = state.weights[-1, :width]
     sizes = (padded, padded, features)
     vectors = tuple(np.zeros(size, state.weights.dtype) for size in sizes) if width > 1 else None
     joint = tuple(np.zeros((4, width))) if len(state.gaps) < width else None
-    result = _passes(csr, loss, bias, metric, state, sums, vectors, joint, **limits)
-    state.weights[-1, :width] = sums[_INTERCEPT]
-    return result
+    return _passes(csr, loss, bias, metric, state, sums, vectors, joint, *limits)
 
 
 @kernel
@@ -69,42 +70,50 @@ def _passes(
     at `max_oscillations`, or when fewer than `sharing_cost` outputs want the average row. Returns
     the new count, the passes, the entries read, and whether sharing pays.
     """
-    gaps, tolerances, oscillations = state.gaps, state.tolerances, state.oscillations
     passes = entries = 0
-    unfinished = steady = sharing_pays = True
-    while unfinished and steady and sharing_pays and passes < max_passes and entries < max_entries:
-        shuffle(state.active, count, _run_length(count), state.seed)
-        count, read = _one_pass(csr, loss, bias, metric, state, sums, vectors, joint, count)
+    goes_on = sharing_pays = True
+    while goes_on and sharing_pays and passes < max_passes and entries < max_entries:
+        shuffle_rows(state.active, count, state.seed)
+        count, read = visit_rows(csr, loss, bias, metric, state, sums, vectors, joint, count)
         passes, entries = passes + 1, entries + read
-        _move_centres(metric, state.weights, state.centre, gaps, tolerances, sums)
-        # The dual value costs a read of all weights, so it is renewed only as the passes double.
-        if passes == 1 or (earlier_passes + passes) & (earlier_passes + passes - 1) == 0:
-            _estimate_dual_values(
-                loss[0][2],
-                state.targets,
-                state.offsets,
-                state.costs,
-                state.alpha,
-                state.weights,
-                sums[_DUAL_VALUE],
-            )
-            if joint is not None:
-                for output in range(1, sums.shape[1]):
-                    sums[_DUAL_VALUE, 0] += sums[_DUAL_VALUE, output]
-        unfinished, uses = False, 0.0
-        for problem in range(len(gaps)):
-            if gaps[problem] > tolerances[problem]:
-                by_rows, by_centres = sums[_ROW_GAP, problem], sums[_CENTRE_GAP, problem]
-                objective = max(sums[_DUAL_VALUE, problem], 0.0) + by_rows
-                gaps[problem] = (by_rows + by_centres) / max(objective, 1e-300)
-                change = 1.0 if by_centres > 4 * by_rows else -1.0
-                oscillations[problem] = max(oscillations[problem] + change, 0.0)
-                state.threshold[problem] = sums[_LARGEST_MOVE, problem]
-            if gaps[problem] > tolerances[problem]:
-                unfinished, uses = True, uses + sums[_USES, problem]
-                steady &= oscillations[problem] < max_oscillations
+        goes_on, uses = end_pass(
+            loss, metric, state, sums, earlier_passes + passes, max_oscillations
+        )
         sharing_pays = uses >= sharing_cost * count
     return count, passes, entries, sharing_pays
+
+
+@kernel
+def end_pass(
+    loss: DualLoss, metric: Arrays, state: Any, sums: ndarray, passes: int, max_oscillations: int
+) -> tuple[bool, float]:
+    """Estimate the gaps. Returns whether to go on, and the rows that running problems wanted."""
+    gaps, tolerances, oscillations = state.gaps, state.tolerances, state.oscillations
+    _move_centres(metric, state.weights, state.centre, gaps, tolerances, sums)
+    # The dual value costs a read of all weights, so it is renewed only as the passes double.
+    if passes & (passes - 1) == 0 or not sums[_DUAL_VALUE, 0] > 0:
+        by_row = (state.targets, state.offsets, state.costs, state.alpha)
+        _estimate_dual_values(loss[0][2], *by_row, state.weights, sums[_DUAL_VALUE])
+        for output in range(len(gaps), sums.shape[1]):  # coupled outputs are one problem
+            sums[_DUAL_VALUE, 0] += sums[_DUAL_VALUE, output]
+    unfinished, steady, uses = False, True, 0.0
+    for problem in range(len(gaps)):
+        if gaps[problem] > tolerances[problem]:
+            by_rows, by_centres = sums[ROW_GAP, problem], sums[_CENTRE_GAP, problem]
+            objective = max(sums[_DUAL_VALUE, problem], 0.0) + by_rows
+            gaps[problem] = (by_rows + by_centres) / max(objective, 1e-300)
+            change = 1.0 if by_centres > 4 * by_rows else -1.0
+            oscillations[problem] = max(oscillations[problem] + change, 0.0)
+            state.threshold[problem] = sums[LARGEST_MOVE, problem]
+        if gaps[problem] > tolerances[problem]:
+            unfinished, uses = True, uses + sums[_USES, problem]
+            steady &= oscillations[problem] < max_oscillations
+    return unfinished and steady, uses
+
+
+@kernel
+def shuffle_rows(rows: ndarray, count: int, seed: ndarray) -> None:
+    shuffle(rows, count, _run_length(count), seed)
 
 
 @helper
@@ -128,8 +137,8 @@ def shuffle(rows: ndarray, count: int, run: int, seed: ndarray) -> None:
     seed[0] = state
 
 
-@helper
-def _one_pass(
+@kernel
+def visit_rows(
     csr: Arrays,
     loss: DualLoss,
     bias: float,
@@ -144,11 +153,11 @@ def _one_pass(
 
     A problem no longer wants a row that rests at a bound, with a margin well away from a kink.
     """
-    (data, indices, indptr), ((step, row_gap, _), bound, epsilon) = csr, loss
+    (data, indices, indptr), ((step, row_gap, _), bound, epsilon, curvature) = csr, loss
     diagonal, damped, _, row_norms = metric
     targets, costs, alpha, weights = state.targets, state.costs, state.alpha, state.weights
     active, active_for, offsets = state.active, state.active_for, state.offsets
-    threshold, scaling = state.threshold, state.scaling
+    threshold, scaling, changes = state.threshold, state.scaling, state.changes
     gaps, tolerances, real = state.gaps, state.tolerances, weights.dtype.type
     any_damped = len(damped) > 0 and damped[0] < len(weights) - 1
     intercept_rate, width, own_costs = bias * diagonal[-1], 1, False
@@ -157,8 +166,9 @@ def _one_pass(
     if joint is not None:
         margins, row_targets, before, after = joint
     for output in range(width):
-        sums[_ROW_GAP, output] = sums[_LARGEST_MOVE, output] = sums[_USES, output] = 0
+        sums[ROW_GAP, output] = sums[LARGEST_MOVE, output] = sums[_USES, output] = 0
     kept = entries = 0
+    gain = squares = 0.0
     for position in range(count):
         far = active[position + 8 if position + 8 < count else position]
         prefetch(indptr, far)
@@ -178,12 +188,12 @@ def _one_pass(
         else:
             gather_row(data, indices, start, stop, weights, scores)
 
-        wanting, moved, move = 0, False, 0.0
+        wanting, moved, move, change = 0, False, 0.0, 0.0
         if joint is not None:
             wanting, moved, cost = 1, True, costs[row, 0]
             for output in range(width):
                 row_targets[output], before[output] = targets[row, output], alpha[row, output]
-                offset = bias * sums[_INTERCEPT, output]
+                offset = bias * sums[INTERCEPT, output]
                 margins[output] = row_targets[output] * (scores[output] + offset)
             norm = cost * row_norms[row]
             leeway = call_address(step, (width, before, margins, row_targets, norm, after))
@@ -193,13 +203,13 @@ def _one_pass(
                 continue
             # The step has left in `margins` what the gap needs.
             gap = call_address(row_gap, (width, before, margins, row_targets))
-            sums[_ROW_GAP, 0] += cost * gap
+            sums[ROW_GAP, 0] += cost * gap
             for output in range(width):
                 move = row_targets[output] * cost * (after[output] - before[output])
                 alpha[row, output], moves[output] = after[output], move
                 size = abs(after[output] - before[output]) * (norm + 0.5)
-                sums[_LARGEST_MOVE, 0] = max(sums[_LARGEST_MOVE, 0], size)
-                sums[_INTERCEPT, output] += move * intercept_rate
+                sums[LARGEST_MOVE, 0] = max(sums[LARGEST_MOVE, 0], size)
+                sums[INTERCEPT, output] += move * intercept_rate
         else:
             for output in range(width):
                 cost = costs[row, output if own_costs else 0]
@@ -208,7 +218,7 @@ def _one_pass(
                     if cost == 0 or not gaps[output] > tolerances[output]:
                         continue
                 target, old, norm = targets[row, output], alpha[row, output], cost * row_norms[row]
-                margin = target * (score + bias * sums[_INTERCEPT, output])
+                margin = target * (score + bias * sums[INTERCEPT, output])
                 leeway = abs(1 - margin)
                 if len(offsets):
                     margin += offsets[row, output]
@@ -222,13 +232,22 @@ def _one_pass(
                     continue
                 alpha[row, output], moved, move = updated, True, target * cost * (updated - old)
                 gap = call_address(row_gap, (old, scaling[output] * margin, 0.0))
-                sums[_ROW_GAP, output] += cost * gap
+                sums[ROW_GAP, output] += cost * gap
                 size = abs(updated - old) * (norm + 0.5)
-                sums[_LARGEST_MOVE, output] = max(sums[_LARGEST_MOVE, output], size)
-                sums[_INTERCEPT, output] += move * intercept_rate
+                sums[LARGEST_MOVE, output] = max(sums[LARGEST_MOVE, output], size)
+                sums[INTERCEPT, output] += move * intercept_rate
                 if vectors is not None:
                     moves[output] = move
+                elif len(changes):
+                    # The step's own optimality bounds its gain, but too low where a bound cut it.
+                    change = updated - old
+                    own = 0.5 * norm * change * change
+                    if abs(updated) in (0.0, bound) and not curvature:
+                        own = abs(change) * leeway - own
+                    gain, squares = gain + cost * own, squares + cost * change * change
         active[kept] = row
+        if len(changes):
+            changes[kept] = change
         kept += wanting != 0
 
         if vectors is None:
@@ -246,6 +265,7 @@ def _one_pass(
                 scatter_row(scaled, indices[start:stop], 0, stop - start, weights, moves)
             elif moved:
                 scatter_row(data, indices, start, stop, weights, moves)
+    sums[GAIN, 0], sums[STIFFNESS, 0] = gain + 0.5 * curvature * squares, curvature * squares
     return kept, entries
 
 
@@ -267,13 +287,13 @@ def _move_centres(
         for position in range(len(damped)):
             feature = damped[position]
             is_intercept = feature == len(weights) - 1
-            value = sums[_INTERCEPT, output] if is_intercept else weights[feature, output]
+            value = sums[INTERCEPT, output] if is_intercept else weights[feature, output]
             residual = rho[position] * (value - centre[position, output])
             sums[_CENTRE_GAP, problem] += 0.5 * residual * residual
             centre[position, output] = value
             weights[feature, output] = value + residual * diagonal[feature]
             if is_intercept:
-                sums[_INTERCEPT, output] += residual * diagonal[feature]
+                sums[INTERCEPT, output] += residual * diagonal[feature]
 
 
 @helper
@@ -286,7 +306,8 @@ def _estimate_dual_values(
     weights: ndarray,
     out: ndarray,
 ) -> None:
-    """Roughly: the weights differ a little from those of `alpha`, and the intercept is left out."""
+    """Roughly: the weights are not quite `alpha`'s, and of many rows a sample stands for all."""
+    stride = 1 + 2 * (alpha.size >> 18)
     for output in range(len(out)):
         out[output] = 0
     if len(out) == 1:
@@ -298,10 +319,10 @@ def _estimate_dual_values(
         for feature in range(len(weights) - 1):
             for output in range(len(out)):
                 out[output] -= 0.5 * weights[feature, output] * weights[feature, output]
-    for row in range(len(alpha)):
+    for row in range(0, len(alpha), stride):
         for output in range(len(out)):
             if alpha[row, output]:
                 term = call_address(dual_value, (alpha[row, output], targets[row, output], 0.0))
                 if len(offsets):
                     term -= alpha[row, output] * offsets[row, output]
-                out[output] += costs[row, output if costs.shape[1] > 1 else 0] * term
+                out[output] += stride * costs[row, output if costs.shape[1] > 1 else 0] * term

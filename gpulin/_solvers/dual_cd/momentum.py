@@ -13,6 +13,8 @@ from numpy import ndarray
 
 from gpulin._jit.compiler import kernel
 from gpulin._jit.intrinsics import scatter_row, sparse_add
+from gpulin._jit.threads import map_in_threads, spans
+from gpulin._solvers.dual_cd.metric import Metric
 
 
 class Momentum:
@@ -23,7 +25,7 @@ class Momentum:
         return np.einsum("ij,ij->j", changes, changes).reshape(len(self._speeds), -1).sum(axis=1)
 
     def extrapolate(
-        self, csr: Any, bound: float, bias: float, diagonal: ndarray, damped: bool, state: Any
+        self, csr: Any, bound: float, bias: float, metric: Metric, state: Any, threads: int
     ) -> int:
         """Move `alpha` and the weights of a `panel.State` on. Returns the entries read."""
         alpha, weights, streaks = state.alpha, state.weights, self._streaks
@@ -32,20 +34,27 @@ class Momentum:
         changes *= (state.gaps > state.tolerances) * streaks / (streaks + 3)
         streaks += 1
         self._ended[...] = alpha
-        entries: int = _move(
-            csr,
-            changes,
-            alpha,
-            state.targets,
-            state.costs,
-            bound,
-            len(streaks) < alpha.shape[1],
-            weights,
-            bias,
-            diagonal,
-            np.empty(features if damped else 0, weights.dtype),
-            np.zeros(padded, weights.dtype) if padded > 1 else None,
-        )
+        blocks = spans(len(alpha), -(-len(alpha) // threads))
+        totals = [weights, *(np.zeros_like(weights) for _ in blocks[1:])]
+
+        def move(index: int) -> int:
+            rows = blocks[index]
+            entries: int = _move(
+                (*csr[:2], csr[2][rows.start :]),
+                *(x[rows] for x in (changes, alpha, state.targets, state.costs)),
+                bound,
+                len(streaks) < alpha.shape[1],
+                totals[index],
+                bias,
+                metric.diagonal,
+                np.empty(features if metric.damps_features else 0, weights.dtype),
+                np.zeros(padded, weights.dtype) if padded > 1 else None,
+            )
+            return entries
+
+        entries = sum(map_in_threads(move, range(len(blocks)), threads))
+        for total in totals[1:]:
+            weights += total
         self._speeds = self._squares(np.subtract(alpha, self._ended, out=changes))
         return entries
 

@@ -34,6 +34,7 @@ _SHARE_WITH_FREE_INTERCEPT = 0.5
 _CACHE_LINE = 64
 
 _kernels = LazyModule("gpulin._solvers.dual_cd.kernels")
+_threads = LazyModule("gpulin._solvers.dual_cd.threads")
 _momentum = LazyModule("gpulin._solvers.dual_cd.momentum")
 
 
@@ -52,6 +53,8 @@ class State(NamedTuple):
     # By row: those to visit, and a bit for each problem that wanted the row last time.
     active: np.ndarray
     active_for: np.ndarray
+    changes: np.ndarray
+    """Unless it is empty, it gets the change in `alpha` of each row that stays active."""
     seed: np.ndarray
     # By problem. One runs while its estimated gap is above its tolerance.
     gaps: np.ndarray
@@ -88,7 +91,12 @@ class Panel:
         offsets, epsilon = np.zeros((0, targets.shape[1])), 0.0
         if isinstance(loss, ResidualLoss):
             offsets, epsilon = np.negative(targets, dtype=float), float(loss.tube)
-        self._loss = (loss.compiled_dual(), loss.dual_bound, epsilon)
+        self._loss = (
+            loss.compiled_dual(),
+            loss.dual_bound,
+            epsilon,
+            loss.smooth / loss.step_curvature,
+        )
         costs = shard.costs[:, outputs] if shard.costs.shape[1] > 1 else shard.costs
         (rows, width), metric = targets.shape, self._metric
         problems = 1 if problem.loss.coupled else width
@@ -101,6 +109,7 @@ class Panel:
             np.zeros((len(metric.damped), width)),
             np.empty(rows, np.int64),
             np.empty(rows, np.uint16),
+            np.empty(0),
             np.array([(problem.seed << 32) + outputs.start], np.uint64),
             *(
                 np.full(problems, value, float)
@@ -176,25 +185,14 @@ class Panel:
         state, metric, shard = self._state, self._metric, self._problem.shard
         csr, before = self._csr, self.estimate
         if self._momentum:
-            damped = len(metric.damped) > 0 and metric.damped[0] < len(metric.diagonal) - 1
+            threads = metric.threads if metric.rounds(self._count) else 1
             self._entries_left -= self._momentum.extrapolate(
-                csr, self._loss[1], shard.bias, metric.diagonal, damped, state
+                csr, self._loss[1], shard.bias, metric, state, threads
             )
             # Short passes run several at a time, so as to outweigh the work between them.
             max_entries = int(_MIN_ROUND + (4 * state.alpha.size + state.weights.size / 8) / cost)
-        self._count, passes, entries, self._sharing_pays = _kernels.run_passes(
-            csr,
-            self._loss,
-            shard.bias,
-            (metric.diagonal, metric.damped, metric.rho, metric.row_norms),
-            state,
-            count=self._count,
-            earlier_passes=self._sweeps,
-            max_passes=_PASSES_PER_ROUND,
-            max_entries=max(min(max_entries, self._entries_allowed), 1),
-            max_oscillations=_MAX_OSCILLATIONS,
-            sharing_cost=cost if len(state.gaps) > 1 else 0.0,
-        )
+        max_entries = max(min(max_entries, self._entries_allowed), 1)
+        passes, entries = self._run_passes(max_entries, cost if len(state.gaps) > 1 else 0.0)
         self._sweeps += passes
         self._entries_read += entries
         self._entries_left -= entries
@@ -203,6 +201,28 @@ class Panel:
         is_due = not self._momentum and self._entries_left <= self._momentum_from
         if is_due and to_go * rate**_SLOW_PASSES > 1:
             self._momentum = _momentum.Momentum(state.alpha, len(state.gaps))
+
+    def _run_passes(self, max_entries: int, sharing_cost: float) -> tuple[int, int]:
+        """Returns how many, and the entries read."""
+        state, metric, width = self._state, self._metric, self._state.alpha.shape[1]
+        given, sums = (self._csr, self._loss, self._problem.shard.bias), np.zeros((8, width))
+        # In float32, a damped intercept would be too coarse to take in its small updates.
+        sums[_kernels.INTERCEPT], passes, entries, goes_on = self._weights[-1], 0, 0, True
+        if not metric.rounds(self._count):
+            limits = (self._sweeps, _PASSES_PER_ROUND, max_entries, _MAX_OSCILLATIONS, sharing_cost)
+            self._count, passes, entries, self._sharing_pays = _kernels.run_passes(
+                *given, metric.arrays, state, sums, self._count, *limits
+            )
+            goes_on = False
+        while goes_on and metric.rounds(self._count):
+            _kernels.shuffle_rows(state.active, self._count, state.seed)
+            self._count, read = _threads.visit_rows(*given, metric, state, sums, self._count)
+            passes, entries = passes + 1, entries + read
+            ending = (state, sums, self._sweeps + passes, _MAX_OSCILLATIONS)
+            goes_on = _kernels.end_pass(self._loss, metric.arrays, *ending)[0]
+            goes_on &= passes < _PASSES_PER_ROUND and entries < max_entries
+        self._weights[-1] = sums[_kernels.INTERCEPT]
+        return passes, entries
 
     def adapt(self) -> list["Panel"]:
         """Relax the damping, or give outputs panels of their own. Returns those new panels."""
@@ -232,6 +252,7 @@ class Panel:
             costs=state.costs[:, own].copy() if state.costs.shape[1] > 1 else state.costs,
             active=np.resize(rows, len(state.active)),
             active_for=state.active_for,
+            changes=state.changes,
             seed=state.seed + np.uint64(output),
         )
         single._targets = self._targets[:, own]
