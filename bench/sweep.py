@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from bench.options import Options
 from bench.report import duration, print_table
 from bench.sweep_cases import MODELS, Case, all_cases
-from bench.timing import medians
+from bench.timing import beside
 
 MAX_SLOWDOWN = 3
 # Only peers that are this many times faster are looked for.
@@ -95,7 +95,7 @@ def measure(case: Case) -> Outcome:
     certified = model.optimality_gap_ <= model.tol and not warned
     if winner:
         with warnings.catch_warnings(action="ignore"):  # short fits run in a row, to stay warm
-            seconds, best = medians([fit, rival], _TURNS, 1 + int(_SHORT_SECONDS / seconds))
+            seconds, best = beside(fit, rival, _TURNS, 1 + int(_SHORT_SECONDS / seconds))
     return Outcome(case, certified, seconds, seconds / best if winner else 0, winner)
 
 

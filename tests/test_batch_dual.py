@@ -153,3 +153,17 @@ def test_a_matrix_four_times_the_gpu_crosses_few_times(counters):
     uploads, ratio = map(float, run_python(code, simulator=True, CUDASIM_MEMORY="8M").split())
     assert uploads <= 60
     assert ratio == pytest.approx(1, abs=1e-4)
+
+
+def test_rows_whose_own_state_takes_half_the_gpu(counters):
+    code = """
+        import gpulin
+        from bench.generated import zipf_text
+        X, y = zipf_text(100_000, 4000, 60)
+        model = gpulin.LinearSVC(loss="hinge", device="cuda").fit(X, y)
+        best = gpulin.LinearSVC(loss="hinge", device="cpu").fit(X, y).objective_
+        print(model.solver_, model.device_, model.objective_ / best)
+    """
+    solver, device, ratio = run_python(code, simulator=True, CUDASIM_MEMORY="10M").split()
+    assert (solver, device) == ("batch_dual", "cuda:0")
+    assert float(ratio) == pytest.approx(1, abs=1e-4)

@@ -15,28 +15,36 @@ def dual_step(
     classes: float, alpha: Array, margins: Array, targets: Array, norm: float, updated: Array
 ) -> float:
     """Move towards the scores' own `alpha`, which replaces `margins`, and never overshoot."""
-    label, top = 0, -math.inf
-    for output in range(int(classes)):
-        top = max(top, targets[output] * margins[output])
-        if targets[output] > 0:
-            label = output
-    own, others = math.exp(max(margins[label] - top, -MAX_EXPONENT)), 0.0
-    for output in range(int(classes)):
-        exponent = max(-margins[output] - top, -MAX_EXPONENT)
-        margins[output] = 0.0 if output == label else math.exp(exponent)
+    # No loop branches or calls, so that each becomes vector code.
+    count, label, top = int(classes), 0, -math.inf
+    for output in range(count):
+        label += output * (targets[output] > 0)
+    margins[label] = -margins[label]
+    for output in range(count):
+        top = max(top, -margins[output])
+    for output in range(count):
+        # The exponential, as the 64th power of a Taylor series. It is good to nine digits.
+        x, power = max(-margins[output] - top, -MAX_EXPONENT) / 64, 1.0
+        for order in range(13, 0, -1):
+            power = 1 + power * x * (1 / order)
+        for _ in range(6):
+            power *= power
+        margins[output] = power
+    own, margins[label], others = margins[label], 0.0, 0.0
+    for output in range(count):
         others += margins[output]
-    margins[label] = others
-    scale = 1 / (own + others)
+    scale, given, alpha[label] = 1 / (own + others), alpha[label], 0.0
     # The entropy's least curvature on the way.
-    curvature = distance = 0.0
-    for output in range(int(classes)):
+    distance = (others * scale - given) ** 2
+    curvature = distance / (1 - min(given, others * scale) + 1e-300)
+    for output in range(count):
         old, best = alpha[output], margins[output] * scale
-        largest = 1 - min(old, best) if output == label else max(old, best)
-        curvature += (best - old) ** 2 / (largest + 1e-300)
+        curvature += (best - old) ** 2 / (max(old, best) + 1e-300)
         distance += (best - old) ** 2
         margins[output] = best
+    alpha[label], margins[label] = given, others * scale
     length = curvature / (curvature + norm * distance + 1e-300)
-    for output in range(int(classes)):
+    for output in range(count):
         updated[output] = alpha[output] + length * (margins[output] - alpha[output])
     return 0.0
 

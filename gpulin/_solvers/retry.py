@@ -15,7 +15,7 @@ from gpulin._solvers.rows import Rows
 _FIRST_AIM = 0.9
 # The first failures come of a rough estimate. Later ones point to rounding, so float64 is tried,
 # and after the last the problem goes to the next solver.
-_FAILURES_IN_FLOAT32, _MAX_FAILURES = 3, 10
+_FAILURES_IN_FLOAT32, _MAX_FAILURES = 4, 12
 
 
 class Aim(NamedTuple):
@@ -72,7 +72,9 @@ def until_certified(
             best = Solution(weights, objectives, gaps, steps, status, duals)
         if is_over:
             return replace(best, iterations=steps, status=status)
-        lower = found.estimates * np.maximum(0.7 * tol / np.maximum(gaps, tol), 0.3)
+        # Under a hinge, a gap far above the estimate comes of dropped rows, which are soon mended.
+        least = 0.02 if problem.loss.dual_curvature is None else 0.5
+        lower = found.estimates * np.maximum(0.8 * tol / np.maximum(gaps, tol), least)
         dtype = np.dtype(float) if failures >= _FAILURES_IN_FLOAT32 else aim.dtype
         aim = Aim(np.where(flattered, lower, aim.gaps), dtype, certificate)
         del found  # its duals may be large

@@ -67,7 +67,7 @@ class ActiveRows:
         # Repeats fill the last batches, and have no cost.
         order = np.resize(rows, count * size)
         self._batches, placed = shard.matrix.batches(order, size), backend.from_host(order)
-        self.rows = placed[: len(rows)]
+        self._rows = rows  # on the host, since a GPU that cannot hold `X` has little room to spare
         whole = (iterate.alpha, scores, shard.device_targets, shard.device_costs, metric.row_norms)
         self._alpha, self._scores, self._targets, costs, norms = (
             x.take(placed, axis=0) for x in whole
@@ -129,7 +129,10 @@ class ActiveRows:
         return int(unsettled(self._problem, *by_row, threshold).sum())
 
     def write_back(self) -> None:
-        self._iterate.alpha[self.rows] = self._alpha[: len(self.rows)]
+        """It takes no more passes after this."""
+        del self._batches
+        placed = self._problem.backend.from_host(self._rows)
+        self._iterate.alpha[placed] = self._alpha[: len(placed)]
 
 
 def unsettled(

@@ -191,10 +191,11 @@ def visit_rows(
         wanting, moved, move, change = 0, False, 0.0, 0.0
         if joint is not None:
             wanting, moved, cost = 1, True, costs[row, 0]
+            own_targets, own_alpha, intercepts = targets[row], alpha[row], sums[INTERCEPT]
             for output in range(width):
-                row_targets[output], before[output] = targets[row, output], alpha[row, output]
-                offset = bias * sums[INTERCEPT, output]
-                margins[output] = row_targets[output] * (scores[output] + offset)
+                row_targets[output], before[output] = own_targets[output], own_alpha[output]
+            for output in range(width):
+                margins[output] = row_targets[output] * (scores[output] + bias * intercepts[output])
             norm = cost * row_norms[row]
             leeway = call_address(step, (width, before, margins, row_targets, norm, after))
             if leeway > 0:
@@ -204,12 +205,16 @@ def visit_rows(
             # The step has left in `margins` what the gap needs.
             gap = call_address(row_gap, (width, before, margins, row_targets))
             sums[ROW_GAP, 0] += cost * gap
+            size = 0.0
             for output in range(width):
-                move = row_targets[output] * cost * (after[output] - before[output])
-                alpha[row, output], moves[output] = after[output], move
-                size = abs(after[output] - before[output]) * (norm + 0.5)
-                sums[LARGEST_MOVE, 0] = max(sums[LARGEST_MOVE, 0], size)
-                sums[INTERCEPT, output] += move * intercept_rate
+                own_alpha[output] = after[output]
+                before[output] = row_targets[output] * (after[output] - before[output])
+            for output in range(width):
+                moves[output] = cost * before[output]
+                intercepts[output] += cost * intercept_rate * before[output]
+            for output in range(0 if curvature else width):  # a smooth loss drops no row
+                size = max(size, abs(before[output]))
+            sums[LARGEST_MOVE, 0] = max(sums[LARGEST_MOVE, 0], size * (norm + 0.5))
         else:
             for output in range(width):
                 cost = costs[row, output if own_costs else 0]

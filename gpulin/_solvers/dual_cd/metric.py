@@ -52,6 +52,8 @@ class Metric:
         threads = min(problem.backend.threads, _MAX_THREADS, int(self._shares / _MIN_ROUNDS))
         self.threads = max(threads, 1) if summary.outputs == 1 else 1
         limit = _SHARED_CURVATURE_LIMIT if self.threads > 2 else _CURVATURE_LIMIT
+        if problem.loss.coupled and problem.smooth:  # many classes share a row's curvature
+            limit *= np.clip(summary.outputs**2 / 50, 1, summary.outputs)
         limit = problem.frequent_above(limit / problem.typical_curvature.mean())
         limit *= _RELAXATION**level
         damped = squares > limit

@@ -301,11 +301,14 @@ class Panel:
         if not short.any():
             return
         # A row rests if its alpha would still be the best after a small move either way.
-        resting, duals = np.ones(state.alpha.shape, bool), -state.targets * state.alpha
-        for move in (0.1, -0.1):
-            moved = scores[:, self.outputs] + move * state.targets
-            resting &= duals == self._problem.loss.derivative(NumpyOps, moved, self._targets)
-        self._activate(((state.costs > 0) & ~resting & short).any(axis=1), short)
+        loss, wanted = self._problem.loss, (state.costs > 0) & short
+        if loss.dual_curvature is not None:  # or else no row ever does
+            resting, duals = np.ones(state.alpha.shape, bool), -state.targets * state.alpha
+            for move in (0.1, -0.1):
+                moved = scores[:, self.outputs] + move * state.targets
+                resting &= duals == loss.derivative(NumpyOps, moved, self._targets)
+            wanted = wanted & ~resting
+        self._activate(wanted.any(axis=1), short)
         # The certificate's duals were rescaled if the intercept is free, so they aren't these.
         if not self._problem.free_intercept:
             self._set_weights(-gradient[:, self.outputs], short)
