@@ -128,6 +128,15 @@ def _embeddings(_job: Job) -> None:
     _use(models.LogisticRegression(max_iter=1), np.tile(rows.astype(np.float16), 4), 2)
 
 
+def _shared_rows(_job: Job) -> None:
+    """Threads share a problem's rows only from millions of entries on."""
+    from gpulin._solvers.dual_cd import threads
+
+    for dtype, rate_type in ("ff", "df", "dd"):
+        weights, rates = np.ones((2, 1), dtype), np.ones(2, rate_type)
+        threads.add_copies(np.ones((2, 2, 1), dtype), weights, rates, rates, weights[1:], 0, 1)
+
+
 def _text(_job: Job) -> None:
     documents = [f"the word{row} and word{row // 2} " * 20 for row in range(_ROWS)]
     for options in ({"stop_words": ["the"]}, {"analyzer": "char_wb"}):
@@ -152,6 +161,7 @@ _FOR_EACH_TYPE: dict[str, Callable[[Job], None]] = {
 _FOR_ALL_TYPES: dict[str, Callable[[Job], None]] = {
     "sparse weights": _sparse_weights,
     "embeddings": _embeddings,
+    "shared rows": _shared_rows,
     "text": _text,
     "svmlight": _svmlight,
 }

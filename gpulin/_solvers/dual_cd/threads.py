@@ -48,9 +48,7 @@ def visit_rows(
         shares[share], reads[thread] = rows[:kept], reads[thread] + read
 
     def add(thread: int, block: slice) -> None:
-        squares[thread] = _add_copies(
-            copies, weights, rates, caution, step, block.start, block.stop
-        )
+        squares[thread] = add_copies(copies, weights, rates, caution, step, block.start, block.stop)
 
     for turn in spans(len(shares), threads):
         run_in_threads(descend, range(turn.start, turn.stop), threads)
@@ -76,7 +74,7 @@ def visit_rows(
 
 
 @kernel
-def _add_copies(
+def add_copies(
     copies: ndarray,
     weights: ndarray,
     diagonal: ndarray,
