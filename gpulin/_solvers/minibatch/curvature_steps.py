@@ -22,7 +22,7 @@ _COOLING, _WARMING = 0.75, 1.2
 _ERROR_MEMORY = 100
 # What is still stiff after the preconditioner is a direction or two. A bounded loss is flat on most
 # rows and cannot diverge along them, so it counts only this much of their curvature.
-_SHARE_OF_THE_REST = 0.15
+_SHARE_OF_THE_REST = 0.1
 # The noise of single steps keeps a perceptron's rows clear of the boundary. Preconditioned steps
 # have little, so they ask for a margin: this many times what a row's update adds to its own score.
 _MARGIN = 3
