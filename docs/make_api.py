@@ -100,6 +100,8 @@ def _rows(item: Any) -> dict[str, list[Row]]:
     real = inspect.signature(item).parameters
 
     def default(entry: Entry) -> str:
+        if entry.name.startswith("**"):
+            return ""
         value = real[entry.name].default
         return "required" if value is inspect.Parameter.empty else f"`{entry.default or value}`"
 

@@ -4,6 +4,7 @@ import ast
 import graphlib
 import importlib.util
 import re
+from collections import Counter
 
 import pytest
 
@@ -105,3 +106,20 @@ def test_solvers_do_not_know_which_loss_they_have():
     for module, names in GRAPH.items():
         if module.startswith("gpulin._solvers"):
             assert {name for name in names if "._losses" in name} <= general, module
+
+
+def test_the_command_imports_only_the_workflow_and_public_names():
+    for module, names in GRAPH.items():
+        if module.startswith("gpulin._cli"):
+            private = {x for x in names & PATHS.keys() if re.search(r"\._(?!_init__|cli)", x)}
+            assert private <= {"gpulin._workflow.__init__"}, module
+
+
+def test_only_the_array_layer_asks_whether_it_is_on_the_host():
+    asking = [name for name, path in PATHS.items() if re.search(r"\bis_host\b", path.read_text())]
+    assert asking
+    assert [name for name in asking if "._arrays." not in name] == []
+
+
+def test_no_folder_has_over_twenty_files():
+    assert max(Counter(path.parent for path in PATHS.values()).values()) <= 20

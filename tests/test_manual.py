@@ -44,7 +44,7 @@ def fitted(kind):
 
 @each_name
 def test_every_argument_is_documented(item):
-    documented = [entry.name for entry in entries(item, "Parameters")]
+    documented = [entry.name.lstrip("*") for entry in entries(item, "Parameters")]
     assert sorted(documented) == sorted(inspect.signature(item).parameters)
 
 
@@ -52,7 +52,7 @@ def test_every_argument_is_documented(item):
 def test_documented_defaults_are_the_real_ones(item):
     real = inspect.signature(item).parameters
     for name, _, default, _ in entries(item, "Parameters"):
-        expected = real[name].default
+        expected = real[name.lstrip("*")].default
         if default:
             value = eval(default, {"np": np, **vars(np)})
             # The type matters too: `min_df=1` is a number of documents, and 1.0 a share.
@@ -70,7 +70,6 @@ def test_every_entry_has_a_type_and_its_own_description(kind):
 
 
 @each_class
-@pytest.mark.filterwarnings("ignore:The best .* is at the edge")
 def test_the_documented_attributes_are_the_fitted_ones(kind):
     model = fitted(kind)
     real = [x for x in dir(model) if re.fullmatch(r"[A-Za-z]\w*_", x) and hasattr(model, x)]

@@ -60,7 +60,7 @@ def top_features(
     >>> from sklearn.pipeline import make_pipeline
     >>> from gpulin import Perceptron
     >>> from gpulin.text import CountVectorizer, top_features
-    >>> model = make_pipeline(CountVectorizer(), Perceptron())
+    >>> model = make_pipeline(CountVectorizer(), Perceptron(batch_size=1))
     >>> top_features(model.fit(["dull film", "great film"], ["neg", "pos"]))
     {'neg': [('dull', 1.0)], 'pos': [('great', 1.0)]}
     >>> top_features(model, document="Great, great, but dull", against=True)
