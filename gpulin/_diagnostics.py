@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import clone
 
-from gpulin._arrays import Backend, output_backend, read_features, to_numpy, weigh
+from gpulin._arrays import Backend, CsrParts, output_backend, read_features, to_numpy, weigh
 from gpulin._estimators import LinearSVC, LogisticRegression, SGDClassifier
 from gpulin._losses.hinge import Hinge
 from gpulin._losses.logistic import Logistic
@@ -119,14 +119,14 @@ def _products(X: Any, allowance: int | None, device: str) -> list[np.ndarray]:
 def _cell_products(X: np.ndarray, cells: Any, device: str) -> list[np.ndarray]:
     backend, results = output_backend(device, 1), []
     with backend.active():
-        matrix, parts = (
-            backend.matrix(X),
-            backend.matrix(read_features(abs(cells)).values, reused=False),
+        parts = map(
+            backend.from_host, (abs(cells.data), cells.indices, cells.indptr.astype(np.int64))
         )
+        matrix, cells = backend.matrix(X), CsrParts(*parts, cells.shape)
         direction = backend.from_host(X[: X.shape[1] + 1, : cells.shape[1]])
         for given in (direction, None):
             results.append(backend.xp.empty_like(direction))
-            matrix.cell_product(parts.values, True, given, 1.0, results[-1])
+            matrix.cell_product(cells, True, given, 1.0, results[-1])
         return list(map(backend.to_host, results))
 
 

@@ -3,9 +3,20 @@
 from typing import Any, ClassVar
 
 from gpulin import _validation as rules
+from gpulin._arrays import Array, Ops
 from gpulin._estimators.online.base import OnlineClassifier
 from gpulin._losses.perceptron import PerceptronLoss
 from gpulin._solvers import Schedule, Tolerance, UpdateRule
+
+
+class _WithMargin(PerceptronLoss):
+    """It also learns from rows whose margin is up to `epsilon`, which the solver sets."""
+
+    def __init__(self) -> None:
+        self.epsilon = 0.0
+
+    def derivative(self, ops: Ops, scores: Array, targets: Array) -> Array:
+        return -targets * (targets * scores <= self.epsilon)
 
 
 class Perceptron(OnlineClassifier):
@@ -121,11 +132,11 @@ class Perceptron(OnlineClassifier):
         rules.store_arguments(locals())
 
     def _update_rule(self) -> UpdateRule:
-        step, penalty = float(self.eta0), self._penalty_and_alpha()
-        schedule = Schedule(step) if self.batch_size == 1 else None
-        return UpdateRule(
-            PerceptronLoss(), *penalty, schedule, float(self.fit_intercept), None, step
-        )
+        step, bias = float(self.eta0), float(self.fit_intercept)
+        objective = (PerceptronLoss(), *self._penalty_and_alpha())
+        if self.batch_size == 1:
+            return UpdateRule(*objective, Schedule(step), bias)
+        return UpdateRule(*objective, None, bias, _WithMargin(), step)
 
     def _tolerances(self, tol: float) -> tuple[Tolerance, Tolerance]:
         return Tolerance(of_first=tol), Tolerance(of_first=tol)

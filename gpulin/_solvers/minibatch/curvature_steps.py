@@ -6,7 +6,7 @@ import numpy as np
 
 from gpulin._arrays import Array, Matrix, evenly_spaced, to_numpy
 from gpulin._losses import ResidualLoss
-from gpulin._solvers.minibatch.rule import Margin, UpdateRule
+from gpulin._solvers.minibatch.rule import LossForm, UpdateRule
 from gpulin._solvers.minibatch.scale import OUTLIER_LENGTH, Measurement, Scale, measure
 from gpulin._solvers.minibatch.step_sizes import Model, StepSizes, TrainingRows
 from gpulin._solvers.targets import place_targets
@@ -79,7 +79,8 @@ class CurvatureSteps(StepSizes):
         met = max(level, share * shared) if level else shared
         self._first = 1 / (self._curvature * cost * (own + (batch_size - 1) * met))
         if rule.row_step:
-            self.rule = replace(rule, update_loss=Margin(_MARGIN * self._first * cost * own))
+            margin = _MARGIN * self._first * cost * own
+            self.rule = replace(rule, update_loss=LossForm(rule.step_loss).at(margin))
         self._rows_per_decay, self._factor = float(_ROWS_PER_DECAY), 1.0
         new, old = len(order) / (rows_seen * bool(scale) + len(order)), measured.scale
         scale = old._replace(shared_curvature=(1 - new) * old.shared_curvature + new * shared)

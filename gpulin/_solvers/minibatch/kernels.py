@@ -59,16 +59,15 @@ def descend(
             for cell in range(len(weights)):
                 average[cell] = average[cell] * (real(1) - share) + share * weights[cell]
         if position == first or not gradient_only:
-            _start_batch(weights, strides, common, centres, before, intercepts)
+            _start_batch(weights, strides, preconditioner, before, intercepts)
         moves[:] = 0
         if len(gradients):
             _add_gradients(model, strides, rates, gradients, real(step), share, moves)
         else:
             place = (batches, size, position)
             _score_rows(dense, csr, weights, intercepts, by_row, place)
-            _add_rows(
-                dense, csr, loss, by_row, place, total, average, row_rates, step, share, moves
-            )
+            into = (total, average, row_rates)
+            _add_rows(dense, csr, loss, by_row, place, into, step, share, moves)
         for output in range(outputs):
             cell, move = width * strides[0] + output * strides[1], real(moves[output])
             if gradient_only:
@@ -93,14 +92,10 @@ def descend(
 
 @helper
 def _start_batch(
-    weights: ndarray,
-    strides: tuple[int, int],
-    common: ndarray,
-    centres: ndarray,
-    before: ndarray,
-    intercepts: ndarray,
+    weights: ndarray, strides: Any, preconditioner: Any, before: ndarray, intercepts: ndarray
 ) -> None:
     """Note the common features' weights, and set the intercepts for rows that are not centred."""
+    _, common, centres, _ = preconditioner
     for output in range(len(intercepts)):
         intercept = weights[len(weights) - 1 - (len(intercepts) - 1 - output) * strides[1]]
         for index in range(len(common)):
@@ -159,20 +154,14 @@ def _add_rows(
     loss: Loss,
     by_row: ByRow,
     place: Any,
-    total: ndarray,
-    average: ndarray,
-    rates: ndarray,
+    into: tuple[ndarray, ndarray, ndarray],
     step: float,
     share: float,
     moves: ndarray,
 ) -> None:
     (derivative, epsilon, caps), (order, targets, costs, scores) = loss, by_row
-    first, real, outputs, size = (
-        place[0][place[2]] * place[1],
-        total.dtype.type,
-        len(moves),
-        np.uint64,
-    )
+    (total, average, rates), first = into, place[0][place[2]] * place[1]
+    real, outputs, size = total.dtype.type, len(moves), np.uint64
     for slot in range(first, min(first + place[1], len(order))):
         row = size(order[slot])
         for output in range(outputs):

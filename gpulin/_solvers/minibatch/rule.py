@@ -37,7 +37,7 @@ class UpdateRule:
     intercept_rate: float
     """Scales the intercept's scheduled step. 0 means no intercept."""
     update_loss: Loss | None = None
-    """What the steps follow, if not `loss`: its square, under the passive-aggressive rule."""
+    """What the steps follow, if not `loss`: its square, or a perceptron's with a margin."""
     row_step: float | None = None
     """With no schedule, the step of a batch of one row, in place of its inverse curvature."""
 
@@ -62,19 +62,6 @@ class UpdateRule:
         return replace(self, schedule=replace(schedule, step=schedule.step / _ADAPTIVE_DIVISOR))
 
 
-class Margin(Loss):
-    """The perceptron that also learns from rows whose margin is up to `epsilon`."""
-
-    def __init__(self, epsilon: float) -> None:
-        self.epsilon = epsilon
-
-    def value(self, ops: Ops, scores: Array, targets: Array) -> Array:
-        return ops.maximum(self.epsilon - targets * scores, 0)
-
-    def derivative(self, ops: Ops, scores: Array, targets: Array) -> Array:
-        return -targets * (targets * scores <= self.epsilon)
-
-
 @dataclass(frozen=True)
 class LossForm:
     """A loss with its `epsilon` as an operand, so that one compiled formula serves every value."""
@@ -83,9 +70,9 @@ class LossForm:
 
     @classmethod
     def of(cls, loss: Loss) -> tuple["LossForm", float]:
-        return cls(cls(loss)._at(0.0)), float(vars(loss).get("epsilon", 0))
+        return cls(cls(loss).at(0.0)), float(vars(loss).get("epsilon", 0))
 
-    def _at(self, epsilon: Array) -> Loss:
+    def at(self, epsilon: Array) -> Loss:
         if "epsilon" not in vars(self.loss):
             return self.loss
         loss = copy.copy(self.loss)
@@ -93,10 +80,10 @@ class LossForm:
         return loss
 
     def value(self, ops: Ops, scores: Array, targets: Array, epsilon: Array) -> Array:
-        return self._at(epsilon).value(ops, scores, targets)
+        return self.at(epsilon).value(ops, scores, targets)
 
     def derivative(self, ops: Ops, scores: Array, targets: Array, epsilon: Array) -> Array:
-        return self._at(epsilon).derivative(ops, scores, targets)
+        return self.at(epsilon).derivative(ops, scores, targets)
 
 
 def prox(ops: Ops, weights: Array, step: Array, l1: Array) -> Array:
