@@ -95,7 +95,7 @@ class Problem:
 
     @functools.cached_property
     def difficulty(self) -> float:
-        """The curvature that an average row adds along itself, where the penalty's is 1."""
+        """A condition number: C, times the loss's curvature, times a row's mean squared norm."""
         squares = self.summary.feature_squares[:-1].sum() / self.summary.rows
         return float(self.typical_curvature.mean() * squares)
 
