@@ -289,7 +289,7 @@ class Panel:
     def aim_at(self, aim: Aim, point: DualPoint | None) -> None:
         """After a failed certificate, undo rounding drift and take back wrongly dropped rows."""
         if aim.dtype.itemsize > self._weights.itemsize:
-            weights = _padded_zeros(*self._weights.shape, aim.dtype)
+            weights = _padded_zeros(len(self._weights), self._weights.shape[1], aim.dtype)
             weights[...] = self._state.weights
             self._state = self._state._replace(weights=weights)
         state = self._state
