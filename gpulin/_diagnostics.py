@@ -23,6 +23,8 @@ from gpulin.text import TfidfVectorizer
 _ROUNDING = 1e-4
 # Two fits that are certified within this of the optimum are within it of each other.
 _TOL = 1e-3
+# Tensor cores keep 11 bits of each operand.
+_HALF_ROUNDING = 2e-3
 _TWO_EPOCHS: dict[str, Any] = {"max_iter": 2, "tol": None, "random_state": 0}
 
 
@@ -83,6 +85,7 @@ def _checks() -> Iterator[tuple[str, float, Callable[[str], list[Any]]]]:
         y[:64] = np.arange(64)
         model = LogisticRegression(C=1 / rows, tol=_TOL)
         yield f"softmax, {name}", _TOL, bind(_objective, model, X, y)
+    yield "half precision", _HALF_ROUNDING, bind(_rounded_products, dense.astype(np.float16))
     yield "sampled Hessian", _ROUNDING, bind(_cell_products, dense, sparse[:, :5])
     wide = scipy.sparse.hstack([sparse] * 8, "csr")[:60]
     model = LinearSVC(C=0.01, tol=_TOL)
@@ -114,6 +117,16 @@ def _products(X: Any, allowance: int | None, device: str) -> list[np.ndarray]:
         ]
         results += _batch_products(backend, matrix.batches(generator.permutation(rows), 64), width)
         return [matrix.feature_squares, *map(backend.to_host, results)]
+
+
+def _rounded_products(X: np.ndarray, device: str) -> list[np.ndarray]:
+    backend = output_backend(device, 1)
+    with backend.active(), backend.rounding(True):
+        matrix, weights = backend.matrix(X), backend.from_host(X[: X.shape[1], :8], np.float32)
+        scores = backend.xp.empty((len(X), 8), dtype=np.float32)
+        matrix.product(weights, scores)
+        matrix.transposed_product(scores, weights)
+        return [backend.to_host(scores), backend.to_host(weights)]
 
 
 def _cell_products(X: np.ndarray, cells: Any, device: str) -> list[np.ndarray]:

@@ -89,9 +89,9 @@ class CompiledStepper(Stepper):
         for span in spans(len(batches), 1 if len(self._gradients) else self._at_once):
             steps = (table, batches, self._size, span.start, span.stop)
             run_in_threads(self._descend_group, [(*job, steps) for job in jobs], len(jobs))
-        for group, (by_row, model, penalty) in zip(self._groups, jobs, strict=True):
+        for group, (own_rows, model, penalty) in zip(self._groups, jobs, strict=True):
             wholes = (weights, average, self.scores, pulls)
-            for whole, part in zip(wholes, (*model, by_row[3], penalty[2].T), strict=True):
+            for whole, part in zip(wholes, (*model, own_rows[3], penalty[2].T), strict=True):
                 if whole.size and not np.may_share_memory(whole, part):
                     whole[:, group] = part.reshape((len(whole), -1), order=layout)
 

@@ -185,11 +185,9 @@ def _add_rows(
                     _add(total, average, feature * size(outputs) + size(output), change, share)
             if dense is not None:
                 start = size(output * (dense.shape[1] + 1))
-                for feature in range(size(dense.shape[1])):
-                    change = (
-                        move * dense[row, feature] * (rates[feature] if len(rates) else real(1))
-                    )
-                    _add(total, average, start + feature, change, share)
+                for column in range(size(dense.shape[1])):
+                    change = move * dense[row, column] * (rates[column] if len(rates) else real(1))
+                    _add(total, average, start + column, change, share)
 
 
 @helper
@@ -205,8 +203,8 @@ def _add_gradients(
         moves[output] = step * total[width * strides[0] + output * strides[1]]
         first, stride = np.uint64(output * strides[1]), np.uint64(strides[0])
         for feature in range(np.uint64(width)):
-            cell = first + feature * stride
-            _add(weights, average, cell, step * rates[feature] * total[cell], share)
+            at = first + np.uint64(feature) * stride
+            _add(weights, average, at, step * rates[feature] * total[at], share)
     gradients[:] = 0
 
 

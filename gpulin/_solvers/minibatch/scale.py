@@ -166,7 +166,7 @@ def _scaling(
     sizes[old] = np.maximum(sizes[old], now / _RATE_SLACK)
     spreads[centred.features] = sizes[is_centred]
 
-    used = np.count_nonzero(spreads > 0)
+    used = int(np.count_nonzero(spreads > 0))
     level = max(_largest_but(spreads, min(_DAMPED_FEATURES, used * 3 // 4)) or 1.0, bend)
     # Heavy features' rates go as the inverse of their spread. As in AdaGrad, others' go as its
     # root, and only so far: a rare feature's small mean square hides values that would overshoot.
