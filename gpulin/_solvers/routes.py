@@ -144,11 +144,6 @@ def factorisable(fit: Fit) -> bool:
     return fit.is_factorisable and fit.problem.backend.has_lapack
 
 
-def float32_or_factorisable(fit: Fit) -> bool:
-    """Float32, or factorisable"""
-    return fit.problem.summary.dtype == np.float32 or factorisable(fit)
-
-
 def factorisable_on_a_gpu(fit: Fit) -> bool:
     """Factorisable but for being on a GPU; `X` moves to the CPU"""
     return fit.is_factorisable and fit.may_leave_gpu and not factorisable(fit)
@@ -220,6 +215,6 @@ ROUTES = [
     Route(tiny_or_wide, "direct"),
     Route(anything, "newton", up_to_two_direct_solves),
     Route(factorisable, "direct"),
-    Route(float32_or_factorisable, "newton64"),
+    Route(anything, "newton64"),  # also after float64, since a fresh smoothing may end a stall
     Route(factorisable_on_a_gpu, "direct"),
 ]
