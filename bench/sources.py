@@ -19,7 +19,7 @@ from sklearn.datasets import load_svmlight_file
 
 Documents = tuple[list[str], list[str]]
 """Texts and labels. Several labels of one text are separated by spaces."""
-_LIBSVM = "https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets/binary/"
+_LIBSVM = "https://www.csie.ntu.edu.tw/~cjlin/libsvmtools/datasets"
 _GITHUB = "https://github.com/"
 _PARTS = ("train", "test")
 
@@ -172,7 +172,7 @@ def _prepared_banking(folder: Path, part: str) -> tuple[np.ndarray, np.ndarray]:
     return arrays[f"X{ending}"], arrays[f"y{ending}"]
 
 
-def _libsvm(name: str) -> Source:
+def _libsvm(name: str, kind: str = "binary") -> Source:
     def form(file: str, unpack: Callable[[bytes], bytes]) -> Form:
         def read(folder: Path, _part: str) -> Any:
             X, y = load_svmlight_file(io.BytesIO(unpack((folder / file).read_bytes())))
@@ -181,7 +181,9 @@ def _libsvm(name: str) -> Source:
 
         return Form([file], read)
 
-    return Source(_LIBSVM + name, form(name, bytes), form(f"{name}.xz", lzma.decompress))
+    return Source(
+        f"{_LIBSVM}/{kind}/{name}", form(name, bytes), form(f"{name}.xz", lzma.decompress)
+    )
 
 
 SOURCES = {
@@ -237,7 +239,8 @@ SOURCES = {
         Form(["train.csv", "test.csv"], _banking),
         Form(["banking77-minilm.npz"], _prepared_banking),
     ),
-    **{name: _libsvm(name) for name in ("a9a", "w8a", "german.numer")},
+    **{name: _libsvm(name) for name in ("a9a", "w8a", "german.numer", "splice")},
+    "dna.scale": _libsvm("dna.scale", "multiclass"),
 }
 
 

@@ -201,7 +201,7 @@ class _StallWatch:
         self._objectives, self._gaps = np.full((2, count), np.inf)
         self._resolution = 8 * float(np.finfo(dtype).eps)
         # The objective may rise for some steps after the multipliers move.
-        self._patience, self.idle_steps = 8 if smooth else 20, 0
+        self._patience, self.idle_steps = 8 if smooth else 50, 0
 
     def note_progress(self) -> None:
         self.idle_steps = 0
