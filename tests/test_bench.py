@@ -69,7 +69,9 @@ def test_the_cuda_benchmark_gives_counts_and_no_times_on_the_simulator(counters)
     done = run("-m", "bench", "--device", "cuda", "--size", "tiny")
     assert done.returncode == 0, done.stderr
     assert "launches and calls an epoch" in done.stdout
-    assert not re.search(r"\d (s|ms|µs|GB/s)\b", done.stdout)
+    # The table of what "auto" assumes has those constants beside the measurements.
+    measured = re.sub(r"\| (A tiny fit|A launch) \|.*?\|", "", done.stdout)
+    assert not re.search(r"\d (s|ms|µs|GB/s)\b", measured)
     assert "cannot give times" in run("-m", "bench", "--device", "cuda").stderr
 
 
