@@ -163,6 +163,8 @@ def test_a_stopped_run_goes_on_to_the_same_model(cli, sorted_files, tmp_path, mo
         "other data or options" in cli(f"{command} m --checkpoint saved --epochs 9", status=1).err
     )
     assert "in the checkpoint" in cli(f"{command} saved/m --checkpoint saved", status=1).err
+    assert "folder of its own" in cli(f"{command} same --checkpoint same", status=1).err
+    assert not (tmp_path / "same").exists()
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine" / "entries").write_text("notes")
     assert "other files" in cli(f"{command} m --checkpoint mine", status=1).err

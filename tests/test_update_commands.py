@@ -43,6 +43,20 @@ def test_rows_of_one_class_cost_the_others_little(posts, options):
     assert own[1] > own[0]
 
 
+@pytest.mark.parametrize("options", [{}, {"stream": True}], ids=str)
+def test_a_logistic_model_learns_a_new_class(data_folder, posts, tmp_path, options):
+    texts, y = gpulin.io.read_documents(data_folder / "20news-train.tsv.xz", quoted=False)
+    own = [text for text, label in zip(texts, y, strict=True) if label == "sci.med"]
+    for name, part in (("new.csv", own[:200]), ("test.csv", own[200:400])):
+        write_table(tmp_path / name, text=part, label=["sci.med"] * 200)
+    test = {"test": posts / "test.csv"}
+    model, before = gpulin.train(posts / "old.csv", model="logistic", **test, **options)
+    with pytest.warns(UserWarning):
+        later, after = gpulin.train(tmp_path / "new.csv", from_=model, **test)
+    assert after["test"]["accuracy"] > before["test"]["accuracy"] - 0.03
+    assert gpulin.evaluate(later, tmp_path / "test.csv")["accuracy"] > 0.5
+
+
 def clicks(path, rows, seed, ads=range(40), classes=2):
     truth, generator = np.random.default_rng(0), np.random.default_rng(seed)
     ad, site, price = (

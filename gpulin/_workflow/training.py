@@ -127,7 +127,9 @@ def _check_paths(paths: list[str], options: Training) -> None:
     if "-" in paths or not (options.from_ is None or PATH.accepts(options.from_)):
         raise ValueError("--checkpoint needs a file, to tell that a later run has the same data.")
     for path in filter(None, (output, options.from_, *inputs)):
-        if Path(options.checkpoint).resolve() == Path(path).resolve().parent:
+        if (folder := Path(options.checkpoint).resolve()) == Path(path).resolve():
+            raise ValueError(f"--checkpoint needs a folder of its own, and not {path}.")
+        if folder == Path(path).resolve().parent:
             raise ValueError(f"{path} is in the checkpoint, which is removed at the end. Move one.")
 
 

@@ -14,6 +14,7 @@ from gpulin._estimators.core.labels import Labels
 from gpulin._estimators.core.weights import class_factors, read_sample_weight, row_weights
 from gpulin._estimators.models.svm import LinearSVC
 from gpulin._estimators.selection.folds import take_rows
+from gpulin._losses.logistic import Logistic
 from gpulin._losses.perceptron import PerceptronLoss
 from gpulin._validation import warn
 from gpulin.text._matrices import host_copy, require_finite
@@ -23,6 +24,8 @@ from gpulin.text._stand_ins import are_like_words, with_stand_ins
 _EPOCHS, _BATCH_SIZE = 10, 32
 # Rows that are fuller than this may be one-hot codes, which stand-ins imitate badly.
 _FULL_SHARE = 0.05
+# Among stand-ins, the logistic loss at C=1 leaves a new class's own rows with scores below zero.
+_LOGISTIC_C = 100
 
 
 def add_classes(model: Any, X: Any, features: Features, labels: Labels, sample_weight: Any) -> None:
@@ -144,7 +147,8 @@ def _new_weights(
         fresh = clone(model).set_params(max_iter=_EPOCHS, tol=None, shuffle=True, class_weight=None)
         fresh.batch_size = _BATCH_SIZE if model.batch_size == "auto" else model.batch_size
         # `alpha` weighs against the mean loss, in which the stand-ins would drown the real rows.
-        fresh.alpha = min(model.alpha, 1 / len(y))
+        is_timid = extra and isinstance(model._update_rule().loss, Logistic)
+        fresh.alpha = min(model.alpha, 1 / len(y) / (_LOGISTIC_C if is_timid else 1))
         return fresh.fit(scaled, y, sample_weight=costs)._current_weights(bias) * back
     # With no margin to reach, a perceptron learns a rare class badly, so an SVM takes its place.
     shared = {name: getattr(model, name) for name in ("fit_intercept", "n_jobs", "device")}

@@ -1,5 +1,6 @@
 """What a trained model needs for further rows: a way to go on, and new classes."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.pipeline import make_pipeline
 
-from gpulin._estimators import SGDClassifier
+from gpulin._estimators import LogisticRegression, SGDClassifier
 from gpulin._storage.record import ModelRecord, label_array
 from gpulin._validation import warn
 from gpulin._workflow.reading import listing
@@ -40,6 +41,13 @@ def _continued_by_sgd(record: ModelRecord) -> ModelRecord:
     model: Any = SGDClassifier(getattr(old, "loss", "log_loss"), random_state=0, **shared)
     kept = ("coef_", "intercept_", "classes_", "n_features_in_", "_multilabel", "feature_sums_")
     vars(model).update({name: value for name, value in vars(old).items() if name in kept})
+    count = len(old.classes_)
+    is_softmax = (
+        isinstance(old, LogisticRegression) and old._probability_loss(len(old.coef_)).coupled
+    )
+    if is_softmax and old.fit_intercept:
+        # Equal scores stand for odds of 1 to `count - 1`, which is what a new output competes with.
+        model.intercept_ = old.intercept_ - math.log(count - 1)
     model.t_, model.n_iter_ = _ROWS_BEHIND if earlier else _UNSCALED_ROWS_BEHIND, 0
     warn("For its new classes, the model goes on as an SGDClassifier, from the same weights.")
     return record._replace(model=make_pipeline(*earlier, model) if earlier else model)
