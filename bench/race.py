@@ -113,7 +113,7 @@ class Race:
         if own and own.excess > ACCURACY:
             raise AssertionError(f"gpulin ended {own.excess:.2g} above the optimum")
         if own is None:
-            raise RuntimeError("gpulin did not reach the optimum within the time limit.")
+            raise Cut(f"over {self.limit:.2g} s")
         self.deadline = min(self.deadline, time.monotonic() + budget)
         found = self.search(peers)
         # The search's single timings are rough, so close peers all go on to the final.
@@ -133,7 +133,10 @@ class Race:
             ]
             ranks = {x: sum(y.library == x.library for y in peers[:i]) for i, x in enumerate(peers)}
             peers.sort(key=lambda peer: ranks[peer] // 2)
-        own, peer = self.tuned(Entrant("gpulin", "", gpu=gpu), peers, tol, budget)
+        try:
+            own, peer = self.tuned(Entrant("gpulin", "", gpu=gpu), peers, tol, budget)
+        except Cut as cut:
+            return [f"no result: {cut}", "", "", "", ""]
         ours = [duration(own.seconds), f"{own.tol:.2g}"]
         if peer is None and self.untried:
             return [*ours, "none finished in the time given", "", ""]

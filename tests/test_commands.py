@@ -3,6 +3,7 @@
 import importlib.util
 import lzma
 import re
+import shutil
 import subprocess
 import sys
 
@@ -89,6 +90,7 @@ def test_the_code_in_the_docs_runs(tmp_path):
     pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     blocks = [code for page in pages if page.stem != "tutorial" for code in python_blocks(page)]
     assert blocks
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     start = f"import gpulin, os\nos.chdir({str(tmp_path)!r})"
     absent = ["cupy", *(x for x in ("onnx", "onnxruntime") if not importlib.util.find_spec(x))]
     run_python("\n".join([start, *(code for code in blocks if not any(x in code for x in absent))]))

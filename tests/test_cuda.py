@@ -85,8 +85,11 @@ def test_the_cost_of_a_minibatch_by_products(counters, make, form, classes, earl
 @each_form
 def test_large_batches_are_library_products(counters, form):
     X, y = problem(form, classes=3, rows=2200)
-    counts = counted_fit(counters, gpulin.Perceptron(batch_size=1100, max_iter=1, tol=None), X, y)
-    assert counts.calls["cublas.gemm" if form == "dense" else "cusparse.SpMM"] == 4
+    models = (gpulin.Perceptron(batch_size=1100, max_iter=n, tol=None) for n in (2, 3))
+    short, long = (counted_fit(counters, model, X, y).calls for model in models)
+    name = "cublas.gemm" if form == "dense" else "cusparse.SpMM"
+    # Two for each of two batches, and two for the preconditioner, which is dense in either form.
+    assert long[name] - short[name] == (8 if form == "dense" else 4)
 
 
 @pytest.mark.parametrize(

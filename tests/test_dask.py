@@ -146,7 +146,8 @@ def test_many_labels_are_spread_over_the_workers(client):
         assert each.objective_ == pytest.approx(single.objective_, rel=single.tol)
     labels, scores = dask.compute(*model.predict_top_k(blocks, 2))
     np.testing.assert_array_equal(labels, model.predict_top_k(X, 2)[0])
-    np.testing.assert_allclose(scores, model.predict_top_k(X, 2)[1])
+    exact = X.astype(float) @ model.coef_.toarray().T + model.intercept_
+    np.testing.assert_allclose(scores, np.take_along_axis(exact, labels, 1), atol=1e-6)
     assert model.score(blocks, y) == pytest.approx(model.score(X, y.toarray()))
 
 

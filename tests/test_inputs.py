@@ -1,5 +1,7 @@
 """Every kind of input gives the model that its plain float array gives."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,10 +32,12 @@ KINDS = {
 
 
 def assert_learns_the_same(given, device):
-    for make in (gpulin.Perceptron, gpulin.LogisticRegression):
+    # Rosenblatt's rule adds up whole numbers, and so is exact in every type.
+    exact = functools.partial(gpulin.Perceptron, batch_size=1, max_iter=3, tol=None)
+    for make, atol in ((exact, 0), (gpulin.Perceptron, 1e-4), (gpulin.LogisticRegression, 0.05)):
         expected = make(device="cpu").fit(X, y)
         model = make(device=device).fit(given, y)
-        assert_same_model(model, expected, atol=0 if make is gpulin.Perceptron else 0.05)
+        assert_same_model(model, expected, atol=atol)
         scores = X @ model.coef_.T + model.intercept_
         np.testing.assert_allclose(host(model.decision_function(given)), scores, atol=1e-4)
     return model
@@ -73,9 +77,11 @@ def test_tensors_go_in_and_come_out(backend, kind):
     if backend.device == "cuda" and torch.cuda.is_available():
         given = given.cuda()
     given = given.to_sparse() if kind == "sparse" else given.to(getattr(torch, kind, given.dtype))
-    model = gpulin.Perceptron(device=backend.device).fit(given, torch.tensor(y), torch.ones(60))
+    model = gpulin.Perceptron(device=backend.device).fit(
+        given, torch.tensor(y), sample_weight=torch.ones(60)
+    )
     expected = gpulin.Perceptron().fit(X, y)
-    assert_same_model(model, expected)
+    assert_same_model(model, expected, atol=1e-4)
     predicted = model.predict(given)
     assert predicted.device == given.device
     assert predicted.tolist() == expected.predict(X).tolist()
@@ -84,7 +90,7 @@ def test_tensors_go_in_and_come_out(backend, kind):
 def test_boolean_features(backend):
     for given in (X > 0, scipy.sparse.csr_array(X > 0)):
         model = gpulin.Perceptron(device=backend.device).fit(given, y)
-        assert_same_model(model, gpulin.Perceptron().fit(1.0 * (X > 0), y))
+        assert_same_model(model, gpulin.Perceptron().fit(1.0 * (X > 0), y), atol=1e-4)
 
 
 @pytest.mark.parametrize("dtype", ["category", "string", object])

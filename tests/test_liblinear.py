@@ -1,5 +1,6 @@
 """LIBLINEAR's model files, against its own training and prediction."""
 
+import ctypes.util
 import gzip
 import json
 import os
@@ -85,6 +86,8 @@ def test_its_models_predict_the_same_here_and_on_their_return(liblinear, path, s
 @pytest.mark.parametrize("solver", [*range(8), 11, 12, 13])
 def test_a_loaded_model_has_the_arguments_of_the_same_problem(liblinear, path, solver):
     X, y = rows(LABELS["four"])
+    # LIBLINEAR shuffles by C's generator, and in some orders reaches its limit on passes.
+    ctypes.CDLL(ctypes.util.find_library("c") or "msvcrt").srand(1)
     trained = liblinear.train(y, X, f"-q -s {solver} -B 2.5 -c 0.1 -p 0 -e 1e-7")
     liblinear.save_model(str(path), trained)
     model = load_liblinear(path)

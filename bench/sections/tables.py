@@ -111,9 +111,10 @@ def _rows(options: Options, folder: Path) -> Iterator[list[str]]:
         ours = statistics.median(process_seconds(*train, folder / "train.csv")[0] for _ in turns)
         report = process_seconds(*command, "evaluate", model, folder / "test.csv", "--json")[1]
         if flags:
-            peer, (theirs, loss) = "Vowpal Wabbit", _peer(_VOWPAL, folder, "vw", CORES)
+            peer, runs = "Vowpal Wabbit", [_peer(_VOWPAL, folder, "vw", x) for x in (1, CORES)]
         else:
             peer = "pandas and scikit-learn"
-            theirs, loss = min(_peer(_PANDAS, folder, "csv", threads) for threads in {1, CORES})
+            runs = [_peer(_PANDAS, folder, "csv", x) for x in (1, CORES)]
+        theirs, loss = min(runs)
         own = [duration(ours), f"{json.loads(report)['log_loss']:.4f}"]
         yield [title, *own, peer, duration(theirs), f"{loss:.4f}", ratio(theirs, ours)]

@@ -113,6 +113,7 @@ def _online(job: Job) -> None:
     sparse, dense = _rows(job, _MANY_FEATURES), _rows(job, _FEW_FEATURES).toarray()
     for rows, classes in itertools.product((sparse, dense), (2, 3)):
         _use(models.Perceptron(max_iter=1, average=True), rows, classes)
+        _use(models.SGDClassifier(max_iter=1, learning_rate="constant"), rows, classes)
         _use(models.SGDClassifier(max_iter=1, random_state=0), rows, classes)
     for loss in models.SGDClassifier._losses:  # a regressor's kernels are the same
         _use(models.SGDClassifier(loss, max_iter=1, random_state=0), sparse, 2)

@@ -35,7 +35,7 @@ _MIN_ALPHA, _MIN_FORCED_ALPHA = 1e-10, 1e-280
 # Stands for the logarithm of a prior of zero, since scores must be finite.
 _IMPOSSIBLE = -1e30
 # A product counts a block of rows with at most this many entries, and this many rows x classes.
-_MAX_ENTRIES, _MAX_MEMBERS = 1 << 21, 1 << 20
+_MAX_ENTRIES, _MAX_MEMBERS = 1 << 20, 1 << 20
 
 _Block = tuple[Any, Iterator[tuple[slice, Array]]]
 """Some rows, as a run or a list; and for each few classes, the rows' weights in them."""
@@ -63,6 +63,7 @@ def count_by_class(matrix: Matrix, labels: Labels, weights: Array) -> tuple[Any,
             found = backend.xp.empty((width, members.shape[1]), dtype=np.float64)
             block.transposed_product(backend.from_host(members), found)
             sums[classes] += backend.to_host(found).T.reshape(sums[classes].shape)
+        del block  # before the next is copied
     return sums, totals
 
 

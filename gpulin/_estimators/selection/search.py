@@ -21,6 +21,8 @@ from gpulin._solvers import LocalRows
 DEFAULT_GRID = (0.01, 0.1, 1.0, 10.0, 100.0)
 # Where the default grid may go on to.
 _BELOW, _ABOVE = (1e-3, 1e-4, 1e-5, 1e-6), (1e3, 1e4, 1e5, 1e6)
+# Scores under the first count as tied if they differ by this share: a few rows tip by rounding.
+_POOR, _NOISE = 0.5, 0.02
 _SCORING = rules.Rule("a name or a callable", lambda x: isinstance(x, str) or callable(x))
 
 
@@ -128,7 +130,9 @@ class Search(CertifiedModel):
         for below, above in zip(_BELOW, _ABOVE, strict=True) if self._further_values() else ():
             scores = np.array(sorted(means().items()))[:, 1]
             best = np.flatnonzero(_is_best(scores)).tolist()
-            if len(best) == len(scores) and scores[0] != 1:
+            is_poor = 0 < scores.max() < _POOR and scores.min() > (1 - _NOISE) * scores.max()
+            is_tied = len(best) == len(scores) and scores[0] != 1
+            if is_tied or (is_poor and self._parameter == "C"):
                 # Under too strong a penalty, every value predicts the commonest class alike.
                 yield above if self._parameter == "C" else below
             elif best in ([0], [len(scores) - 1]):
