@@ -132,10 +132,9 @@ def _rounded_products(X: np.ndarray, device: str) -> list[np.ndarray]:
 def _cell_products(X: np.ndarray, cells: Any, device: str) -> list[np.ndarray]:
     backend, results = output_backend(device, 1), []
     with backend.active():
-        parts = map(
-            backend.from_host, (abs(cells.data), cells.indices, cells.indptr.astype(np.int64))
-        )
-        matrix, cells = backend.matrix(X), CsrParts(*parts, cells.shape)
+        parts = (abs(cells.data), cells.indices, cells.indptr.astype(np.int64))
+        data, indices, indptr = map(backend.from_host, parts)
+        matrix, cells = backend.matrix(X), CsrParts(data, indices, indptr, cells.shape)
         direction = backend.from_host(X[: X.shape[1] + 1, : cells.shape[1]])
         for given in (direction, None):
             results.append(backend.xp.empty_like(direction))
