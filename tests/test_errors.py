@@ -123,6 +123,12 @@ def test_a_huge_c_ends_with_an_error_or_a_warning(backend, make):
         make(C=1e300, device=backend.device).fit(*blobs(spread=0.1))
 
 
+def test_a_hopeless_c_is_given_up_early(iterative):
+    with pytest.warns(ConvergenceWarning):
+        model = gpulin.LinearSVC(loss="hinge", C=1e300).fit(*blobs(spread=0.1))
+    assert model.n_iter_ < 500
+
+
 @pytest.mark.parametrize("form", ["csc", "coo"])
 def test_other_malformed_sparse_formats(backend, form):
     matrix = backend.put(scipy.sparse.csr_array(X)).asformat(form)

@@ -1,6 +1,5 @@
 """LIBLINEAR's model files, against its own training and prediction."""
 
-import ctypes.util
 import gzip
 import json
 import os
@@ -86,11 +85,14 @@ def test_its_models_predict_the_same_here_and_on_their_return(liblinear, path, s
 @pytest.mark.parametrize("solver", [*range(8), 11, 12, 13])
 def test_a_loaded_model_has_the_arguments_of_the_same_problem(liblinear, path, solver):
     X, y = rows(LABELS["four"])
-    # LIBLINEAR shuffles by C's generator, and in some orders reaches its limit on passes.
-    ctypes.CDLL(ctypes.util.find_library("c") or "msvcrt").srand(1)
-    trained = liblinear.train(y, X, f"-q -s {solver} -B 2.5 -c 0.1 -p 0 -e 1e-7")
-    liblinear.save_model(str(path), trained)
-    model = load_liblinear(path)
+    # LIBLINEAR's order of rows takes no seed, and in some it stops short of the optimum.
+    models = []
+    for _ in range(41):
+        trained = liblinear.train(y, X, f"-q -s {solver} -B 2.5 -c 0.1 -p 0 -e 1e-7")
+        liblinear.save_model(str(path), trained)
+        models.append(load_liblinear(path))
+    usual = np.median([model.coef_ for model in models], axis=0)
+    model = min(models, key=lambda model: abs(model.coef_ - usual).max())
     assert_same_model(model, clone(model).set_params(C=0.1, tol=1e-9).fit(X, y), atol=1e-3)
 
 

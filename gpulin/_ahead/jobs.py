@@ -129,10 +129,15 @@ def _embeddings(_job: Job) -> None:
     _use(models.LogisticRegression(max_iter=1), np.tile(rows.astype(np.float16), 4), 2)
 
 
-def _shared_rows(_job: Job) -> None:
-    """Threads share a problem's rows only from millions of entries on."""
+def _shared_rows(job: Job) -> None:
+    """Threads share a problem's rows only from ten million entries on."""
     from gpulin._solvers.dual_cd import threads
 
+    X = scipy.sparse.vstack([_rows(job, _MANY_FEATURES)] * 80)
+    X.indices, X.indptr = X.indices.astype(job.indices), X.indptr.astype(job.indices)
+    for model in (models.LinearSVC(), models.LogisticRegression()):
+        model.set_params(C=1e-3, max_iter=1, device="cpu", n_jobs=2)
+        model.fit(X, np.arange(X.shape[0]) % 2)
     for dtype, rate_type in ("ff", "df", "dd"):
         weights, rates = np.ones((2, 1), dtype), np.ones(2, rate_type)
         threads.add_copies(np.ones((2, 2, 1), dtype), weights, rates, rates, weights[1:], 0, 1)
@@ -153,6 +158,7 @@ _FOR_EACH_TYPE: dict[str, Callable[[Job], None]] = {
     "binary": _two_classes,
     "one-against-the-rest": partial(_svm, classes=_MANY_CLASSES),
     "softmax": partial(_logistic, classes=_MANY_CLASSES),
+    "shared rows": _shared_rows,
     "momentum": _momentum,
     "rare labels": _rare_labels,
     "l1": _l1,
@@ -162,7 +168,6 @@ _FOR_EACH_TYPE: dict[str, Callable[[Job], None]] = {
 _FOR_ALL_TYPES: dict[str, Callable[[Job], None]] = {
     "sparse weights": _sparse_weights,
     "embeddings": _embeddings,
-    "shared rows": _shared_rows,
     "text": _text,
     "svmlight": _svmlight,
 }

@@ -108,7 +108,8 @@ def _walk_under_caps(problem: Problem, start: np.ndarray, stopping: Stopping) ->
         assert stage.duals is not None
         start, duals, spent = stage.weights, stage.duals * shares, spent + stage.iterations
         found = as_it_is(problem, stopping, start, duals, spent)
-        if found.status is not Status.STALLED:
+        # A stage that proves nothing has met rounding, which a higher cap would only make worse.
+        if found.status is not Status.STALLED or stage.gap >= 1:
             return replace(found, solver=stage.solver, on_host=stage.on_host)
         cap *= _CAP_GROWTH
     found = _walk(routes.ROUTES, problem, start, duals, stopping.after(spent))
