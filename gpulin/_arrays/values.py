@@ -42,12 +42,21 @@ def largest_value(features: Features) -> float:
         return float(stored.max()) if stored.size else 0.0
 
 
+def _unsigned_largest(features: Features) -> float:
+    """Read as unsigned, a negative number or NaN beats all others, so one pass tests both ends."""
+    stored = stored_values(features.values)
+    if not (stored.size and stored.dtype.isnative and stored.itemsize <= 8):
+        return np.nan
+    with features.device():
+        bits = int(stored.view(f"u{stored.itemsize}").max())
+    return float(np.array(bits, f"u{stored.itemsize}").view(stored.dtype))
+
+
 def count_matrix(backend: Backend, features: Features, purpose: str) -> Matrix:
     """For one exact product with values that are not negative, at less cost than `prepare`."""
-    if largest_value(features) <= 2**24:  # so also finite, and exact in float32
-        matrix = backend.matrix(features.values, reused=False)
-    else:
-        matrix = backend.matrix(features.values)
+    if 0 < _unsigned_largest(features) <= 2**24:  # so also finite, and exact in float32
+        return backend.matrix(features.values, reused=False)
+    matrix = backend.matrix(features.values)
     require_non_negative(matrix, purpose)
     return matrix
 

@@ -23,11 +23,12 @@ def dual_step(
     for output in range(count):
         top = max(top, -margins[output])
     for output in range(count):
-        # The exponential, as the 64th power of a Taylor series. It is good to nine digits.
-        x, power = max(-margins[output] - top, -MAX_EXPONENT) / 64, 1.0
-        for order in range(13, 0, -1):
-            power = 1 + power * x * (1 / order)
-        for _ in range(6):
+        # The exponential, as the 256th power of a Taylor series. It is good to seven digits.
+        x = max(-margins[output] - top, -MAX_EXPONENT) * (1 / 256)
+        square = x * x
+        high = (1 / 24 + x * (1 / 120)) + square * (1 / 720 + x * (1 / 5040))
+        power = (1 + x) + square * (1 / 2 + x * (1 / 6)) + square * square * high
+        for _ in range(8):
             power *= power
         margins[output] = power
     own, margins[label], others = margins[label], 0.0, 0.0
