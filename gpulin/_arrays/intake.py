@@ -129,9 +129,21 @@ def read_features(X: Any, *, allow_nan: bool = False) -> Features:
     stored = stored_values(features.values)
     if not (_is_wide_integer(stored.dtype) and stored.size):
         return features
+    if 0 <= unsigned_largest(features) <= _MAX_EXACT_INTEGER:
+        return features
     with features.device():
         size = max(int(stored.max()), -int(stored.min()))
     return features.without_rounding() if size > _MAX_EXACT_INTEGER else features
+
+
+def unsigned_largest(features: Features) -> float:
+    """Read as unsigned, a negative number or NaN beats all others, so one pass tests both ends."""
+    stored = stored_values(features.values)
+    if not (stored.size and stored.dtype.isnative and stored.itemsize <= 8):
+        return np.nan
+    with features.device():
+        bits = int(stored.view(f"u{stored.itemsize}").max())
+    return float(np.array(bits, f"u{stored.itemsize}").view(stored.dtype))
 
 
 def _as_stored(X: Any, allow_nan: bool) -> Features:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpulin._arrays.devices import choose_backend
-from gpulin._arrays.intake import Features, is_mapped, stored_values
+from gpulin._arrays.intake import Features, is_mapped, stored_values, unsigned_largest
 from gpulin._arrays.interface import Array, Backend, CsrParts, Matrix
 from gpulin._arrays.scaled import ScaledFeatures
 from gpulin._jit.threads import spans
@@ -42,19 +42,9 @@ def largest_value(features: Features) -> float:
         return float(stored.max()) if stored.size else 0.0
 
 
-def _unsigned_largest(features: Features) -> float:
-    """Read as unsigned, a negative number or NaN beats all others, so one pass tests both ends."""
-    stored = stored_values(features.values)
-    if not (stored.size and stored.dtype.isnative and stored.itemsize <= 8):
-        return np.nan
-    with features.device():
-        bits = int(stored.view(f"u{stored.itemsize}").max())
-    return float(np.array(bits, f"u{stored.itemsize}").view(stored.dtype))
-
-
 def count_matrix(backend: Backend, features: Features, purpose: str) -> Matrix:
     """For one exact product with values that are not negative, at less cost than `prepare`."""
-    if 0 < _unsigned_largest(features) <= 2**24:  # so also finite, and exact in float32
+    if 0 < unsigned_largest(features) <= 2**24:  # so also finite, and exact in float32
         return backend.matrix(features.values, reused=False)
     matrix = backend.matrix(features.values)
     require_non_negative(matrix, purpose)

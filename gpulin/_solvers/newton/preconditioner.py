@@ -35,6 +35,8 @@ _CALL_COST, _COST_OF_READING_AN_ENTRY = 4_000_000, 20
 _CHEAP_STEPS = 4
 # Under the squared error, the Gram matrix of all rows is the Hessian, and saves about this many.
 _STEPS_SAVED = 16
+# A class's own inverse knows nothing of how softmax couples the classes, so it saves fewer.
+_SOFTMAX_STEPS_SAVED = 10
 # An eigendecomposition in float64: work for the width's cube, and memory for its square.
 _AXES_WORK, _BYTES_IN_A_BUILD = 6, 96
 # Axes this cheap are found at the start. A warm start is mostly one of many fits that share them.
@@ -100,7 +102,8 @@ def _steps_for_axes(problem: Problem, plan: GramPlan) -> float:
         return np.inf
     share = min(AXES_ROWS_PER_FEATURE * width / summary.rows, 1)
     steps = (share * summary.gram_work + _AXES_WORK * width**3) / (step_work(problem) + _CALL_COST)
-    return steps if plan.groups == 1 or plan.steps_per_build > max(steps, _STEPS_SAVED) else np.inf
+    worth = _SOFTMAX_STEPS_SAVED if problem.loss.coupled else _STEPS_SAVED
+    return steps if plan.groups == 1 or plan.steps_per_build > max(steps, worth) else np.inf
 
 
 def _has_one_hessian(problem: Problem) -> bool:
