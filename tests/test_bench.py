@@ -20,6 +20,7 @@ from bench.entrants import Entrant
 from bench.objectives import L1_RATIOS, SVR_LOSSES, objective
 from bench.race import ACCURACY, Race
 from bench.workers import Cut, Task, Workers
+from docs import make_performance
 from tests.test_commands import run
 
 
@@ -175,3 +176,17 @@ def test_a_users_file_becomes_a_problem(tmp_path, name, content, shape):
 def test_a_users_file_that_is_missing_gets_one_line(tmp_path):
     with pytest.raises(SystemExit, match=r"absent\.csv"):
         main(["--file", str(tmp_path / "absent.csv")])
+
+
+@pytest.mark.parametrize("page", make_performance.PAGES, ids=lambda path: path.name)
+def test_published_tables_are_those_of_the_saved_runs(page):
+    text = page.read_text("utf-8")
+    emptied = re.sub(r"(?ms)(^<!-- table: .*? -->\n).*?(?=<!-- end -->)", r"\1", text)
+    assert emptied != text
+    assert make_performance.render(emptied, make_performance.load_runs()) == text
+
+
+def test_a_job_has_one_published_figure():
+    saved = make_performance.load_runs()[0]
+    with pytest.raises(ValueError, match="Two runs have"):
+        make_performance.joined_tables([saved, saved])

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import scipy.sparse
+import scipy.special
 
 import gpulin
 from gpulin._arrays import output_backend, read_features
@@ -121,6 +122,27 @@ def test_half_precision_is_not_copied_on_the_cpu(dtype):
         assert tracemalloc.get_traced_memory()[1] < 0.75 * rows.nbytes
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray])
+def test_a_softmax_certificate_on_the_cpu_takes_the_rows_in_blocks(form):
+    rows = _tall(np.float32, 30_000, 30)[0]
+    y, weights = rows[:, :20].argmax(axis=1), 1.0 + np.arange(len(rows)) % 3
+    given = form(rows)
+    model = gpulin.LogisticRegression(C=0.01, device="cpu", n_jobs=2).fit(given, y, weights)
+    tracemalloc.start()
+    try:
+        model.fit(given, y, weights)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    scores = given @ model.coef_.T.astype(float) + model.intercept_
+    losses = scipy.special.logsumexp(scores, axis=1) - scores[np.arange(len(y)), y]
+    expected = 0.01 * weights @ losses + 0.5 * (model.coef_.astype(float) ** 2).sum()
+    assert model.objective_ == pytest.approx(expected, rel=1e-6)
+    assert model.optimality_gap_ <= model.tol
+    assert model.solver_ == "newton"
+    assert peak < 8 * 4 * scores.size  # all at once, it takes 13 such float32 arrays
 
 
 @pytest.mark.parametrize("dtype", HALVES)

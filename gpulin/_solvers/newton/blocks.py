@@ -1,7 +1,7 @@
-"""Softmax on a GPU, where arrays of rows x classes would otherwise fill it.
+"""Softmax in blocks of rows, where arrays of rows x classes would otherwise fill the memory.
 
-Newton's steps keep two such arrays. The certificate needs more, in float64, so it takes the rows in
-blocks. With no room for even two, the steps do so too, and work their scores out anew.
+Newton's steps keep two or three such arrays. The certificate needs more, in float64, so it takes
+blocks. On a GPU with no room for even two, the steps do so too, and work their scores out anew.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ _BYTES_OF_A_CELL = 80
 
 def _is_large(problem: Problem) -> bool:
     loss, cells = problem.loss, problem.summary.rows * problem.summary.outputs
-    return loss.coupled and loss.smooth and problem.backend.fuses_formulas and cells >= _MIN_CELLS
+    return loss.coupled and loss.smooth and cells >= _MIN_CELLS
 
 
 def _block(problem: Problem, block: int, count: int) -> slice:
@@ -32,7 +32,7 @@ def _block(problem: Problem, block: int, count: int) -> slice:
 
 def open_loss_term(problem: Problem, weights: Array) -> Rows[LossTerm]:
     summary, backend = problem.summary, problem.backend
-    if _is_large(problem):
+    if _is_large(problem) and backend.fuses_formulas:
         cells = summary.rows * summary.outputs
         # The solver's weight-sized arrays come first.
         first, scores = 12 * weights.nbytes, 3 * cells * weights.itemsize
@@ -44,8 +44,11 @@ def open_loss_term(problem: Problem, weights: Array) -> Rows[LossTerm]:
 
 
 def dual_points(problem: Problem, rows: Rows[LossTerm]) -> Rows[DualPoint]:
-    if isinstance(rows, LocalRows) and _is_large(problem):
-        whole, count = rows.state, min(_CERTIFICATE_BLOCKS, problem.summary.rows)
+    # Each block adds a weight-sized gradient, which on a CPU must not outweigh its own work.
+    least_rows = 1 if problem.backend.fuses_formulas else problem.summary.features + 1
+    count = min(_CERTIFICATE_BLOCKS, problem.summary.rows // least_rows)
+    if isinstance(rows, LocalRows) and _is_large(problem) and count > 1:
+        whole = rows.state
         rows = RowBlocks(
             problem.backend, lambda x: whole.take_run(_block(problem, x, count)), count
         )
