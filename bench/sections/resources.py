@@ -8,13 +8,14 @@ import numpy as np
 
 import gpulin
 from bench import data, generated
-from bench.entrants import CORES
+from bench.entrants import CORES, gpulin_model
 from bench.options import Options
 from bench.report import duration, megabytes, print_table, ratio
 from bench.sections.calls import Call, pair
 from bench.timing import medians, traced_peak
 
 _EPOCHS = {"max_iter": 5, "tol": None}
+_THREADS = (1, 2, 4, 8, 16)
 
 
 def run_cores(options: Options) -> None:
@@ -40,6 +41,16 @@ def run_cores(options: Options) -> None:
                 yield [call, duration(one), duration(every), ratio(one, every)]
 
     print_table("Cores", ["Fit", "One thread", f"{CORES} threads", "Speed-up"], rows())
+    print_table("Passes by threads", ["Loss", *map(str, _THREADS)], _pass_rows(options))
+
+
+def _pass_rows(options: Options) -> Iterator[list[Any]]:
+    """They depend on `n_jobs` and not on the cores, so any machine can count them."""
+    if options.wants("Passes by threads"):
+        X, y = generated.zipf_text(1_000_000, 100_000, 100)  # enough entries for 16 threads
+        for loss in ("hinge", "squared_hinge", "logistic"):
+            fits = (gpulin_model(loss, device="cpu", n_jobs=x).fit(X, y) for x in _THREADS)
+            yield [loss.replace("_", " "), *(np.max(model.n_iter_) for model in fits)]
 
 
 def run(options: Options) -> None:
