@@ -6,6 +6,7 @@ repository's root. A page asks for a table by its title, between two comments.
 
 import json
 import re
+import statistics
 from pathlib import Path
 from typing import Any
 
@@ -48,9 +49,10 @@ def _headline(tables: dict[str, dict[str, Any]]) -> dict[str, Any]:
     rows = []
     for job, title, pattern, peer in _HEADLINE:
         found = [x for row, x in speedups(tables[title]).items() if re.search(pattern, row)]
-        ends = dict.fromkeys(f"{x:.{1 if x < 10 else 0}f}x" for x in (min(found), max(found)))
-        rows.append([job, peer, " to ".join(ends)])
-    return {"header": ["Job", "Against", "gpulin's speed-up"], "rows": rows}
+        figures = (statistics.median(found), min(found), max(found))
+        median, *ends = (f"{x:.{1 if x < 10 else 0}f}x" for x in figures)
+        rows.append([job, peer, median, " to ".join(ends)])
+    return {"header": ["Job", "Against", "Median speed-up", "Range"], "rows": rows}
 
 
 def _markdown(table: dict[str, Any]) -> str:
