@@ -23,11 +23,12 @@ def objective(model, X, y, weights):
 def check(X, y, given, C=0.5, **options):
     shared = {"multi_class": "crammer_singer", "C": C, "class_weight": {0: 2.0}}
     model = gpulin.LinearSVC(**shared, **options).fit(given, y)
-    peer = svm.LinearSVC(**shared, tol=1e-8, random_state=0).fit(X, y)
+    peer = svm.LinearSVC(**shared, tol=1e-11, random_state=0).fit(X, y)
     own, optimum = (objective(x, X, y, 1 + (y == 0)) for x in (model, peer))
     assert model.objective_ == pytest.approx(own, rel=1e-9)
     assert model.optimality_gap_ <= model.tol
     assert own * (1 - model.optimality_gap_) <= optimum * (1 + 1e-9) <= own * (1 + 1e-6)
+    return model
 
 
 def test_on_every_device(backend):
@@ -44,6 +45,13 @@ def test_under_each_solver(classes, rows, features, C, solvers, request):
     X, y = blobs(rows, features, classes)
     X[0] = 0
     check(X, y, scipy.sparse.csr_array(X) if solvers == "compiled" else X, C, device="cpu")
+
+
+@pytest.mark.parametrize("C", [1.0, 10.0, 100.0])
+@pytest.mark.parametrize("seed", range(3))
+def test_newton_certifies_many_separable_classes_in_few_steps(iterative, seed, C):
+    X, y = blobs(30, 60, 12, seed=seed)
+    assert check(X, y, X, C, device="cpu").n_iter_ <= 200
 
 
 def test_several_labels_a_row_are_refused():

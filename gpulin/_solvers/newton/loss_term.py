@@ -58,10 +58,12 @@ class LossTerm:
         self._shard.scores(weights, self._scores)
         self._cells, self._has_normalisers = None, False
 
-    def start_multipliers(self, duals: Array | None, sigma: Array) -> None:
-        """Without duals, take the middle of their range."""
-        self._smoothing[0][...] = -0.5 * self._shard.device_targets if duals is None else duals
-        self._smoothing = (self._smoothing[0], sigma)
+    def start_smoothing(self, warm: bool, duals: Array | None, sigma: Array) -> None:
+        """A warm start without duals takes the middle of their range."""
+        multipliers = self._smoothing[0]
+        if warm:
+            multipliers[...] = -0.5 * self._shard.device_targets if duals is None else duals
+        self._smoothing = (multipliers, sigma)
 
     def update_multipliers(self, chosen: Array, sigma: Array) -> None:
         """The augmented Lagrangian's step, for the problems whose flag is 1."""

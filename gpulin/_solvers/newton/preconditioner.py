@@ -96,7 +96,8 @@ def plan_gram(problem: Problem) -> GramPlan:
 def _steps_for_axes(problem: Problem, plan: GramPlan) -> float:
     """Their cost, in steps. Infinite where inverses are as cheap, or no less exact."""
     summary, width = problem.summary, problem.summary.features + 1
-    if not problem.penalty.smooth or summary.outputs == 1 or _has_one_hessian(problem):
+    # At a kink only the few rows on the margin curve, and the axes of all rows say little of them.
+    if not problem.smooth or summary.outputs == 1 or _has_one_hessian(problem):
         return np.inf
     if not (plan.sample_size or (width <= _MAX_AXES_WIDTH and _has_room(problem, width))):
         return np.inf

@@ -35,6 +35,8 @@ _SIGMA_GROWTH = 2.0
 _MAX_SIGMA = {np.dtype(np.float32): 1e2, np.dtype(np.float64): 1e5}
 # A warm start is near the optimum, and a gentler smoothing would lead it away again.
 _WARM_SIGMA = 30.0
+# With about this many rows for each feature, or fewer, classes tend to be separable.
+_SEPARABLE_ROWS = 8
 # Workers that lose their state this often in one solve will go on losing it.
 _MAX_RESTARTS = 10
 # Multiply-adds in a product, from which finished outputs are worth a new start without them.
@@ -96,9 +98,9 @@ class _Descent:
         rows.run(LossTerm.allow_rounding, True)
         if warm:
             rows.run(LossTerm.restart, weights)
-        if warm and not problem.loss.smooth:
-            self._sigma *= _WARM_SIGMA
-            rows.run(LossTerm.start_multipliers, duals, self._placed(self._sigma))
+        if not problem.loss.smooth:
+            self._sigma *= _first_sigma(problem) * (_WARM_SIGMA if warm else 1)
+            rows.run(LossTerm.start_smoothing, warm, duals, self._placed(self._sigma))
 
     def solve(self, may_pause: bool) -> Solution:
         problem, stopping, self._may_pause = self._problem, self._stopping, may_pause
@@ -186,6 +188,12 @@ class _Descent:
         if steps >= max_steps > 0 or self._watch.idle_steps > 1:  # rounding may be the cause
             self._rows.run(LossTerm.allow_rounding, False)
         self._iterations += 1
+
+
+def _first_sigma(problem: Problem) -> float:
+    """With few rows for each feature the duals stay far below C, so the smoothing must be wider."""
+    summary = problem.summary
+    return 1 / max(_SEPARABLE_ROWS * summary.features / summary.rows * problem.difficulty, 1)
 
 
 def _is_worth_shrinking(problem: Problem, running: np.ndarray) -> bool:
