@@ -49,6 +49,9 @@ def rows(labels):
 
 
 def assert_same_answers(liblinear, path, model, X):
+    # At Crammer-Singer's optimum a training row's classes may tie, and rounding then picks one.
+    X = X.copy()
+    X.data *= np.random.default_rng(0).uniform(0.5, 1, X.nnz)
     theirs = liblinear.load_model(str(path))
     predicted, _, scores = liblinear.predict([], X, theirs, "-q")
     if theirs.is_regression_model():
