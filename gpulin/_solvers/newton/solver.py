@@ -37,6 +37,8 @@ _MAX_SIGMA = {np.dtype(np.float32): 1e2, np.dtype(np.float64): 1e5}
 _WARM_SIGMA = 30.0
 # With about this many rows for each feature, or fewer, classes tend to be separable.
 _SEPARABLE_ROWS = 8
+# Twenty doublings undo this. A harder margin is left to caps on its costs.
+_MAX_WIDENING = 1e6
 # Workers that lose their state this often in one solve will go on losing it.
 _MAX_RESTARTS = 10
 # Multiply-adds in a product, from which finished outputs are worth a new start without them.
@@ -193,7 +195,8 @@ class _Descent:
 def _first_sigma(problem: Problem) -> float:
     """With few rows for each feature the duals stay far below C, so the smoothing must be wider."""
     summary = problem.summary
-    return 1 / max(_SEPARABLE_ROWS * summary.features / summary.rows * problem.difficulty, 1)
+    widening = _SEPARABLE_ROWS * summary.features / summary.rows * problem.difficulty
+    return 1 / min(max(widening, 1), _MAX_WIDENING)
 
 
 def _is_worth_shrinking(problem: Problem, running: np.ndarray) -> bool:
