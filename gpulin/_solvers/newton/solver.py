@@ -101,7 +101,7 @@ class _Descent:
         if warm:
             rows.run(LossTerm.restart, weights)
         if not problem.loss.smooth:
-            self._sigma *= _first_sigma(problem) * (_WARM_SIGMA if warm else 1)
+            self._sigma *= _WARM_SIGMA if warm else _cold_sigma(problem)
             rows.run(LossTerm.start_smoothing, warm, duals, self._placed(self._sigma))
 
     def solve(self, may_pause: bool) -> Solution:
@@ -192,7 +192,7 @@ class _Descent:
         self._iterations += 1
 
 
-def _first_sigma(problem: Problem) -> float:
+def _cold_sigma(problem: Problem) -> float:
     """With few rows for each feature the duals stay far below C, so the smoothing must be wider."""
     summary = problem.summary
     widening = _SEPARABLE_ROWS * summary.features / summary.rows * problem.difficulty
