@@ -43,6 +43,33 @@ def test_rows_of_one_class_cost_the_others_little(posts, options):
     assert own[1] > own[0]
 
 
+@pytest.fixture(scope="module")
+def reviews(data_folder, tmp_path_factory):
+    """600 reviews, 4,000 more of one class, 4,000 of both, and 2,000 to test on."""
+    path, folder = data_folder / "imdb-train.tsv.xz", tmp_path_factory.mktemp("reviews")
+    texts, y = (np.array(x, object) for x in gpulin.io.read_documents(path, quoted=False))
+    old, test, rest = np.split(np.random.default_rng(1).permutation(len(y)), [600, 2600])
+    parts = {"old": old, "test": test, "one": rest[y[rest] == y[0]][:4000], "both": rest[:4000]}
+    for name, rows in parts.items():
+        write_table(folder / f"{name}.csv", text=texts[rows], label=y[rows])
+    return folder
+
+
+@pytest.mark.parametrize("name", ["svm", "logistic"])
+def test_a_large_update_counts_in_full_only_if_it_has_both_classes(reviews, name, monkeypatch):
+    monkeypatch.setattr("gpulin._workflow.streaming.spool._ENTRIES_IN_A_ROUND", 1 << 18)
+    test = {"test": reviews / "test.csv"}
+    model, before = gpulin.train(reviews / "old.csv", model=name, **test)
+    with pytest.warns(UserWarning, match="vocabulary gains"):
+        one, both = (
+            gpulin.train(reviews / x, from_=model, **test) for x in ("one.csv", "both.csv")
+        )
+    assert one[1]["test"]["accuracy"] > before["test"]["accuracy"] - 0.03
+    assert both[1]["test"]["accuracy"] > before["test"]["accuracy"] + 0.04
+    own = [gpulin.evaluate(x, reviews / "one.csv")["accuracy"] for x in (model, one[0])]
+    assert own[1] > own[0] + 0.05
+
+
 @pytest.mark.parametrize("options", [{}, {"stream": True}], ids=str)
 def test_a_logistic_model_learns_a_new_class(data_folder, posts, tmp_path, options):
     texts, y = gpulin.io.read_documents(data_folder / "20news-train.tsv.xz", quoted=False)

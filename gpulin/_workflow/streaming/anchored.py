@@ -27,6 +27,9 @@ _MAX_UNKNOWNS, _MAX_STEPS = 1 << 21, 60
 _GUESSED_ROWS, _GUESSED_SHARE = 2_000, 10
 # The mix of classes in an update says little: it may be a day's corrections, or one new folder.
 _MEAN_HOLD = 10
+# So a class may pull only so many times as hard as the other rows push back. What it has beyond
+# that counts for at most this share of the earlier rows.
+_MAX_IMBALANCE, _ONE_SIDED_SHARE = 2, 0.1
 
 
 class Sums(NamedTuple):
@@ -81,7 +84,7 @@ def remember(model: Any, X: Any, weights: np.ndarray | None) -> None:
     model.feature_sums_ = Sums(sums.rows, *(np.asarray(x)[kept] for x in sums[1:]))._asdict()
 
 
-def _earlier_sums(model: Any, X: Any, weights: np.ndarray | None) -> Sums:
+def _earlier_sums(model: Any, X: Any, weights: np.ndarray) -> Sums:
     """Without a record, as if they were like these rows, in the features that have a weight."""
     if not hasattr(model, "feature_sums_"):
         new = Sums.of(X, weights)
@@ -93,13 +96,15 @@ def _earlier_sums(model: Any, X: Any, weights: np.ndarray | None) -> Sums:
     return Sums(**model.feature_sums_)
 
 
-def anchored_fit(model: Any, X: Any, y: np.ndarray, weights: np.ndarray | None) -> None:
-    """Change a model in place. `X` is CSR, and may be wider than it."""
+def anchored_fit(model: Any, X: Any, y: np.ndarray, weights: np.ndarray, rounds: int) -> np.ndarray:
+    """Change a model in place, by one of an update's `rounds`. Returns what each row counted for.
+
+    `X` is CSR, and may be wider than the model.
+    """
     labels = model._extend(X, y, None)[1]
-    samples = np.ones(X.shape[0]) if weights is None else weights
     old, (loss, C) = _earlier_sums(model, X, weights), _smooth_objective(model, labels)
-    factors = class_factors(labels, labels.class_totals(samples), model.class_weight)
-    costs, targets = C * row_weights(labels, samples, factors), labels.encoded()
+    factors = class_factors(labels, labels.class_totals(weights), model.class_weight)
+    costs, targets = C * row_weights(labels, weights, factors), labels.encoded()
 
     used, X = on_used_features(X)
     sums, squares = old.at(used)
@@ -108,9 +113,13 @@ def anchored_fit(model: Any, X: Any, y: np.ndarray, weights: np.ndarray | None) 
     X, coef = X.astype(float), model._coef_table()
     intercept = np.zeros(len(coef)) + model.intercept_
     width = len(coef) if loss.coupled else 1 + _MAX_UNKNOWNS // max(X.shape)
+    allowance, counted = _ONE_SIDED_SHARE * C * old.rows / rounds, np.zeros(len(weights))
     for own in spans(len(coef), width):
         scores = X @ coef[own, used].T + intercept[own]
-        given = (targets[:, own], np.broadcast_to(costs, targets.shape)[:, own])
+        own_costs = np.broadcast_to(costs, targets.shape)[:, own]
+        shares = _balancing_shares(loss, scores, targets[:, own], own_costs, allowance)
+        counted += shares.sum(axis=1) / len(coef)
+        given = (targets[:, own], own_costs * shares)
         change = _best_change(loss, X, means, spreads, scores, *given, model.fit_intercept)
         coef[own, used] += change[:-1].T
         intercept[own] += change[-1] - means @ change[:-1]
@@ -118,6 +127,29 @@ def anchored_fit(model: Any, X: Any, y: np.ndarray, weights: np.ndarray | None) 
         vars(model).pop(name, None)
     model.device_ = "cpu"
     model.coef_, model.intercept_ = coef, intercept.astype(np.result_type(model.intercept_))
+    return counted * weights
+
+
+def _balancing_shares(
+    loss: Any, scores: np.ndarray, targets: np.ndarray, costs: np.ndarray, allowance: float
+) -> np.ndarray:
+    """Factors on the costs, for rows that are nearly all on one side of an output.
+
+    Many such rows would raise every feature that the earlier rows lacked, and with them the score
+    of any later row.
+    """
+    pulls = np.abs(costs * loss.derivatives(NumpyOps, scores, targets)[0])
+    shares = np.ones(scores.shape)
+    for side in [targets > 0] if loss.coupled else [targets > 0, targets < 0]:
+        pull, push, total = (
+            x.sum(axis=0) + 1e-100 for x in (pulls * side, pulls * ~side, costs * side)
+        )
+        shares = np.where(
+            side, np.minimum(_MAX_IMBALANCE * push / pull + allowance / total, 1), shares
+        )
+    if loss.coupled:  # a row has one cost for all its classes
+        shares[:] = shares.min(axis=1, keepdims=True)
+    return shares
 
 
 def _smooth_objective(model: Any, labels: Any) -> tuple[Any, float]:

@@ -1,7 +1,6 @@
 """Put the rows' features on disk, and train on random rounds of them."""
 
 import dataclasses
-import functools
 import itertools
 import time
 from collections.abc import Callable, Iterable
@@ -67,14 +66,14 @@ def fit_stream(
                 record.save(state, progress=vars(progress))
                 saved_at = time.monotonic()
             if progress.is_update:
-                update_old_classes(record.final, X, y, weights)
-            else:
-                record.final.partial_fit(X, y, np.sort(progress.classes), weights)
-            # Each round is a fair sample, so in a first fit one can stand for several.
-            step, done = 1 if progress.is_update else _ROUNDS_A_SAMPLE, progress.rounds_done
-            if done % step == 0 and done < spool.rounds:
+                update_old_classes(record.final, X, y, weights, spool.rounds)
+                continue
+            record.final.partial_fit(X, y, np.sort(progress.classes), weights)
+            # Each round is a fair sample, so one can stand for several.
+            left = spool.rounds - progress.rounds_done
+            if progress.rounds_done % _ROUNDS_A_SAMPLE == 0 and left > 0:
                 samples = np.ones(len(y)) if weights is None else weights
-                remember(record.final, X, min(step, spool.rounds - done) * samples)
+                remember(record.final, X, min(_ROUNDS_A_SAMPLE, left) * samples)
         if progress.is_update and len(record.final.classes_) < len(progress.classes):
             again = dataclasses.replace(progress, rounds_done=0)
             record = add_new_classes(record, _rounds(spool, again, 1, verbose))
@@ -115,9 +114,11 @@ def _spool_rows(
     # By name, each label's number in the spool and its first spelling.
     labels: dict[str, tuple[int, Any]] = {name: (i, name) for i, name in enumerate(known)}
 
-    @functools.lru_cache(maxsize=None, typed=True)
-    def number(label: Any) -> int:
-        return labels.setdefault(name_of(label), (len(labels), label))[0]
+    def numbered(given: list[Any]) -> np.ndarray:
+        numbers = dict.fromkeys(given, 0)
+        for label in numbers:
+            numbers[label] = labels.setdefault(name_of(label), (len(labels), label))[0]
+        return np.fromiter(map(numbers.__getitem__, given), np.int32, len(given))
 
     def featurize(_thread: int, chunk: Any) -> Any:
         return features.of(chunk[0]), *chunk[1:]
@@ -128,15 +129,14 @@ def _spool_rows(
         several = isinstance(y[0], list | tuple) if several is None else several
         if any(issubclass(kind, list | tuple) != several for kind in set(map(type, y))):
             raise ValueError("Some rows have several labels, where the model or others have one.")
-        numbers: Iterable[int]
         if several:
-            rows = [dict.fromkeys(map(number, row)) for row in y]
-            numbers, ends = itertools.chain(*rows), np.cumsum([0, *map(len, rows)])
+            rows = [dict.fromkeys(map(name_of, row)) for row in y]
+            y, ends = list(itertools.chain(*rows)), np.cumsum([0, *map(len, rows)])
         else:
-            numbers, ends = map(number, y), np.arange(len(y) + 1)
+            ends = np.arange(len(y) + 1)
         has_weight = has_weight or weights is None or weights.any()
         width = max(width, np.shape(X)[1])
-        spool.append(X, np.fromiter(numbers, np.int32), ends, weights)
+        spool.append(X, numbered(y), ends, weights)
 
     chunks = features.regrouped(chunks)
     for first in itertools.islice(chunks, 1):

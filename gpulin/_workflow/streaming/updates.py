@@ -12,7 +12,7 @@ from gpulin._estimators import LogisticRegression, SGDClassifier
 from gpulin._storage.record import ModelRecord, label_array
 from gpulin._validation import warn
 from gpulin._workflow.reading import listing
-from gpulin._workflow.streaming.anchored import anchored_fit, is_anchored
+from gpulin._workflow.streaming.anchored import anchored_fit, is_anchored, remember
 
 # The fit of new classes holds their rows in memory, and as many of the old classes'.
 _MAX_HELD_ENTRIES = 1 << 22
@@ -77,12 +77,15 @@ def _are_new(classifier: Any, y: np.ndarray) -> Any:
     return y[:, len(classes) :].any(axis=1) if y.ndim == 2 else ~np.isin(y, classes)
 
 
-def update_old_classes(classifier: Any, X: Any, y: np.ndarray, weights: Any) -> None:
+def update_old_classes(classifier: Any, X: Any, y: np.ndarray, weights: Any, rounds: int) -> None:
     if not is_anchored(classifier):  # counts may come in any order
         classifier.partial_fit(X, y, None, weights, extend=True)
-    elif (rows := ~_are_new(classifier, y)).any():
+        return
+    counted = np.ones(len(y)) if weights is None else weights.copy()
+    if (rows := ~_are_new(classifier, y)).any():
         y = y[:, : len(classifier.classes_)] if y.ndim == 2 else y
-        anchored_fit(classifier, X[rows], y[rows], None if weights is None else weights[rows])
+        counted[rows] = anchored_fit(classifier, X[rows], y[rows], counted[rows], rounds)
+    remember(classifier, X, counted)
 
 
 def add_new_classes(
