@@ -127,7 +127,7 @@ class Categories(Encoder):
         return len(self.state.get("positions", ())) - self.state.get("late", 0)
 
     def _slot(self, positions: np.ndarray, codes: np.ndarray) -> Slot:
-        positions = pa.array(positions).take(codes).to_numpy()  # NumPy would widen the codes first
+        positions = positions.take(codes)
         return Slot(self.width, positions, positions >= 0)
 
     def _find(self, keys: Any) -> np.ndarray:

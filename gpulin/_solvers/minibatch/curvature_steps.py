@@ -57,7 +57,10 @@ class CurvatureSteps(StepSizes):
         is_bounded = rule.loss.dual_bound <= 1 and not isinstance(rule.loss, ResidualLoss)
         self._row_limits, lengths = None, xp.zeros((1, 1))
         if not is_bounded or scale or measured.is_uneven:
-            lengths = measured.preconditioner.row_lengths(matrix)[matrix.backend.from_host(order)]
+            if (lengths := measured.lengths) is None:
+                lengths = measured.preconditioner.row_lengths(matrix)[
+                    self._backend.from_host(order)
+                ]
             if not is_bounded:  # heavy rows may be the long ones
                 counted = costs * xp.minimum(lengths, _LONGEST_COUNTED * own)
                 own = max(own, float(counted.sum() / costs.sum()))

@@ -7,6 +7,7 @@ import numpy as np
 from gpulin._arrays import (
     COMMON_SHARE,
     NO_MOMENTS,
+    Array,
     Matrix,
     Moments,
     common_moments,
@@ -34,6 +35,9 @@ _MIN_VALUES = 16
 _FAR_FROM_ZERO, _CENTRED_FROM = 8, 0.3
 # A common feature is sped up until its variance is within this factor of the others'.
 _RATE_SLACK = 4
+# Rows keep the earlier rates if they are at most this share of all seen, and their mean length is
+# within this factor of the earlier rows'. New rates would be much the same, and cost several steps.
+_FEW_NEW_ROWS, _SAME_LENGTH = 1 / 8, 1.5
 
 
 class Scale(NamedTuple):
@@ -66,6 +70,8 @@ class Measurement(NamedTuple):
     """A factor for weights learnt on rows far shorter than these, which made them far too large."""
     is_uneven: bool
     """Whether some rows may be far longer than the rest, under those rates."""
+    lengths: Array | None = None
+    """(n, 1): the rows' squared lengths under those rates, if they are known already."""
 
 
 def measure(
@@ -84,7 +90,8 @@ def measure(
     else:
         scaling, own_before = Preconditioner(np.append(np.ones(matrix.shape[1]), 0)), 0.0
     seen = rows_seen + len(rows)
-    usual, outliers, cut = _set_outliers_apart(matrix, rows, scaling, own_before, seen)
+    lengths = scaling.row_lengths(matrix)[matrix.backend.from_host(rows)]
+    usual, outliers, cut = _set_outliers_apart(matrix, rows, lengths[:, 0], own_before, seen)
     squares = before.squares * (rows_seen / seen)
     common, latest = before.common, NO_MOMENTS
     if len(usual):
@@ -103,6 +110,9 @@ def measure(
 
     cost = before.cost + len(rows) / seen * (mean_cost - before.cost)
     scale = Scale(squares, before.shared_curvature, cost, common)
+    known = _well_known(common, seen)
+    if outliers is None and len(rows) <= _FEW_NEW_ROWS * seen and _are_like(lengths, own_before):
+        return Measurement(scale, scaling, known, own_before, 1.0, False, lengths)
     scaling, own = _scaling(scale, latest, seen, rule)
     carry_over = 1.0
     if 0 < 4 * size_before < squares.sum():
@@ -112,7 +122,11 @@ def measure(
     is_remote = scaling.centres**2 @ scaling.rates[scaling.common] > OUTLIER_LENGTH * own
     is_sped_up = (scaling.rates[common.features] > _RATE_SLACK).any()
     is_uneven = outliers is not None or is_remote or is_sped_up
-    return Measurement(scale, scaling, _well_known(common, seen), own, carry_over, is_uneven)
+    return Measurement(scale, scaling, known, own, carry_over, is_uneven)
+
+
+def _are_like(lengths: Array, usual: float) -> bool:
+    return usual / _SAME_LENGTH < float(lengths.mean()) < usual * _SAME_LENGTH
 
 
 def _well_known(common: Moments, seen: int) -> Moments:
@@ -126,11 +140,10 @@ def _prepared(matrix: Matrix, rows: np.ndarray) -> Matrix:
 
 
 def _set_outliers_apart(
-    matrix: Matrix, rows: np.ndarray, scaling: Preconditioner, usual: float, seen: int
+    matrix: Matrix, rows: np.ndarray, lengths: Array, usual: float, seen: int
 ) -> tuple[np.ndarray, np.ndarray | None, float]:
     """The other rows, the outliers' sums of squares by feature, and a factor to cut those down."""
     backend = matrix.backend
-    lengths = scaling.row_lengths(matrix)[backend.from_host(rows), 0]
     rank = len(rows) - 1 - max(int(_OUTLIER_SHARE * seen), seen >= _MIN_ROWS_FOR_OUTLIERS)
     if rank >= 0:
         usual = max(usual, float(backend.xp.partition(lengths, rank)[rank]))

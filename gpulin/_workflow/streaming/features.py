@@ -56,7 +56,8 @@ class Features:
         assert self._idf
         X, idf = self._first.transform(documents), self._idf.idf_
         if self._top_idf == 1 and self._first.norm == self._idf.norm and not self._idf.sublinear_tf:
-            idf[X.indices] = 1  # a stream's own, which then changes nothing in these rows
+            # A stream's own, which then changes nothing in these rows.
+            idf[X.indices.astype(np.intp)] = 1
             return X
         idf[X.indices[idf[X.indices] == 0]] = self._top_idf
         return self._idf.transform(X)
