@@ -174,3 +174,14 @@ def test_a_weight_counts_as_that_many_rows(cli, flags):
     )
     for name in ("accuracy", "log_loss", "balanced_accuracy", "calibration_error"):
         assert weighted[name] == pytest.approx(plain[name])
+
+
+def test_one_pass_over_many_rows_nearly_reaches_the_optimum(tmp_path):
+    for name, rows, seed in (("train.csv", 200_000, 1), ("test.csv", 20_000, 2)):
+        clicks(tmp_path / name, rows, seed)
+    options = {"model": "logistic", "test": tmp_path / "test.csv"}
+    exact, streamed = (
+        gpulin.train(tmp_path / "train.csv", **options, **own)[1]["test"]["log_loss"]
+        for own in ({}, {"stream": True, "epochs": 1})
+    )
+    assert streamed < exact + 0.0003
