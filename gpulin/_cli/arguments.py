@@ -7,7 +7,7 @@ import re
 from typing import Any, NoReturn
 
 import gpulin
-from gpulin._workflow import COLUMN, COLUMNS, Evaluation, Prediction, Training
+from gpulin._workflow import COLUMN, COLUMNS, Evaluation, Prediction, Training, flag
 
 _KINDS = (Evaluation, Prediction, Training)
 _FIELDS = {field.name: field for kind in _KINDS for field in dataclasses.fields(kind)}
@@ -164,11 +164,9 @@ def _add_options(section: Any, options: dict[str, str]) -> None:
             how["action"] = _Repeated if rule is COLUMNS else repeats
         else:
             is_open = on is None and field.default is None
-            how = {
-                "help": text,
-                "action": argparse.BooleanOptionalAction if is_open else "store_true",
-            }
-        flags = ["-o"] * (name == "output") + ["--" + name.strip("_").replace("_", "-")]
+            action = argparse.BooleanOptionalAction if is_open else "store_true"
+            how = {"help": text, "action": action}
+        flags = ["-o", "--output"] if name == "output" else [flag(name)]
         groups.get(name, section).add_argument(*flags, dest=name, required=name == "output", **how)
 
 
@@ -181,16 +179,14 @@ def _value(name: str, word: str) -> Any:
         if rule in (COLUMN, COLUMNS):
             expected, value = "a name, or a number from 1", _column(word)
         elif name == "cross":
-            expected, value = (
-                "two columns or more, as site,slot",
-                [tuple(map(_column, word.split(",")))],
-            )
+            expected = "two columns or more, as site,slot"
+            value = [tuple(map(_column, word.split(",")))]
         elif name == "class_weight":
             expected, (label, _, weight) = "balanced or LABEL=WEIGHT", word.rpartition("=")
             value = {label: float(weight)} if label else word
         elif name in ("ngrams", "chars"):
             expected, lengths = "a length or a range, as 2 or 2-4", re.split("[-,]", word)
-            value = (1,) * (len(lengths) == 1) + tuple(map(int, lengths))
+            value = (1, int(word)) if len(lengths) == 1 else tuple(map(int, lengths))
         elif name in ("delimiter", "label_separator"):
             value = "\t" if word in (r"\t", "tab") else word
         else:

@@ -1,4 +1,4 @@
-"""Run a command, which is the module of its name, with notes and errors as one line each."""
+"""Run a command, with notes and errors as one line each."""
 
 import ctypes
 import errno
@@ -8,7 +8,6 @@ import io
 import os
 import sys
 import warnings
-from importlib import import_module
 
 # glibc's M_ARENA_MAX, M_MMAP_THRESHOLD and M_TRIM_THRESHOLD.
 _MALLOC_OPTIONS = {-8: 1, -3: 1 << 25, -1: 1 << 28}
@@ -34,7 +33,8 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def _run(arguments: list[str] | None) -> None:
-    from gpulin._cli.arguments import parse_arguments  # slow, so where Ctrl-C is caught
+    from gpulin._cli import commands  # slow, so where Ctrl-C is caught
+    from gpulin._cli.arguments import parse_arguments
 
     options = parse_arguments(arguments)
     if arguments is None:  # the process is ours
@@ -45,7 +45,7 @@ def _run(arguments: list[str] | None) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)
         warnings.showwarning = functools.partial(_note, set())
-        import_module(f"gpulin._cli.{options.pop('command')}").run(**options)
+        getattr(commands, options.pop("command"))(**options)
     sys.stdout.flush()
 
 

@@ -4,6 +4,9 @@ from typing import Any
 
 from gpulin._workflow import RANKS, printable
 
+_MAX_LISTED_COLUMNS = 50
+_KINDS = {"number": "Numbers", "category": "Categories", "text": "Text", "date": "Dates"}
+_KINDS |= {"vector": "Vectors", "cross": "Crosses", "ignore": "Left out"}
 _FIGURES = {
     "balanced_accuracy": "mean per-class accuracy",
     "top_5_accuracy": "top-5 accuracy",
@@ -19,18 +22,34 @@ def show(*lines: str) -> None:
 
 def describe_columns(kinds: dict[str, str], most: int | None = None) -> dict[str, str]:
     """For each kind that there is, a title and the columns' names."""
-    titles = {"number": "Numbers", "category": "Categories", "text": "Text", "date": "Dates"}
     lines = {}
-    for kind, title in (
-        titles | {"vector": "Vectors", "cross": "Crosses", "ignore": "Left out"}
-    ).items():
+    for kind, title in _KINDS.items():
         if names := [name for name, own in kinds.items() if own == kind]:
-            shown = ", ".join(names[:most]) + ", ..." * (len(names[:most]) < len(names))
-            lines[f"{title} ({len(names):,})"] = " ".join(shown.split())
+            shown = names if most is None or len(names) <= most else [*names[:most], "..."]
+            lines[f"{title} ({len(names):,})"] = " ".join(", ".join(shown).split())
     return lines
 
 
-def format_held_out(figures: dict[str, Any], multilabel: bool) -> str:
+def format_training(part: dict[str, Any], options: dict[str, Any]) -> list[str]:
+    if "test" in part:
+        return format_evaluation(part["test"])
+    if "columns" in part:
+        kinds = describe_columns(part["columns"], _MAX_LISTED_COLUMNS)
+        return [f"Label: {', '.join(part['label'])}", *(f"{a}: {b}" for a, b in kinds.items())]
+    chosen = f", with C={part['C']:g}" if "C" in part else ""
+    lines = [
+        f"{options['output']}: {part['model']} on {part['rows']:,} rows, {part['features']:,} "
+        f"features and {len(part['classes']):,} classes{chosen}, in {part['seconds']:.1f} s"
+    ]
+    if "held_out" in part:
+        lines.append(_format_held_out(part["held_out"], part["multilabel"]))
+    if "suspects" in part:
+        count = len(part["suspects"])
+        lines.append(f"{options['suspects']}: {count:,} rows whose labels may be wrong")
+    return lines
+
+
+def _format_held_out(figures: dict[str, Any], multilabel: bool) -> str:
     rates = "has precision {precision:.4f} and recall {recall:.4f}."
     if "threshold" in figures:
         line = "the best threshold for all labels is {threshold:.3f}."

@@ -9,6 +9,8 @@ from gpulin._workflow.evaluation import evaluate
 from gpulin._workflow.lists import printable
 from gpulin._workflow.options import Evaluation, Prediction, Training
 from gpulin._workflow.prediction import Predictor
-from gpulin._workflow.reading import COLUMN, COLUMNS, is_pipe
+from gpulin._workflow.reading.options import flag
 from gpulin._workflow.tally import RANKS
 from gpulin._workflow.training import train
+from gpulin.io._read import COLUMN, COLUMNS
+from gpulin.io._text_file import is_pipe

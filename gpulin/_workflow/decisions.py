@@ -1,8 +1,6 @@
 """What training does with held-out scores: calibration, thresholds and suspect labels."""
 
-import contextlib
 import functools
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -47,10 +45,10 @@ def fit_decisions(
     labels = read_labels(y, y.shape[0])
     classes = labels.classes.tolist()
     names = label_names or list(map(name_of, classes))
-    positive = (
-        None if options.positive is None else positive_name(options.positive, names, y.ndim > 1)
-    )
-    pos_label = None if positive is None else classes[names.index(positive)]
+    positive = pos_label = None
+    if options.positive is not None:
+        positive = positive_name(options.positive, names, y.ndim > 1)
+        pos_label = classes[names.index(positive)]
     if options.calibrate and labels.multilabel:
         raise ValueError("--calibrate is for one label a row. --model logistic has probabilities.")
     if options.class_weight:
@@ -67,19 +65,23 @@ def fit_decisions(
     def features_of(fold: Fold) -> Any:
         return clone(vectorizer).fit(take_rows(rows, fold.train)).transform(rows)
 
-    with _showing(classifier, options.verbose):
-        if options.cv:
-            classifier.set_params(cv=folds, scoring=options.scoring, pos_label=pos_label)
-            if vectorizer is None:
-                classifier.fit(X, y, weights)
-            else:
-                classifier._fit_on_folds(X, y, weights, folds, features_of)
-            classifier.cv = cv
+    shows_progress = options.verbose and hasattr(classifier, "verbose")
+    if shows_progress:
+        classifier.verbose = 1
+    if options.cv:
+        classifier.set_params(cv=folds, scoring=options.scoring, pos_label=pos_label)
+        if vectorizer is None:
+            classifier.fit(X, y, weights)
         else:
-            is_table = steps and isinstance(steps[0], TableVectorizer) and not labels.multilabel
-            if is_table and options.C is None and (options.model or "svm") in ("svm", "logistic"):
-                classifier.set_params(**safe_penalty(classifier, X, labels.codes, weights, groups))
-            classifier.fit(X, y, sample_weight=weights)
+            classifier._fit_on_folds(X, y, weights, folds, features_of)
+        classifier.cv = cv
+    else:
+        is_table = steps and isinstance(steps[0], TableVectorizer) and not labels.multilabel
+        if is_table and options.C is None and (options.model or "svm") in ("svm", "logistic"):
+            classifier.set_params(**safe_penalty(classifier, X, labels.codes, weights, groups))
+        classifier.fit(X, y, sample_weight=weights)
+    if shows_progress:  # the bar is for this call, and not for the saved model
+        classifier.verbose = 0
 
     plain = classifier
     if options.cv:  # the folds take the chosen C, and don't each search again
@@ -90,30 +92,19 @@ def fit_decisions(
     if needs:
         plain = plain if vectorizer is None else make_pipeline(vectorizer, plain)
         score = functools.partial(held_out_scores, plain, Given(rows, y, weights, None), folds)
-        raw = score() if needs[is_shared:] else None
+        if not is_shared or len(needs) > 1:  # a shared threshold takes only the best labels' scores
+            raw = score()
     held = score(best=min(BEST_LABELS, len(classes))) if is_shared else raw
     if options.calibrate and raw:
         usual = "sigmoid" if labels.outputs == 1 else "temperature"
-        model = calibrate(
-            model, raw, usual if options.calibrate == "auto" else options.calibrate, cv
-        )
+        method = usual if options.calibrate == "auto" else options.calibrate
+        model = calibrate(model, raw, method, cv)
         held = calibrated_scores(model, raw)
     if aim:
         cv = cv if held else None
         chooser = ThresholdClassifier(clone(model), pos_label=pos_label, cv=cv, **aim)
         model = chooser._fit_to_held_out(model, labels, held)
     return ModelRecord(model, None, label_names, positive), raw
-
-
-@contextlib.contextmanager
-def _showing(classifier: Any, verbose: bool) -> Iterator[None]:
-    """The progress bar is for this call, and not for the saved model."""
-    shows = verbose and hasattr(classifier, "verbose")
-    if shows:
-        classifier.verbose = 1
-    yield
-    if shows:
-        classifier.verbose = 0
 
 
 def _aim(labels: Labels, names: list[str], options: Training) -> dict[str, Any]:

@@ -42,10 +42,9 @@ def _facts(record: ModelRecord) -> dict[str, Any]:
     final, names, reading = record.final, record.names, record.reader_options or {}
     facts: dict[str, Any] = {}
     if names:
-        kind = "Labels" if getattr(final, "_multilabel", False) else "Classes"
-        facts[f"{kind} ({len(names):,})"] = ", ".join(names[:MANY_CLASSES]) + ", ..." * (
-            len(names) > MANY_CLASSES
-        )
+        kind = "Labels" if record.multilabel else "Classes"
+        listed = names if len(names) <= MANY_CLASSES else [*names[:MANY_CLASSES], "..."]
+        facts[f"{kind} ({len(names):,})"] = ", ".join(listed)
     linear = layers(final)[-1]
     if hasattr(linear, "coef_"):
         used = len(nonzero_rows(linear._weights))

@@ -8,18 +8,13 @@ from sklearn.preprocessing import MultiLabelBinarizer
 from gpulin._storage.record import name_of
 from gpulin._validation import warn
 from gpulin._workflow.options import Training
-from gpulin._workflow.reading import (
-    Chunks,
-    are_joined,
-    distinct_labels,
-    known_spelling,
-    look_alikes,
-)
+from gpulin._workflow.reading import Chunks
+from gpulin._workflow.reading.labels import NO_LABEL, distinct_labels, known_spelling, look_alikes
+from gpulin.io._labels import are_joined
 
 # From this many, a report sums them up.
 MANY_CLASSES = 200
 _MAX_CLASSES, _MAX_LABELS = 10_000, 1_000_000
-_NO_LABEL = ("?", "na", "n/a", "#n/a", "nan", "null")
 
 
 def indicator(rows: list[list[str]], names: list[str]) -> Any:
@@ -51,18 +46,18 @@ def checked_labels(
     for X, y in chunks:
         names.update(map(name_of, distinct_labels(y)))
         several = isinstance(y[0], list)
-        if len(names) > (most := options.max_classes or (_MAX_LABELS if several else _MAX_CLASSES)):
+        most = options.max_classes or (_MAX_LABELS if several else _MAX_CLASSES)
+        if len(names) > most:
             raise ValueError(
                 f"{name} has at least {len(names):,} distinct labels, above the limit of "
-                f"{most:,}. Check --label and --label-separator, or raise "
-                "--max-classes."
+                f"{most:,}. Check --label and --label-separator, or raise --max-classes."
             )
         yield X, y
     if len(names) < 2:
         raise ValueError(f"{name} needs two classes or more, not {list(names)}.")
     if alike := look_alikes(names):
         warn(f"{name} has labels that look alike, and stay apart: {alike}.")
-    if marker := next((x for x in sorted(names) if x.lower() in _NO_LABEL), None):
+    if marker := next((x for x in sorted(names) if x.lower() in NO_LABEL), None):
         warn(f"{name}: {marker!r} is taken as a label. If it marks rows with none, remove those.")
     if not several and options.multilabel is None:
         _note_joined(name, sorted(names))

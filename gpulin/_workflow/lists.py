@@ -26,7 +26,7 @@ def printable(line: str) -> str:
 def as_text(cell: str) -> str:
     """On one line, and marked so that a spreadsheet doesn't run it as a formula."""
     cell = printable(" ".join(cell.splitlines()))
-    return _FORMULA.sub(lambda x: x[1] + "'" * (not _HARMLESS.fullmatch(x[2].strip())), cell)
+    return _FORMULA.sub(lambda x: x[1] if _HARMLESS.fullmatch(x[2].strip()) else x[1] + "'", cell)
 
 
 def check_output_path(
@@ -40,9 +40,8 @@ def check_output_path(
     is_device = path == "-" or (os.path.exists(path) and not os.path.isfile(path))
     if os.path.isdir(path) or (is_device and not is_model):
         raise ValueError(f"{path} is a folder or a device. Give the name of a file.")
-    holds_model = (is_full := os.path.isfile(path) and os.path.getsize(path)) and starts_as_model(
-        path
-    )
+    is_full = os.path.isfile(path) and os.path.getsize(path)
+    holds_model = is_full and starts_as_model(path)
     if is_model and is_full and not holds_model:
         raise ValueError(f"{path} exists and is not a model. Remove it, or give another name.")
     is_taken = os.path.realpath(path) in map(os.path.realpath, filter(None, others))

@@ -38,7 +38,7 @@ class Mistakes:
 
     def _sureness(self, scores: np.ndarray, wrong: list[int]) -> float:
         if self._multilabel:
-            middle = 0.5 * self._are_probabilities
+            middle = 0.5 if self._are_probabilities else 0.0
             return float(middle + np.abs(scores[wrong] - middle).max())
         if self._are_probabilities:
             return float(scores[wrong[0]])

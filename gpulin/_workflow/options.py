@@ -13,17 +13,9 @@ from gpulin._estimators.selection.threshold import CONFIDENCE
 from gpulin._storage.container import MAX_BYTES
 from gpulin._storage.record import name_of
 from gpulin._tables.vectorizer import MAX_CATEGORIES
-from gpulin._workflow.reading import (
-    COLUMN,
-    COLUMNS,
-    MAX_ROWS,
-    PATH,
-    Reading,
-    flag,
-    refuse_options,
-    setting,
-    switch,
-)
+from gpulin._workflow.reading.options import PATH, Reading, flag, refuse_options, setting, switch
+from gpulin.io._fields import MAX_ROWS
+from gpulin.io._read import COLUMN, COLUMNS
 
 _MODELS = ("svm", "logistic", "nbsvm", "nb", "cnb", "ridge", "sgd", "perceptron")
 _SCORINGS = [

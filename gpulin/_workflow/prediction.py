@@ -10,7 +10,7 @@ from gpulin._arrays import to_numpy
 from gpulin._storage.record import ModelRecord
 from gpulin._workflow.lists import as_text
 from gpulin._workflow.options import Prediction
-from gpulin._workflow.reading import blank_row, input_kind, read_for
+from gpulin._workflow.reading import input_kind, read_for, table_step
 from gpulin._workflow.saved import (
     Answers,
     by_class,
@@ -44,7 +44,9 @@ class Predictor:
         """So that the first row does not wait for what is only built or imported on first use."""
         import xopen  # noqa: F401
 
-        if (X := blank_row(self._record)) is not None:
+        if input_kind(self._record) != "svmlight":
+            table = table_step(self._record)
+            X = {name: [""] for name in table.feature_names_in_} if table else ["warm up"]
             with contextlib.suppress(ValueError):
                 _rows(self._record, X, self._options)
 
@@ -62,13 +64,13 @@ def _header(record: ModelRecord, options: Prediction) -> list[str]:
     cells = [] if options.id is None else [options.id if isinstance(options.id, str) else "id"]
     if options.top and not options.explain:
         ranks = range(1, 1 + min(options.top, len(names)))
-        kinds = ["probability", "score"][: 1 + options.scores]
+        kinds = ["probability", "score"] if options.scores else ["probability"]
         return [*cells, "prediction", *(f"{kind} {rank}" for kind in kinds for rank in ranks)]
     cells += ["prediction", *names]
     if options.scores:
         scored = names[1:] if len(names) == 2 and not record.multilabel else names
         cells += [f"score of {name}" for name in scored]
-    return cells + ["for", "against"] * options.explain
+    return [*cells, "for", "against"] if options.explain else cells
 
 
 def _rows(record: ModelRecord, X: Any, options: Prediction) -> list[list[str]]:
@@ -102,7 +104,7 @@ def _best_rows(record: ModelRecord, answers: Answers, options: Prediction) -> li
     if options.scores and not hasattr(record.final, "coef_"):
         # Thresholds and calibration rank by other numbers than those that `--scores` prints.
         scores = np.take_along_axis(by_class(answers.scores), columns, axis=1)
-    numbers = np.hstack(parts + [scores] * options.scores).tolist()
+    numbers = np.hstack([*parts, scores] if options.scores else parts).tolist()
     return [
         [as_text(separator.join(names[x] for x in best)), *(f"{x:.7g}" for x in own)]
         for best, own in zip(columns.tolist(), numbers, strict=True)

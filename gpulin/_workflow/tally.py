@@ -81,9 +81,8 @@ class Tally:
             self._sums["top_5_accuracy"] += weights @ is_near
         if (table := answers.probabilities) is not None:
             own = table[np.arange(len(true)), true % table.shape[1]] * (true < table.shape[1])
-            self._sums["log_loss"] -= weights @ np.log(
-                np.maximum(own, _LEAST_PROBABILITY, dtype=float)
-            )
+            own = np.maximum(own, _LEAST_PROBABILITY, dtype=float)
+            self._sums["log_loss"] -= weights @ np.log(own)
 
     def _add_ranks(self, true: Any, best: np.ndarray, weights: np.ndarray) -> None:
         # A model with too few labels fills the last ranks with some that no row has.
@@ -121,10 +120,9 @@ class Tally:
         }
         if self._fallback is not None:
             answered = total - self._counts[1, self._fallback]
+            hits = counts[0, : len(self._names)].sum()
             report["coverage"] = float(answered / total)
-            report["answered_precision"] = float(
-                counts[0, : len(self._names)].sum() / (answered or 1)
-            )
+            report["answered_precision"] = float(hits / (answered or 1))
         if self._reliability is not None:
             report["calibration_error"] = calibration_error(self._reliability)
         if self._is_binary and counts[2, :2].all():
@@ -152,7 +150,8 @@ class Tally:
         scores, present, predicted, _ = map(np.concatenate, zip(*self._kept, strict=True))
         columns = slice(None)
         if self._is_binary:
-            columns = slice(positive := self._positive(), positive + 1)
+            positive = self._positive()
+            columns = slice(positive, positive + 1)
             scores = scores if positive else -scores
         names = self._names[columns]
         draw_precision_recall(ax, names, scores, present[:, columns], predicted[:, columns])
@@ -160,17 +159,16 @@ class Tally:
     def draw_reliability(self, ax: Any) -> None:
         name, sums = "All labels" if self._multilabel else "Best class", self._reliability
         if self._is_binary:
-            name = self._names[positive := self._positive()]
+            positive = self._positive()
+            name = self._names[positive]
             sums = sums if positive else np.vstack([sums[0], sums[0] - sums[1:]])[:, ::-1]
         draw_reliability(ax, name, sums)
 
 
 def _by_rows(counts: np.ndarray) -> dict[str, Any]:
     """Micro averages of the classes that are true of 0 rows, of 1 to 9, of 10 to 99, and so on."""
-    digits, entries = (
-        np.array([len(str(x)) if x else 0 for x in counts[3].astype(int).tolist()]),
-        {},
-    )
+    digits = np.array([len(str(x)) if x else 0 for x in counts[3].astype(int).tolist()])
+    entries = {}
     for length in np.unique(digits)[::-1].tolist():
         own = counts[:, digits == length]
         rows = f"{10 ** (length - 1):,} to {10**length - 1:,} rows" if length else "no row"
@@ -185,6 +183,5 @@ def _rates(counts: np.ndarray) -> np.ndarray:
 
 
 def _entry(rates: np.ndarray, support: int) -> dict[str, Any]:
-    return dict(
-        zip(("precision", "recall", "f1"), rates.tolist(), strict=True), support=int(support)
-    )
+    precision, recall, f1 = rates.tolist()
+    return {"precision": precision, "recall": recall, "f1": f1, "support": int(support)}

@@ -58,10 +58,3 @@ def read_for(
     if source.kind == "svmlight" and "zero_based" not in kept and options.zero_based is None:
         warn("Indices are taken to start at 1. If not, pass --zero-based.")
     return chunks
-
-
-def blank_row(record: ModelRecord) -> Any:
-    """One that the model can take, or None if it has no vectorizer."""
-    if table := table_step(record):
-        return {name: [""] for name in table.feature_names_in_}
-    return ["warm up"] if input_kind(record) == "text" else None

@@ -13,7 +13,6 @@ from gpulin.io._read import COLUMN, COLUMNS, RULES, WORD
 from gpulin.io._svmlight import MAX_INDEX
 from gpulin.io._text_file import MAX_EXPANSION, MAX_LINE_LENGTH
 
-FILE_FORMATS = (*FORMATS, "svmlight")
 PATH = rules.Rule("a path", lambda x: isinstance(x, str | os.PathLike))
 
 
@@ -45,7 +44,7 @@ class Reading:
     labels: Any = setting(PATH)
     weight: Any = setting(COLUMN)
     label_separator: str | None = setting(WORD)
-    format: str | None = setting(rules.one_of(*FILE_FORMATS))
+    format: str | None = setting(rules.one_of(*FORMATS, "svmlight"))
     encoding: str | None = setting(WORD)
     delimiter: str | None = setting(RULES["delimiter"])
     header: bool | None = setting(rules.FLAG)

@@ -59,12 +59,6 @@ def joined_rows(parts: list[Any]) -> Any:
     return scipy.sparse.vstack(parts, "csr")
 
 
-def take_rows(X: Any, rows: np.ndarray) -> Any:
-    if isinstance(X, list):
-        return [X[row] for row in rows.tolist()]
-    return X.take(rows) if isinstance(X, pa.Table) else X[rows]
-
-
 def without_columns(X: Any, names: Iterable[str]) -> Any:
     """A table's other columns."""
     return X.drop_columns(list(set(names) & set(X.column_names)))

@@ -12,10 +12,9 @@ from tqdm import tqdm
 
 from gpulin._storage.record import ModelRecord
 from gpulin._workflow.reading import roles, vectors
-from gpulin._workflow.reading.labels import with_labels
+from gpulin._workflow.reading.labels import one_spelling, with_labels
 from gpulin._workflow.reading.options import Reading, refuse_options
 from gpulin._workflow.reading.rows import Chunks, Origins, joined_rows
-from gpulin._workflow.reading.spellings import one_spelling
 from gpulin.io._arrays import ARRAY_FORMATS
 from gpulin.io._fields import Column, Request, as_columns, find_fields, one_or_list
 from gpulin.io._formats import open_source, open_table
