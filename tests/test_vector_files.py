@@ -152,6 +152,21 @@ def test_long_lists_of_whole_numbers_are_vectors_unless_they_are_ids(cli):
     assert gpulin.load("m").n_features_in_ == 24
 
 
+@pytest.mark.parametrize(
+    ("form", "kind"),
+    [
+        ("({}.5)", "number"),
+        ("(1,23{}.50)", "number"),
+        ("[{}.5]", "category"),
+        ("({}.5, 2)", "vector"),
+        ("[{}] and so ... on and on", "text"),
+    ],
+)
+def test_only_several_numbers_in_brackets_are_a_vector(form, kind):
+    column = [form.format(i % 9) for i in range(30)]
+    assert gpulin.TableVectorizer().fit({"x": column}).kinds_ == {"x": kind}
+
+
 def test_vectors_beside_other_columns(cli):
     cli("train - -o m --all-columns --C 9", content := LISTED.to_csv(index=False))
     assert gpulin.load("m")[0].kinds_["embedding"] == "vector"

@@ -52,8 +52,8 @@ class Request(NamedTuple):
 
     def columns(self, role: str, names: list[str]) -> tuple[Column, ...]:
         """Those given for the text or the label, or else the record's if the file has any."""
-        earlier = as_columns(self.record.get(role))
-        return getattr(self, role) or earlier * any(matches(role, x, names) for x in earlier)
+        given, earlier = getattr(self, role), as_columns(self.record.get(role))
+        return earlier if not given and any(matches(role, x, names) for x in earlier) else given
 
     def matches(self, names: list[str]) -> tuple[list[int], list[int]]:
         """Where the text could be, and where the label could."""
@@ -143,4 +143,5 @@ def check_width(file: TextFile, width: int, request: Request) -> None:
 
 
 def listing(names: Sequence[str], most: int = 12) -> str:
-    return ", ".join(repr(name[:30]) for name in names[:most]) + ", ..." * (len(names) > most)
+    shown = ", ".join(repr(name[:30]) for name in names[:most])
+    return f"{shown}, ..." if len(names) > most else shown

@@ -46,9 +46,8 @@ def written_labels(name: str, lines: np.ndarray, columns: dict[str, Any]) -> Wri
             lists = first.combine_chunks()
             ends = np.append(0, pc.list_value_length(lists).fill_null(0).to_numpy().cumsum())
             items = as_text(lists.flatten()).cast(pa.large_string()).combine_chunks()
-            first = pc.binary_join(
-                pa.LargeListArray.from_arrays(ends, items), pa.scalar("\0", items.type)
-            )
+            lists = pa.LargeListArray.from_arrays(ends, items)
+            first = pc.binary_join(lists, pa.scalar("\0", items.type))
         distinct, codes = factorize(as_text(first))
         found = [tuple(x.split("\0")) if is_listed else x for x in distinct.to_pylist()]
         return Written(name, lines, found, codes, is_listed)

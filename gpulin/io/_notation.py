@@ -81,7 +81,7 @@ def date_readings(text: str, in_utc: bool = False) -> Readings:
     if time := _TIME.search(text):
         hour, minute, second, half, sign, hours, minutes = time.groups("0")
         of_24 = int(hour) if half == "0" else int(hour) % 12 + 12 * (half.upper() == "PM")
-        zone = (-60 if sign == "-" else 60) * (60 * int(hours) + int(minutes)) * in_utc
+        zone = (-60 if sign == "-" else 60) * (60 * int(hours) + int(minutes)) if in_utc else 0
         text, seconds = text[: time.start()], 3600 * of_24 + 60 * int(minute) + float(second) - zone
         if not text and of_24 < 24 and int(minute) < 60:
             return seconds, seconds
@@ -94,9 +94,8 @@ def serial_dates(numbers: np.ndarray) -> np.ndarray:
     is_serial = (numbers > 3000) & (numbers < _LAST_SERIAL)
     seconds = np.where(is_serial, np.round((numbers * is_serial - _EPOCH_SERIAL) * _DAY), np.nan)
     for unit in (1, 1e3, 1e6, 1e9):
-        seconds = np.where(
-            (numbers >= 1e8 * unit) & (numbers < 1e11 * unit), numbers / unit, seconds
-        )
+        is_in_unit = (numbers >= 1e8 * unit) & (numbers < 1e11 * unit)
+        seconds = np.where(is_in_unit, numbers / unit, seconds)
     is_compact = (numbers > 1e7) & (numbers < 1e8) & (numbers == np.floor(numbers))
     days, codes = np.unique(numbers[is_compact].astype(int), return_inverse=True)
     seconds[is_compact] = np.array([date_readings(str(x))[0] for x in days], float)[codes]

@@ -22,17 +22,6 @@ class Roles(NamedTuple):
     """By their names in the model. One that is None is blank."""
 
 
-class Extra(NamedTuple):
-    """The column of ids or groups, and that of weights, if there are any."""
-
-    ids: list[int]
-    weights: list[int]
-
-    @property
-    def all(self) -> list[int]:
-        return self.ids + self.weights
-
-
 class Batch(NamedTuple):
     """Rows of one file."""
 
@@ -47,9 +36,8 @@ class Batch(NamedTuple):
 def given_columns(table: Table, role: str, barred: Container[int] = ()) -> list[int]:
     """Of the text or the label: by the caller, the record, the format or a usual name."""
     columns = table.request.columns(role, table.names)
-    if not table.has_header and (
-        absent := [x for x in columns if x not in table.names and type(x) is str]
-    ):
+    absent = [x for x in columns if x not in table.names and type(x) is str]
+    if absent and not table.has_header:
         message = f"there is no header that has {listing(absent)}"
         raise table.file.error(None, f"{message}. Give the column's number, from 1.")
     stated = [i for i, name in enumerate(table.names) if table.roles.get(name) == role == "label"]
@@ -57,7 +45,13 @@ def given_columns(table: Table, role: str, barred: Container[int] = ()) -> list[
     return stated if stated and not columns else find_fields(table.file, None, role, columns, names)
 
 
-def extra_columns(table: Table) -> Extra:
+def extra_columns(table: Table) -> list[int]:
+    """Those that are neither features nor labels."""
+    ids, weights = _ids_and_weights(table)
+    return ids + weights
+
+
+def _ids_and_weights(table: Table) -> tuple[list[int], list[int]]:
     request, file, names = table.request, table.file, table.names
     if not table.has_columns and (request.id, request.weight) != (None, None):
         flag = option("weight" if request.id is None else request.id_role)
@@ -68,7 +62,7 @@ def extra_columns(table: Table) -> Extra:
         ids = find_fields(file, None, request.id_role, [request.id], names)
     if request.weight is not None and names:
         weights = find_fields(file, None, "weight", [request.weight], names)
-    return Extra(ids, weights)
+    return ids, weights
 
 
 def document_roles(table: Table) -> Roles:
@@ -76,11 +70,11 @@ def document_roles(table: Table) -> Roles:
     if request.labelled and table.format == "lines" and file.sample.strip():
         raise file.error(None, "plain lines have no labels.")
     if not table.has_columns or not names:
-        return Roles([1] * (request.labelled and len(names) > 1), [0] * bool(names))
+        return Roles([1] if request.labelled and len(names) > 1 else [], [0] if names else [])
     if request.labelled and len(names) == 1:
         message = f"there is only one column, as in {(sample[0] or names)[-1][:40]!r}, and no label"
         raise file.error(None, f"{message}. See {option('delimiter')} and {option('quoted')}.")
-    taken = extra_columns(table).all
+    taken = extra_columns(table)
     text = given_columns(table, "text") or _as_in_training(table, "text")
     label = []
     if request.labelled:
@@ -105,9 +99,8 @@ def guessed(table: Table, role: str, found: list[int]) -> list[int]:
     """The same column, once the guess is said. There must be one."""
     if not found:
         message = f"cannot tell which of {listing(table.names)} is the {role}. Pass {option(role)}"
-        raise table.file.error(
-            None, message + f", or see {option('format')}" * (role == "text") + "."
-        )
+        also = f", or see {option('format')}" if role == "text" else ""
+        raise table.file.error(None, f"{message}{also}.")
     if len(table.names) > 1:
         table.file.guess(f"{table.names[found[0]]!r} is taken as the {role}", role)
     return found
@@ -148,7 +141,8 @@ def repeating_column(columns: list[list[str]], taken: list[int]) -> list[int]:
 
 def batches(table: Table, roles: Roles, rows: int | None) -> Iterator[Batch]:
     """Each `X` is a list of documents if the roles have text, or else an Arrow table."""
-    file, (ids, weights), is_empty = table.file, extra_columns(table), True
+    file, is_empty = table.file, True
+    ids, weights = _ids_and_weights(table)
     used = [*roles.text, *roles.features.values(), *roles.label, *ids, *weights]
     wanted = list(dict.fromkeys(i for i in used if i is not None))
     for found in table.tables(wanted, rows):
@@ -161,12 +155,10 @@ def batches(table: Table, roles: Roles, rows: int | None) -> Iterator[Batch]:
             X = pa.table(X, metadata={RECORD: "{}"})
         batch, is_empty = Batch(file.name, lines, X), False
         if roles.label:
-            own = written_labels(
-                file.name, lines, {table.names[i]: columns[i] for i in roles.label}
-            )
-            batch = batch._replace(
-                labels=own._replace(are_lists=own.are_lists and table.has_columns)
-            )
+            named = {table.names[i]: columns[i] for i in roles.label}
+            labels = written_labels(file.name, lines, named)
+            labels = labels if table.has_columns else labels._replace(are_lists=False)
+            batch = batch._replace(labels=labels)
         if weights and table.request.labelled:
             batch = batch._replace(weights=_weights(table, lines, weights[0], columns[weights[0]]))
         yield batch._replace(ids=as_text(columns[ids[0]]).to_pylist()) if ids else batch

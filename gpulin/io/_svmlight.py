@@ -130,9 +130,8 @@ def _regroup(blocks: Iterator[Rows], size: int | None) -> Iterator[Rows]:
 
 
 def _joined(blocks: list[Rows]) -> Rows:
-    joined = (
-        blocks[0] if len(blocks) == 1 else Rows(*map(np.concatenate, zip(*blocks, strict=True)))
-    )
+    columns = map(np.concatenate, zip(*blocks, strict=True))
+    joined = Rows(*columns) if len(blocks) > 1 else blocks[0]
     blocks.clear()
     return joined
 

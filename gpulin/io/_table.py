@@ -66,7 +66,8 @@ class Table:
             if rows and count >= (1 if self.file.is_live else rows):
                 whole = joined_tables(held)
                 due = count if self.file.is_live else count - count % rows
-                held, count = [whole[due:]] * (due < count), count - due
+                count -= due
+                held = [whole[due:]] if count else []
                 yield from (whole[start : start + rows] for start in range(0, due, rows))
         if count:
             yield joined_tables(held)
@@ -86,20 +87,12 @@ class ObjectTable(Table):
 
     is_sparse = True
 
-    def __init__(
-        self,
-        file: TextFile,
-        request: Request,
-        format: str,
-        blocks: Objects,
-        names: Sequence[str] = (),
-    ) -> None:
-        """With `names`, the format has just these fields, and nothing is read yet."""
+    def __init__(self, file: TextFile, request: Request, format: str, blocks: Objects) -> None:
         super().__init__(file, request, format)
-        self.has_columns = not names
-        first = [] if names else next(blocks, [])
+        self.has_columns = format != "folder"
+        first = next(blocks, [])
         self._blocks, top = itertools.chain([first], blocks), [x for _, x in first[:SAMPLE_ROWS]]
-        self.names = list(names or dict.fromkeys(key for record in top for key in record))
+        self.names = list(dict.fromkeys(key for record in top for key in record))
         found = match_names(request.expected, self.names)
         has_more = not file.has_ended or len(first) >= SAMPLE_ROWS
         if has_more and any(x is not None for x in found):  # a later row may have the rest
@@ -107,7 +100,7 @@ class ObjectTable(Table):
         check_width(file, len(self.names), request)
         top = top[: sample_rows(len(self.names))]
         self.sample = [sample_of([x.get(name) for x in top]) for name in self.names]
-        self._wants_all = self.has_columns and not request.record
+        self._wants_all = not request.record
 
     def hold_documents(self, text: list[int]) -> None:
         self._wants_all = False
@@ -147,9 +140,8 @@ def parsed_lines(file: TextFile, parse: Callable[[int, str], Any]) -> Objects:
     for first, block in line_blocks(file):
         lines = [x for x in enumerate(split_lines(block), first) if x[1].strip()]
         for span in spans(len(lines), SAMPLE_ROWS):  # more would keep the garbage collector busy
-            yield from up_to_a_fault(
-                (i, y) for i, x in lines[span] if (y := parse(i, x)) is not None
-            )
+            parsed = ((i, row) for i, x in lines[span] if (row := parse(i, x)) is not None)
+            yield from up_to_a_fault(parsed)
 
 
 def up_to_a_fault(items: Iterator[Any]) -> Iterator[list[Any]]:
@@ -158,9 +150,11 @@ def up_to_a_fault(items: Iterator[Any]) -> Iterator[list[Any]]:
     try:
         found.extend(items)
     except ValueError:
-        yield from [found] * bool(found)
+        if found:
+            yield found
         raise
-    yield from [found] * bool(found)
+    if found:
+        yield found
 
 
 def check_cells(file: TextFile, cells: int, filled: int, advice: str) -> None:

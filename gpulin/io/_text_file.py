@@ -40,6 +40,10 @@ _BULK_BYTES = 4096
 _PAUSE_SECONDS, _FIRST_PAUSE_SECONDS = 0.005, 0.5
 
 
+class FileError(ValueError):
+    """Its message names the file already."""
+
+
 class TextFile(contextlib.ExitStack):
     """Every kind of line end becomes a newline. It is read once, and never seeks."""
 
@@ -96,7 +100,7 @@ class TextFile(contextlib.ExitStack):
         return os.path.splitext(re.sub(r"\.(gz|bz2|xz|zst)$", "", self.name.lower()))[1]
 
     def error(self, line: int | None, message: str) -> ValueError:
-        return ValueError(f"{self.name}{f', line {line}' if line else ''}: {message}")
+        return FileError(f"{self.name}{f', line {line}' if line else ''}: {message}")
 
     def past_limit(self, line: int | None, message: str, limit: str) -> ValueError:
         return self.error(line, f"{message}. If that is right, raise {option(limit)}.")
@@ -144,9 +148,8 @@ class TextFile(contextlib.ExitStack):
             # Given no name, it goes by the content. With no threads, it starts no program.
             unpacked = xopen(plain, "rb", threads=0, format=format)
             if unpacked is not plain:
-                self._stream = io.BufferedReader(
-                    _Borrowed(self.enter_context(unpacked), _HEAD_BYTES)
-                )
+                self.enter_context(unpacked)
+                self._stream = io.BufferedReader(_Borrowed(unpacked, _HEAD_BYTES))
         if not (found := _BINARY.match(self._stream.peek())):
             self.is_live = live and self._stream is plain
         elif found.lastgroup in _UNREAD or not may_be_binary:
@@ -173,7 +176,7 @@ class TextFile(contextlib.ExitStack):
         data = bytearray(last := self._stream.read1(BLOCK_BYTES))
         while last and len(data) < BLOCK_BYTES:
             is_bulk = len(data) >= _BULK_BYTES and last.count(b"\n") > 1
-            if not select.select([self._packed.stream], [], [], pause * is_bulk)[0]:
+            if not select.select([self._packed.stream], [], [], pause if is_bulk else 0)[0]:
                 break
             data += (last := self._stream.read1(BLOCK_BYTES))
         return bytes(data)
@@ -218,7 +221,7 @@ class TextFile(contextlib.ExitStack):
                 is_long = len(data) > BLOCK_BYTES / 2 and b"\n" not in data
                 self.is_one_array |= bool(is_long and re.match(JSON_ARRAY.encode(), data))
             was_cut, self._after_return = self._after_return, data.endswith(b"\r")
-            data = data.removeprefix(b"\n" * was_cut)
+            data = data.removeprefix(b"\n") if was_cut else data
             if b"\r" in data:
                 data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             pieces.append(data)
@@ -238,19 +241,17 @@ class TextFile(contextlib.ExitStack):
         return block
 
     @contextlib.contextmanager
-    def named_errors(self, damage: type[BaseException] | tuple[()] = ()) -> Iterator[None]:
-        """A library's faults become one message. `damage` adds those that would pass through."""
+    def named_errors(self) -> Iterator[None]:
+        """A library's faults become one message."""
         try:
             yield
         except UnicodeError as error:
-            where = f"after line {self._line}, " * (self._line > 1)
+            where = f"after line {self._line}, " if self._line > 1 else ""
             message = f"{where}the text is not in its encoding ({error})"
             raise self.error(None, f"{message}. Pass {option('encoding')}.") from None
-        except (MemoryError, ImportError, Warning, KeyboardInterrupt, SystemExit, GeneratorExit):
+        except (FileError, MemoryError, ImportError, Warning, KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # each library has its own, and Rust's panic is no Exception
-            if isinstance(error, ValueError | TypeError) and not isinstance(error, damage):
-                raise
             raise self.error(None, f"the file is cut short or damaged ({error}).") from error
 
 

@@ -30,7 +30,8 @@ _PLAIN_NUMBERS = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?+\n)*+")
 _SURE_POINT = re.compile(r"\.(?![0-9]{3}\n)|\b0\.|[0-9]{4}\.")
 _LONG_VECTOR = 16
 _LISTS_OF_IDS = re.compile("ids?$|mask|label|tag|token", re.IGNORECASE)
-_VECTOR = re.compile(r"[-+.\d][-+.\deE]*+\s[-+.\deE\s]++")
+# NumPy prints a long one with a gap.
+_CUT_VECTOR = re.compile(r"\d\.?,?\s+\.\.\.,?\s+-?\d")
 # What Python prints around the numbers of an array, of a tensor, or of a list of NumPy's scalars.
 _WRAPPING = r"(np\.float\d+|array|tensor)\(|(dtype|device|grad_fn)=[^)]*"
 VECTOR_START = re.compile(
@@ -168,14 +169,17 @@ class Cells:
     def are_vectors(self) -> bool:
         """Lists of equally many numbers. Whole ones are often ids, of tokens or of labels."""
         top = Cells(self.name, self._stored[:100].drop_null()[:20])
-        if not top.sample or not (top.typed == "vector" or _are_listed(top.sample)):
+        are_listed = top.typed == "vector" or all(map(VECTOR_START.match, top.sample))
+        # A ledger's "(1,234.50)" is one amount.
+        if not top.sample or not are_listed or top.spelling("number").readable == 1:
             return False
         try:
             rows = top.vectors()
-        except ValueError:  # NumPy prints a long one with a gap, which then is refused
-            return not top.typed and " ... " in top.sample[0]
+        except ValueError:
+            return bool(_CUT_VECTOR.search(top.sample[0]))  # to be refused, and not misread
         may_be_whole = rows.shape[1] >= _LONG_VECTOR and not _LISTS_OF_IDS.search(self.name)
-        return may_be_whole or bool((rows % 1 > 0).any())
+        is_single = not top.typed and rows.shape[1] == 1
+        return may_be_whole or (bool((rows % 1 > 0).any()) and not is_single)
 
     def vectors(self) -> np.ndarray:
         """A row for each cell, which is NaN where it is missing."""
@@ -193,9 +197,8 @@ class Cells:
         except (pa.ArrowException, AttributeError) as error:
             raise ValueError(f"{self.name!r} must hold lists of numbers ({error}).") from None
         if len(lengths := sizes.drop_null().to_pylist()) > 1:
-            raise ValueError(
-                f"{self.name!r} has vectors of {lengths[0]} and of {lengths[1]} numbers."
-            )
+            message = f"has vectors of {lengths[0]} and of {lengths[1]} numbers"
+            raise ValueError(f"{self.name!r} {message}.")
         rows = values.to_numpy().reshape(len(lists) - lists.null_count, sum(lengths))
         if not lists.null_count:
             return rows
@@ -268,12 +271,6 @@ def _bare_numbers(texts: Any) -> Any:
     if _has(texts, r"\("):
         texts = pc.replace_substring(pc.replace_substring_regex(texts, _WRAPPING, ""), ")", "")
     return pc.utf8_trim(pc.replace_substring(texts, ",", " "), "[](){} \n")
-
-
-def _are_listed(texts: list[str]) -> bool:
-    if not all(map(VECTOR_START.match, texts)):
-        return False
-    return all(map(_VECTOR.fullmatch, _bare_numbers(pa.array(texts)).to_pylist()))
 
 
 def _has(texts: Any, pattern: str) -> bool:

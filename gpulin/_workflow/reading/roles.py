@@ -49,7 +49,7 @@ def vector_roles(table: Table) -> Roles:
         message = f"the model takes svmlight or vectors, but no one column of {listing(names)}"
         raise table.file.error(None, f"{message} holds vectors.")
     labels = _given_labels(table) if request.labelled else []
-    taken = found + extra_columns(table).all
+    taken = found + extra_columns(table)
     if request.labelled:
         labels = labels or guessed(table, "label", repeating_column(table.sample, taken))
     table.settled["vector"] = names[found[0]]
@@ -67,7 +67,7 @@ def holds_documents(table: Table, options: Reading) -> bool:
         labels = _given_labels(table)
     except ValueError:  # each way of reading has its own message for this
         labels = []
-    extra = extra_columns(table).all
+    extra = extra_columns(table)
     named = [i for i in request.matches(names)[0] if i not in labels + extra]
     if len(text := named or longest_column(sample, labels + extra)) != 1:
         return len(names) == 2 and max(map(mean_words, sample)) >= 2
@@ -113,7 +113,7 @@ def _positions(columns: Any, names: list[str]) -> list[int]:
 
 
 def note_left_out(table: Table, used: Roles) -> None:
-    taken = {*used.label, *used.text, *used.features.values(), *extra_columns(table).all}
+    taken = {*used.label, *used.text, *used.features.values(), *extra_columns(table)}
     left = [
         name
         for i, name in enumerate(table.names)
@@ -150,11 +150,10 @@ def training_roles(table: Table, options: Reading) -> tuple[list[int], Any]:
         for position in find_fields(file, None, flag, columns, names) if columns else ():
             if position in labels or kinds.setdefault(names[position], kind) != kind:
                 raise file.error(None, f"--{flag} gives {names[position]!r} a second role.")
-    for position in extra_columns(table).all:  # a model must do without groups and weights
+    for position in extra_columns(table):  # a model must do without groups and weights
         kinds.setdefault(names[position], "ignore")
-    kinds = {
-        x: own for x, own in table.roles.items() if own != "label" and names.index(x) not in labels
-    } | kinds
+    stated = (x for x, own in table.roles.items() if own != "label")
+    kinds = {x: table.roles[x] for x in stated if names.index(x) not in labels} | kinds
     # pandas and R write their index first, with no name.
     is_index = table.has_header and names[0] == unnamed(0) and 0 not in labels
     if is_index and names[0] not in kinds and _kind("index", table.sample[0]) == "ignore":
@@ -173,11 +172,8 @@ def _guess_label(table: Table) -> list[int]:
     ends = [] if table.has_header else [i for i in (len(table.names) - 1, 0) if i in repeats]
     if len(ends) == 2:  # numbers with many values are more likely a feature
         last, first = (len(set(table.sample[i])) for i in ends)
-        return (
-            [0]
-            if last > max(first, _MANY_CLASSES) or mean_words(table.sample[-1]) >= 2
-            else ends[:1]
-        )
+        is_first = last > max(first, _MANY_CLASSES) or mean_words(table.sample[-1]) >= 2
+        return [0] if is_first else ends[:1]
     words = (i for i in repeats if _kind("", table.sample[i]) != "number")
     if not ends and next(words, None) == len(table.names) - 1:  # measurements repeat too
         return repeats[-1:]

@@ -63,9 +63,8 @@ def as_vectors(batch: Batch) -> Batch:
     except ValueError as error:
         raise ValueError(f"{batch.name}: {error}") from None
     if (is_missing := np.isnan(X[:, :1]).all(axis=1)).any():
-        raise ValueError(
-            f"{batch.name}, line {batch.lines[is_missing.argmax()]}: there is no vector."
-        )
+        line = batch.lines[is_missing.argmax()]
+        raise ValueError(f"{batch.name}, line {line}: there is no vector.")
     return batch._replace(X=X)
 
 
@@ -73,7 +72,8 @@ def with_labels_from(path: str, request: Request, found: Iterator[Batch]) -> Ite
     """The same rows, with the labels that another file has in the same order."""
     labels, start = _read_labels(path, request), 0
     for batch in found:
-        rows = np.arange(start, start := start + len(batch.lines))
+        rows = start + np.arange(len(batch.lines))
+        start += len(rows)
         if start <= len(labels.lines):
             yield batch._replace(labels=labels.of_rows(rows))
     if start != len(labels.lines):
@@ -90,7 +90,7 @@ def _read_labels(path: str, given: Request) -> Any:
         is_array = file.suffix == ".json" and re.match(r"\s*\[\s*+[^{]", file.sample)
         if is_array or not (file.binary or file.suffix in _TABLE_SUFFIXES or request.label):
             text = "".join(block for _, block in file.blocks()).rstrip("\n")
-            with file.named_errors(Exception):
+            with file.named_errors():
                 lines: Any = json.loads(text) if is_array else text.split("\n")
             is_named = request.matches([str(lines[0]) if lines else ""])[1]
             first = int(bool(request.header or (is_named and lines.count(lines[0]) == 1)))

@@ -52,8 +52,7 @@ def open_source(source: Any, request: Request, *, live: bool = False) -> TextFil
 def open_table(file: TextFile, request: Request) -> Table:
     binary, given = file.binary_format, request.format
     if binary == "folder":
-        rows = folder_objects(Path(file.name), request)
-        return ObjectTable(file, request, binary, rows, ["text", "label", "path"])
+        return ObjectTable(file, request, binary, folder_objects(Path(file.name), request))
     if binary in ("npy", "npz", "safetensors"):
         raise file.error(None, "this file holds arrays, and not text or a table.")
     own = "xlsx" if binary == "xls" else binary
@@ -65,7 +64,8 @@ def open_table(file: TextFile, request: Request) -> Table:
         return Workbook(file, request, None if binary == "xls" else zipfile.ZipFile(file.binary))
     if own == "parquet":
         return Parquet(file, request)
-    if (format := given if given and file.sample.strip() else _detect(file, request)) in _READERS:
+    format = given if given and file.sample.strip() else _detect(file, request)
+    if format in _READERS:
         return _READERS[format](file, request)
     return ObjectTable(file, request, format, json_objects(file, request, format))
 
@@ -74,7 +74,7 @@ def _open_archive(file: TextFile, request: Request) -> TextFile:
     """The same file with its true format, or else the only one in it."""
     if not zipfile.is_zipfile(file.binary):
         raise file.error(None, "this is not text, but the start of an archive that is cut short.")
-    with file.named_errors(Exception):
+    with file.named_errors():
         archive = zipfile.ZipFile(file.binary)
     names = [x for x in archive.namelist() if not x.endswith("/") and "__MACOSX/" not in x]
     if any(name.endswith(".pkl") for name in names):
@@ -86,7 +86,7 @@ def _open_archive(file: TextFile, request: Request) -> TextFile:
     if len(names) > 1:
         raise file.error(None, NOT_TEXT)
     file.check_unpacked(archive.getinfo(names[0]).file_size)
-    with file.named_errors(Exception):
+    with file.named_errors():
         member: Any = file.enter_context(archive.open(names[0]))
     member.name = f"{file.name}/{names[0]}"
     inner = open_file(member, request)
@@ -169,7 +169,8 @@ def _judge_header(trial: Trial, request: Request) -> tuple[bool, bool]:
     """Whether most rows are as wide as the one that has the names, and if that reads as prose."""
     rows = [cells for _, cells in trial.rows]
     found = [names_in(cells, request) for cells in rows[:MAX_TITLE_ROWS]]
-    header, *body = rows[(titles := found.index(trial.names_found)) :]
+    titles = found.index(trial.names_found)
+    header, *body = rows[titles:]
     width = max(i for i, cell in enumerate(header) if cell.strip()) + 1
     is_spaced = trial.dialect.spaced or all(cell.startswith(" ") for cell in header[1:] or [""])
     fitting = sum(len(cells) >= width for cells in body)

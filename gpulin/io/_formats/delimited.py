@@ -44,10 +44,11 @@ class Delimited(Grid):
         while block := waiting.pop() if waiting else next(ahead, None):
             first, text, plain = block
             table, end = plain or self._plain_rows(first, text)
-            end *= not (self._footer or self._blank)
-            rest = (first + text.count(b"\n", 0, end) * (end < len(text)), text[end:])
-            others = up_to_a_fault(self._kept(self._any_rows(*rest, ahead, waiting)))
-            for own in itertools.chain([table] * bool(end), map(_as_table, others)):
+            if self._footer or self._blank:  # the next row settles what becomes of those
+                end = 0
+            line = first + text.count(b"\n", 0, end) if end < len(text) else first
+            others = up_to_a_fault(self._kept(self._any_rows(line, text[end:], ahead, waiting)))
+            for own in itertools.chain([table] if end else [], map(_as_table, others)):
                 if self.request.quoted is None and b'"' in text:
                     self._watch(first, text, own)
                 yield numbered(own[0], [own[i + 1] for i in columns])

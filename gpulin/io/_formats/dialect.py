@@ -84,7 +84,7 @@ def choose_dialect(file: TextFile, request: Request) -> Trial:
         is_table, own = trial.width > 1, trial.dialect.delimiter
         # Commas are common in text, so they lose a tie to a delimiter that is not.
         doubt = (own == recorded != "," and is_table, own == usual and not is_table)
-        return trial.names_found, is_table * round(trial.regularity, 1), *doubt
+        return trial.names_found, round(trial.regularity, 1) if is_table else 0, *doubt
 
     trials = (_choose_quoting(file, lines, x, request) for x in dict.fromkeys(delimiters))
     best = max(trials, key=merit)
@@ -102,11 +102,8 @@ def _choose_quoting(file: TextFile, lines: list[str], delimiter: str, request: R
     follows = [line.partition(delimiter)[2][:1] == " " for line in bare if delimiter in line]
     spaced = sum(follows) > 0.6 * len(follows) > 0.6
     # Runs of spaces line up columns, where single ones would give rows of unequal widths.
-    spaced |= (
-        delimiter == " "
-        and len({line.count(" ") for line in lines if line}) > 1
-        and (len({len(line.split()) for line in lines if line}) == 1)
-    )
+    if delimiter == " " and len({line.count(" ") for line in lines if line}) > 1:
+        spaced |= len({len(line.split()) for line in lines if line}) == 1
     quoted = _try(file, lines, Dialect(delimiter, request.quoted is not False, spaced), request)
     if quoted.share_read < 1 and '\\"' in file.sample:
         escaped = _try(file, lines, Dialect(delimiter, True, spaced, True), request)

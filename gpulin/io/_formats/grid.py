@@ -30,9 +30,12 @@ class Grid(Table):
         """`rows` are the first that are not blank, as text, and `width` is their commonest."""
         super().__init__(file, request, format)
         check_width(file, width, request)
-        self._rows, self._start = rows, find_start(rows, width, request) if rows else Start(None, 0)
-        body = [cells for _, cells in rows[self._start.first :]]
-        header = [] if self._start.header is None else rows[self._start.header][1]
+        start = find_start(rows, width, request) if rows else Start(0, 0)
+        self._rows, self._start = rows, start
+        self._top_line = rows[start.top][0] if rows else 0
+        self._line_above = rows[start.first - 1][0] if start.first else 0
+        body = [cells for _, cells in rows[start.first :]]
+        header = rows[start.top][1] if start.first > start.top else []
         self._header = list(map(folded, header))
         if _has_row_names(header, body):
             header = ["", *header]
@@ -54,22 +57,10 @@ class Grid(Table):
         self._blank: int | None = None
         self._footer: list[Row] = []
 
-    @property
-    def _top_line(self) -> int:
-        return self._rows[self._start.first if self._start.header is None else self._start.header][
-            0
-        ]
-
-    @property
-    def _line_above(self) -> int:
-        return self._rows[self._start.first - 1][0] if self._start.first else 0
-
     def hold_documents(self, text: list[int]) -> None:
         if self._start.is_doubtful:
-            message = (
-                "cannot tell whether this is a header. Pass header= (--header or --no-header)."
-            )
-            raise self.file.error(self._top_line, message)
+            message = "cannot tell whether this is a header. Pass header= (--header or --no-header)"
+            raise self.file.error(self._top_line, f"{message}.")
         if max(text) < self._named:
             self._least = self._most = self._named
             self._spills = self._named - 1 in text
@@ -77,12 +68,12 @@ class Grid(Table):
     def blocks(self, columns: Sequence[int]) -> Iterator[Any]:
         if not self._rows:
             return
-        (header, first, is_guess, _), rows, note = self._start, self._rows, self.file.note
+        start, rows, note = self._start, self._rows, self.file.note
         if any(x < self._top_line and not cells[0].lower().startswith("sep=") for x, cells in rows):
             note("title", f"what is above line {self._top_line} is taken as a title, and skipped.")
-        if header is not None and first > header + 1:
+        if start.first > start.top + 1:
             note("units", f"line {self._line_above} is taken as units, and skipped.")
-        if is_guess:
+        if start.is_guess:
             role, flag = "the header" if self.has_header else "data", not self.has_header
             self.file.guess(f"line {self._top_line} is taken as {role}", "header", flag)
         yield from self._body(columns)
@@ -121,16 +112,15 @@ class Grid(Table):
         first = str(next(filter(_is_filled, cells), ""))
         is_apart = bool(self._blank or self._footer)
         if len(cells) == 1 < self._least:  # and not a row that was cut short
-            return (
-                is_apart or first in ("```", "\x1a") or (self._least > 2 and " " in first.strip())
-            )
+            is_remark = self._least > 2 and " " in first.strip()
+            return is_apart or is_remark or first in ("```", "\x1a")
         is_total, is_average = _TOTALS.fullmatch(first), first.strip(": ").lower() in _AVERAGES
         if not (is_total or is_average or is_apart):
             return False
         filled = [str(x) for x in cells if _is_filled(x)]
         if is_apart and len(filled) == 1 and len(self._usual) > 2:  # a spreadsheet pads its remarks
             return True
-        most = self._least if is_total else len(self._usual) / 2 * is_average
+        most = self._least if is_total else len(self._usual) / 2 if is_average else 0
         return len(filled) < most and any(map(FIGURE.match, filled))
 
     def _fitted(self, line: int, cells: list[Any]) -> Row:

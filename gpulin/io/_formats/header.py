@@ -20,9 +20,9 @@ _JUDGED_ROWS = 300
 
 
 class Start(NamedTuple):
-    """Positions among the grid's first rows."""
+    """Where the table and its data start among the first rows. They differ if it has a header."""
 
-    header: int | None
+    top: int
     first: int
     is_guess: bool = False
     is_doubtful: bool = False
@@ -34,11 +34,12 @@ def find_start(sample: list[Row], width: int, request: Request) -> Start:
     columns, top = _Columns(rows, width, request.labelled), rows[:MAX_TITLE_ROWS]
     titles = next((i for i, row in enumerate(top) if not _is_title(row, width)), 0)
     if request.header is False:
-        return Start(None, titles)
+        return Start(titles, titles)
     header = _named(top, columns, titles, request)
     is_guess = header is None and request.header is None
     numbers = list(map(str, range(width)))  # as pandas names columns, also after its index
-    if header is None and top[titles] in [["", *numbers[:-1]], numbers * (width > 2)]:
+    is_numbered = top[titles] == ["", *numbers[:-1]] or (top[titles] == numbers and width > 2)
+    if header is None and is_numbered:
         header = titles
     if header is None and (columns.telling or request.header):
         header = _unlike_the_rest(top, columns, titles)
@@ -48,7 +49,7 @@ def find_start(sample: list[Row], width: int, request: Request) -> Start:
         if not is_known and (request.labelled or width > 1) and columns.may_be_names(top[titles]):
             return Start(titles, titles + 1, True, True)
     if header is None:
-        return Start(None, titles, is_guess)
+        return Start(titles, titles, is_guess)
     has_units = header + 2 < len(rows) and columns.are_units(rows[header + 1])
     return Start(header, header + 1 + has_units, is_guess)
 
@@ -76,9 +77,8 @@ def _named(top: list[list[str]], columns: "_Columns", titles: int, request: Requ
         is_lone = len(row) == 1 and not position and text and not request.labelled
         is_full = 2 * _filled(row) >= columns.filled and position >= titles
         # Rows above it would get no answer, so one word that is somewhat like a name is not enough.
-        is_sure = (
-            position == titles or is_pair or named > 1 or not {*row}.isdisjoint(request.sought)
-        )
+        is_exact = not set(row).isdisjoint(request.sought)
+        is_sure = position == titles or is_pair or named > 1 or is_exact
         is_sure |= request.labelled and all(_filled(x) < _filled(row) for x in top[:position])
         is_named = (named or is_usual) and (is_lone or (is_full and is_sure))
         return (named, is_usual, _filled(row), is_pair) if is_named else ()
@@ -135,7 +135,7 @@ class _Columns:
         """Whether the cell is a word that its column lacks, but where the whole row `may_recur`."""
         if i >= min(len(row), self.width) or not _is_present(row[i]) or FIGURE.match(row[i]):
             return False
-        most = max(self._body.count(row) * may_recur, 1)
+        most = max(self._body.count(row), 1) if may_recur else 1
         return i in self._numeric or not self._counts or self._counts[i][row[i]] <= most
 
     def are_names(self, row: list[str]) -> bool:

@@ -86,7 +86,7 @@ def _example(file: TextFile, number: int, line: str) -> dict[str, Any]:
         raise file.error(number, f"{message}, and not {line[:40]!r}.")
     row: dict[str, Any] = {}
     for part in line[start.end() :].split("|"):
-        space, *features = ("features" * part[:1].isspace() + part).split() or [""]
+        space, *features = (f"features{part}" if part[:1].isspace() else part).split() or [""]
         space, _, scale = space.partition(":")
         for feature in features:
             name, has_value, value = feature.partition(":")
@@ -98,11 +98,8 @@ def _example(file: TextFile, number: int, line: str) -> dict[str, Any]:
                 name, has_name, word = feature.partition("=")
                 key, word = (f"{space}.{name}", word) if has_name else (f"|{space}", name)
                 row[key] = f"{row[key]} {word}" if key in row else word
-    own = {
-        "label": start["label"],
-        "weight": start["weight"],
-        "tag": start["quoted"] or start["tag"],
-    }
+    tag = start["quoted"] or start["tag"]
+    own = {"label": start["label"], "weight": start["weight"], "tag": tag}
     return row | {name: value for name, value in own.items() if value}
 
 
@@ -110,10 +107,10 @@ def arff(file: TextFile, request: Request) -> Table:
     """Weka's format, dense or sparse. By its custom, the last attribute is the label."""
     zeros: dict[str, str] = {}
     kinds: dict[str, str] = {}
-    has_data, counts = False, np.zeros(2, int)
+    has_data, cells, filled = False, 0, 0
 
     def parse(number: int, line: str) -> dict[str, Any] | None:
-        nonlocal has_data
+        nonlocal has_data, cells, filled
         line = line.strip()
         if not has_data and (found := _ATTRIBUTE.match(line)):
             name, kind = unquoted(*found.groups("")[:3]), found[4]
@@ -133,13 +130,13 @@ def arff(file: TextFile, request: Request) -> Table:
         names, pairs = list(zeros), _ARFF_PAIR.findall(line.strip("{} ") + ",")
         if any(len(x[0]) > 9 or int(x[0]) >= len(names) for x in pairs):
             raise file.error(number, f"an index is outside the {len(names)} attributes.")
-        counts[:] += (len(names), len(pairs))
-        check_cells(file, counts[0], counts[1], "Save it in the svmlight format")
+        cells += len(names)
+        filled += len(pairs)
+        check_cells(file, cells, filled, "Save it in the svmlight format")
         return zeros | {names[int(x[0])]: unquoted(*x[1:]) for x in pairs}
 
     table = ObjectTable(file, request, "arff", parsed_lines(file, parse))
     table.roles = {name: kinds[name] for name in table.names if kinds.get(name)}
-    table.roles |= {
-        name: "label" for name in table.names[-1:] if not request.matches(table.names)[1]
-    }
+    if table.names and not request.matches(table.names)[1]:
+        table.roles[table.names[-1]] = "label"
     return table

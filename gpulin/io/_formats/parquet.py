@@ -20,7 +20,7 @@ class Parquet(Table):
         from pyarrow.parquet import ParquetFile
 
         super().__init__(file, request, "parquet")
-        with file.named_errors(Exception):
+        with file.named_errors():
             whole = ParquetFile(file.binary).metadata
             check_width(file, whole.num_columns, request)
             groups = list(map(whole.row_group, range(whole.num_row_groups)))
@@ -45,13 +45,15 @@ class Parquet(Table):
         wanted, first, size = [self.names[i] for i in columns] if is_plain else None, 1, 0
         batches = self._reader.iter_batches(rows or self._rows, columns=wanted)
         while True:
-            with self.file.named_errors(Exception):
+            with self.file.named_errors():
                 if (batch := next(batches, None)) is None:
                     return
                 found = _flat(pa.table(batch)).columns
             found = found if is_plain else [found[i] for i in columns]
-            self.file.check_unpacked(size := size + sum(map(_text_bytes, found)))
-            yield numbered(np.arange(first, first := first + len(batch)), found)
+            size += sum(map(_text_bytes, found))
+            self.file.check_unpacked(size)
+            yield numbered(first + np.arange(len(batch)), found)
+            first += len(batch)
 
 
 def _flat(table: Any) -> Any:
@@ -64,12 +66,11 @@ def _flat(table: Any) -> Any:
 def _text_bytes(column: Any) -> int:
     """A dictionary holds a long string once, though every row may have it."""
     if not pa.types.is_dictionary(column.type):
-        return column.nbytes * is_text(column.type)
+        return column.nbytes if is_text(column.type) else 0
     sizes = (pc.binary_length(x.dictionary).take(x.indices) for x in column.chunks)
     return sum(pc.sum(x).as_py() or 0 for x in sizes)
 
 
 def _sample(column: Any) -> list[str]:
-    return sample_of(
-        column[:50].to_pylist() if is_list(column.type) else as_text(column).to_pylist()
-    )
+    values = column[:50] if is_list(column.type) else as_text(column)
+    return sample_of(values.to_pylist())

@@ -32,11 +32,12 @@ class Workbook(Grid):
         self.file, self._archive = file, archive
         self._is_ods = bool(archive and "content.xml" in archive.namelist())
         if archive:
-            file.check_unpacked(size := sum(member.file_size for member in archive.infolist()))
+            size = sum(member.file_size for member in archive.infolist())
+            file.check_unpacked(size)
             if size > MAX_HELD_BYTES:
                 raise file.error(None, "unpacked, it is above the limit of 2 GiB. Save it as CSV.")
         file.binary.seek(0)
-        with file.named_errors(Exception):
+        with file.named_errors():
             self._book = file.enter_context(CalamineWorkbook.from_filelike(file.binary))
         self._cells = self._choose_sheet(request.sheet)
         filled = [row for row in self._cells if row[1]][:SAMPLE_ROWS]
@@ -59,14 +60,13 @@ class Workbook(Grid):
         sizes = {x: sum(len(y) for _, y in rows[x][:_ROWS_THAT_SIZE_A_SHEET]) for x in titles}
         chosen = next((x for x in titles if 2 * sizes[x] >= max(sizes.values())), "")
         if sum(map(bool, sizes.values())) > 1:
-            message = f"only the sheet {chosen!r} is read"
-            self.file.guess(message, "sheet")
+            self.file.guess(f"only the sheet {chosen!r} is read", "sheet")
         return rows.get(chosen, [])
 
     def _sheet(self, title: str) -> list[Row]:
         """Its typed cells, without the empty ones that end a row."""
         merged, unsaved = self._scan_ods(title) if self._is_ods else ([], self._scan_xlsx(title))
-        with self.file.named_errors(Exception):
+        with self.file.named_errors():
             sheet = self._book.get_sheet_by_name(title, load_merged_cells=not self._is_ods)
             merged = merged if self._is_ods else sheet.merged_cell_ranges
             rows = sheet.to_python(False)
@@ -90,7 +90,7 @@ class Workbook(Grid):
         """Refuse what calamine would allocate whole. Returns the formulas that have no value."""
         if not self._archive:
             return []
-        with self.file.named_errors(Exception):
+        with self.file.named_errors():
             book = ElementTree.fromstring(settings := self._member("xl/workbook.xml"))
             sheet = next(x for x in book.iterfind(".//{*}sheet") if x.get("name") == title)
             link = next(value for key, value in sheet.items() if key.endswith("}id"))
@@ -107,7 +107,8 @@ class Workbook(Grid):
         if b"f>" not in xml and b"<f " not in xml:
             return []
         # Some programs write 0 for every formula, and ask for them all to be worked out.
-        zero = b"0?" * (b"fullCalcOnLoad" in settings and not re.search(rb"</f><v>[^0<]", xml))
+        are_all_zero = b"fullCalcOnLoad" in settings and not re.search(rb"</f><v>[^0<]", xml)
+        zero = b"0?" if are_all_zero else b""
         formula = rb"<f\b[^>]*+>(?:[^<]*+</f>)?(?:<v ?/>|<v>%s</v>)?</c>" % zero
         unsaved = (x for x in re.finditer(_CELL + formula, xml) if b't="str"' not in x[0])
         return [(int(x[2]) - 1, _column_number(x[1]) - 1) for x in unsaved]
@@ -125,9 +126,11 @@ class Workbook(Grid):
                 row, next_row, column = next_row, next_row + size[b"rows-repeated"], 0
             elif sheet == wanted:
                 end = (row + size[b"rows-spanned"] - 1, column + size[b"columns-spanned"] - 1)
-                merged += [((row, column), end)] * (end != (row, column))
-                if b":formula" in attributes and b"value-type" not in attributes:
-                    unsaved += [(row, column)] * attributes.endswith(b"/")
+                if end != (row, column):
+                    merged.append(((row, column), end))
+                is_empty = b"value-type" not in attributes and attributes.endswith(b"/")
+                if is_empty and b":formula" in attributes:
+                    unsaved.append((row, column))
                 column += size[b"columns-repeated"]
         for row, column in unsaved:
             check_cells(self.file, (row + 1) * (column + 1), len(xml) // 50, "Delete stray cells")
