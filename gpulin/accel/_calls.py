@@ -6,7 +6,8 @@ import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 # In scikit-learn's seconds, as estimated from a job's size. A shorter job is lost in gpulin's
 # set-up. Earlier calls must not count, or equal calls would get different solvers.
@@ -23,17 +24,13 @@ class Declined(Exception):
     """Says why scikit-learn does the work."""
 
 
-class Arguments:
+class Arguments(SimpleNamespace):
     """The arguments of a function that an adapter replaces, as attributes."""
 
     def __init__(self, function: Callable[..., Any], bound: inspect.BoundArguments) -> None:
         bound.apply_defaults()
         vars(self).update(bound.arguments)
         self._function, self._bound = function, bound
-
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
 
     def run(self, **changes: Any) -> Any:
         """Call scikit-learn's own function, with some other arguments."""

@@ -1,7 +1,7 @@
 """Adapters for the linear models' solvers. scikit-learn has already checked the input."""
 
 import inspect
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -10,21 +10,32 @@ from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 
 from gpulin import _estimators as models
-from gpulin._arrays import count_matrix, output_backend
+from gpulin._arrays import Features, choose_backend, count_matrix, output_backend, read_features
 from gpulin.accel._calls import Arguments, Call, Declined
-from gpulin.accel._fitting import (
-    DUAL,
-    KINKED,
-    LASSO,
-    SMOOTH,
-    Precision,
-    fit,
-    outputs_for,
-    read,
-    require_gain,
-    require_weight_in_each_class,
-    steps,
-)
+
+# What scikit-learn takes for each stored entry and output, on text at C=1.
+_SECONDS_AN_ENTRY = 1e-7
+# No default is lower. A script that asks for fewer steps may mean to stop early.
+_MIN_MAX_ITER = 100
+# A certificate's own rounding. Solvers aim below it, which still makes the weights more exact.
+_LEAST_PROVABLE_GAP, _LEAST_AIM = 1e-13, 1e-26
+# However loose `tol` is, scikit-learn's last step may go far past it.
+_LARGEST_GAP = 1e-6
+
+
+class Precision(NamedTuple):
+    """How near the optimum a solver of scikit-learn's gets, where `tol` bounds a gradient."""
+
+    factor: float
+    power: int
+
+    def gap(self, tol: float) -> float:
+        return min(self.factor * tol**self.power, _LARGEST_GAP)
+
+
+# From comparing objectives. The excess goes with the square of `tol`, or at a kink with itself.
+SMOOTH, DUAL, KINKED = Precision(1e-2, 2), Precision(1e-5, 2), Precision(1e-3, 1)
+LASSO = Precision(1e-5, 1)
 
 _TRAIN_ARGUMENTS = "X y is_sparse solver tol bias C class_weight max_iter seed epsilon weights"
 # Compiled code need not have a signature of its own.
@@ -56,28 +67,28 @@ _SECONDS_A_COUNT = 1e-9
 def liblinear(call: Call, given: Arguments) -> tuple[np.ndarray, np.ndarray]:
     """The weights, whose last column is that of the constant feature, and the steps."""
     name, arguments, precision = _LIBLINEAR_SOLVERS[given.solver]
-    X, y, weights, classes = read(given.X), given.y, given.weights, len(given.class_weight)
-    outputs, is_joint = outputs_for(classes), "multi_class" in arguments
+    X, y, weights, classes = _read(given.X), given.y, given.weights, len(given.class_weight)
+    outputs, is_joint = _outputs_for(classes), "multi_class" in arguments
     wins = given.is_sparse or precision is not KINKED
-    require_gain(call, X, outputs, given.max_iter, wins_on_a_cpu=wins)
+    _require_gain(call, X, outputs, given.max_iter, wins_on_a_cpu=wins)
     arguments = {**arguments, "C": given.C, "fit_intercept": given.bias > 0}
     arguments["intercept_scaling"] = given.bias if given.bias > 0 else 1.0
     if not classes:
         arguments["epsilon"] = given.epsilon
     else:
         y, factors = y.astype(np.intp), np.asarray(given.class_weight)
-        require_weight_in_each_class(y, weights * factors[y])
+        _require_weight_in_each_class(y, weights * factors[y])
         if outputs == 1 or is_joint or np.all(factors == 1):
             weights = weights * factors[y]
         else:  # a class's weight counts only in its own problem
             y = y[:, None] == np.arange(classes)
             arguments["class_weight"] = [{0: 1.0, 1: factor} for factor in factors.tolist()]
     gap = precision.gap(given.tol)
-    model = fit(call, getattr(models, name), gap, (X, y, weights), **arguments)
+    model = _fit(call, getattr(models, name), gap, (X, y, weights), **arguments)
     table = _with_intercept(model, given.bias, np.float64)
     if is_joint and classes == 2:
         table = np.concatenate([-table, table]) / 2
-    return np.asfortranarray(table), steps(model, given.max_iter, outputs)
+    return np.asfortranarray(table), _steps(model, given.max_iter, outputs)
 
 
 def _with_intercept(model: Any, bias: float, dtype: Any) -> np.ndarray:
@@ -92,7 +103,7 @@ def logistic(call: Call, given: Arguments) -> tuple[Any, ...]:
 
     From scikit-learn 1.10 that may be an `alpha`, `y` comes encoded, and its weights multiplied.
     """
-    X, classes, is_older = read(given.X), given.classes, hasattr(given, "penalty")
+    X, classes, is_older = _read(given.X), given.classes, hasattr(given, "penalty")
     (C,) = given.Cs or [1 / alpha if alpha else np.inf for alpha in given.alphas]
     if np.isinf(C):
         raise Declined("without a penalty the optimum may not exist, or not be unique")
@@ -100,27 +111,27 @@ def logistic(call: Call, given: Arguments) -> tuple[Any, ...]:
         raise Declined("it has a warm start")
     if given.solver == "liblinear":
         return given.run()  # it reaches the other adapter
-    outputs, l1_ratio, weights = outputs_for(len(classes)), given.l1_ratio, _row_weights(given)
+    outputs, l1_ratio, weights = _outputs_for(len(classes)), given.l1_ratio, _row_weights(given)
     if is_older:
         l1_ratio = {"l2": 0.0, "l1": 1.0}.get(given.penalty, l1_ratio)
     # L-BFGS is quick on a dense softmax, if only by stopping far from its optimum.
     wins = _is_sparse(given) or not (l1_ratio or (outputs > 1 and given.solver == "lbfgs"))
-    require_gain(call, X, outputs, given.max_iter, wins_on_a_cpu=wins)
+    _require_gain(call, X, outputs, given.max_iter, wins_on_a_cpu=wins)
     y = np.searchsorted(classes, given.y) if is_older else given.y.astype(np.intp)
     if is_older and given.class_weight is not None:
         named = {"classes": classes, "y": given.y, "sample_weight": weights}
         weights = weights * compute_class_weight(given.class_weight, **named)[y]
-    require_weight_in_each_class(y, weights)
+    _require_weight_in_each_class(y, weights)
     arguments = {"C": C, "l1_ratio": l1_ratio, "fit_intercept": given.fit_intercept}
     gap = (SMOOTH if l1_ratio < 1 else KINKED).gap(given.tol)
-    model = fit(call, models.LogisticRegression, gap, (X, y, weights), **arguments)
+    model = _fit(call, models.LogisticRegression, gap, (X, y, weights), **arguments)
     if outputs > 1:  # any shift of them all is as good
         model.intercept_ = model.intercept_ - model.intercept_.mean()
     table = _with_intercept(model, given.fit_intercept, given.X.dtype)
     table = np.asarray(table, order="C" if sklearn.__version__.startswith("1.8.") else "F")
     _draw_seeds(given, 1)
     strengths = [np.array([C])] if is_older else [given.alphas, given.Cs]
-    return table[None] if outputs > 1 else table, *strengths, steps(model, given.max_iter)
+    return table[None] if outputs > 1 else table, *strengths, _steps(model, given.max_iter)
 
 
 def _row_weights(given: Arguments) -> np.ndarray:
@@ -140,7 +151,7 @@ def ridge(call: Call, given: Arguments) -> tuple[Any, ...]:
 
     `y` comes centred, and so does a dense `X`.
     """
-    X, y, is_sparse = read(given.X), given.y.reshape(len(given.y), -1), _is_sparse(given)
+    X, y, is_sparse = _read(given.X), given.y.reshape(len(given.y), -1), _is_sparse(given)
     solver, outputs = given.solver, y.shape[1]
     if solver == "auto":
         solver = "lbfgs" if given.positive else "sparse_cg" if is_sparse else "cholesky"
@@ -150,20 +161,20 @@ def ridge(call: Call, given: Arguments) -> tuple[Any, ...]:
     if solver == "svd" and is_sparse:
         raise Declined("that solver refuses sparse input")
     if solver in _EXACT:
-        require_gain(call, X, outputs, None, wins_on_a_cpu=min(X.shape) > _MAX_FACTORISED)
+        _require_gain(call, X, outputs, None, wins_on_a_cpu=min(X.shape) > _MAX_FACTORISED)
     else:
-        require_gain(call, X, outputs, given.max_iter, wins_on_a_cpu=is_sparse)
+        _require_gain(call, X, outputs, given.max_iter, wins_on_a_cpu=is_sparse)
     arguments = {
         "alpha": alpha if np.ptp(alpha) else alpha[0],
         "positive": given.positive,
         "fit_intercept": is_sparse and (given.fit_intercept or given.return_intercept),
     }
     gap = 0.0 if solver in _EXACT else SMOOTH.gap(given.tol)
-    model = fit(call, models.Ridge, gap, (X, y, given.sample_weight), **arguments)
+    model = _fit(call, models.Ridge, gap, (X, y, given.sample_weight), **arguments)
     dtype = given.X.dtype
     by_feature = solver in _EXACT and _solves_by_feature(given)
     coef = np.array(model.coef_, dtype, order="F" if by_feature else "C")
-    taken = steps(model, given.max_iter, outputs) if solver in ("lsqr", *_SAG) else None
+    taken = _steps(model, given.max_iter, outputs) if solver in ("lsqr", *_SAG) else None
     _draw_seeds(given, outputs)
     if not given.return_intercept:
         return coef, taken, solver
@@ -188,13 +199,13 @@ def elastic_net(call: Call, given: Arguments) -> Any:
 
     A dense `X` comes centred, and with the rows' weights in it.
     """
-    X, (alpha,), options, is_sparse = read(given.X), given.alphas, given.params, _is_sparse(given)
+    X, (alpha,), options, is_sparse = _read(given.X), given.alphas, given.params, _is_sparse(given)
     if not alpha:
         raise Declined("without a penalty the optimum may not be unique")
     if np.any(given.coef_init):
         raise Declined("it has a warm start")
     call.require_speed(given.precompute is False, "it has a Gram matrix")
-    require_gain(call, X, 1, options["max_iter"], wins_on_a_cpu=is_sparse)
+    _require_gain(call, X, 1, options["max_iter"], wins_on_a_cpu=is_sparse)
     arguments = {
         "alpha": alpha,
         "l1_ratio": given.l1_ratio,
@@ -203,14 +214,14 @@ def elastic_net(call: Call, given: Arguments) -> Any:
     }
     data = (X, given.y, options["sample_weight"] if is_sparse else None)
     gap = (DUAL if given.l1_ratio < 1 else LASSO).gap(options["tol"])
-    model = fit(call, models.ElasticNet, gap, data, **arguments)
+    model = _fit(call, models.ElasticNet, gap, data, **arguments)
     start = np.array(model.coef_, given.X.dtype)
     alphas, coefs, gaps, (passes,) = (
         _finish_sparse(given, start) if is_sparse else given.run(coef_init=start)
     )
     if passes:
         call.reason = "its own test of convergence asked for more"
-    taken = max(passes, steps(model, options["max_iter"]).item())
+    taken = max(passes, _steps(model, options["max_iter"]).item())
     return alphas, coefs, gaps, [taken]
 
 
@@ -227,7 +238,7 @@ def _finish_sparse(given: Arguments, start: np.ndarray) -> Any:
 
 def class_sums(call: Call, given: Arguments) -> np.ndarray:
     """Naive Bayes's one product: each class's rows' weights, times `X`."""
-    X, members = read(given.b), given.a.T
+    X, members = _read(given.b), given.a.T
     call.require_speed(scipy.sparse.issparse(given.b), "it counts dense rows as fast")
     call.require_size(X.entries * members.shape[1] * _SECONDS_A_COUNT)
     backend = output_backend("cpu", None)  # one read of X never repays its transfer
@@ -236,3 +247,47 @@ def class_sums(call: Call, given: Arguments) -> np.ndarray:
     matrix.transposed_product(np.ascontiguousarray(members, float), sums)
     call.devices.add(backend.name)
     return sums.T
+
+
+def _read(X: Any) -> Features:
+    if not (isinstance(X, np.ndarray) or scipy.sparse.issparse(X)):
+        raise Declined("X belongs to another array library")
+    return read_features(X)
+
+
+def _outputs_for(classes: int) -> int:
+    return 1 if classes <= 2 else classes
+
+
+def _require_gain(
+    call: Call, X: Features, outputs: int, max_iter: int | None, *, wins_on_a_cpu: bool
+) -> None:
+    if max_iter is not None and max_iter < _MIN_MAX_ITER:
+        raise Declined(f"max_iter={max_iter} may be meant to stop it early")
+    work = X.entries * outputs
+    wins = wins_on_a_cpu or choose_backend(call.settings.device, X, work, None).name != "cpu"
+    call.require_speed(wins, "its solver is as fast for such a job, without a GPU")
+    call.require_size(work * _SECONDS_AN_ENTRY)
+
+
+def _require_weight_in_each_class(codes: np.ndarray, weights: np.ndarray) -> None:
+    if not np.bincount(codes, weights).all():
+        raise Declined("a class has no weight")
+
+
+def _fit(call: Call, kind: type, gap: float, data: tuple[Any, ...], **arguments: Any) -> Any:
+    """A model that is proven to be within `gap` of the optimum. `data` is for its `fit`."""
+    model = kind(tol=max(gap, _LEAST_AIM), device=call.settings.device, **arguments)
+    model._warns = False  # its advice would be about arguments that the caller never passed
+    with np.errstate(all="ignore"):
+        model.fit(*data)
+    if not model.optimality_gap_ <= max(gap, _LEAST_PROVABLE_GAP):
+        raise Declined(f"gpulin stopped short, at a duality gap of {model.optimality_gap_:.1g}")
+    call.devices.add(model.device_)
+    return model
+
+
+def _steps(model: Any, max_iter: int | None, count: int = 1) -> np.ndarray:
+    """For `n_iter_`. Programs read a value of `max_iter` as a failure to converge."""
+    taken = int(np.max(model.n_iter_))
+    return np.full(count, min(taken, max_iter - 1) if max_iter else taken, np.int32)

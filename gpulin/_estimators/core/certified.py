@@ -38,7 +38,7 @@ class CertifiedModel(LinearModel):
     _arrays_in_fit = (12, 10)
     _n_iter_is_array: ClassVar[bool] = False
     """As in scikit-learn's class of the same name."""
-    _warns: ClassVar[bool] = True
+    _warns = True
     """False leaves it to the caller to read the gap."""
     _is_plain: ClassVar[bool] = True
     """Whether the model is the optimum of its objective on the columns as they come."""
