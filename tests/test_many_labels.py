@@ -308,9 +308,9 @@ def test_a_small_gpu_trains_in_groups_from_one_upload(counters):
         from gpulin._arrays.cuda.backend import CudaBackend
         from gpulin._estimators.core.groups import Groups
         X, Y = tagged_text(600, 400, 40, 15)
-        uploads, sizes, matrix, kept = [], [], CudaBackend.matrix, Groups._kept
+        uploads, sizes, matrix, solved = [], [], CudaBackend.matrix, Groups._solved
         CudaBackend.matrix = lambda *x, **y: uploads.append(matrix(*x, **y)) or uploads[-1]
-        Groups._kept = lambda *x: sizes.append(x[1].count) or kept(*x)
+        Groups._solved = lambda *x: sizes.append(x[1].count) or solved(*x)
         model = gpulin.LinearSVC(C=0.1, tol=1e-3, prune=0.001, device="cuda").fit(X, Y)
         assert [x.min_batches for x in uploads] == [1] and len(sizes) > 1 and sum(sizes) == 40
         found, best = model.objective_, model.predict_top_k(X[:50], 3)[1]

@@ -145,7 +145,7 @@ class LinearModel(Stateful, BaseEstimator):
         if on_dask and is_dask(X):
             return read_chunks(self, X, y, sample_weight)
         features = self._read(X, reset=True)
-        return _in_one_part(features, self._read_targets(y, features.shape[0]), sample_weight)
+        return TrainingSet.of(features, self._read_targets(y, features.shape[0]), sample_weight)
 
     def _placement(self, **job: Any) -> Placement:
         return Placement(self.device, self.n_jobs, self._arrays_in_fit, **job)
@@ -260,9 +260,11 @@ class LinearModel(Stateful, BaseEstimator):
         return score_rows(features, self, coef, intercept, decide)
 
 
-def _in_one_part(features: Features, targets: Any, sample_weight: Any) -> TrainingSet:
-    part = Part.of(features, targets, sample_weight)
-    return TrainingSet(LocalRows(part), targets, features.shape)
+def decided(scores: Array, multilabel: bool) -> Array:
+    """An indicator matrix, or positions in `classes_`."""
+    if multilabel:
+        return scores > 0
+    return (scores[:, 0] > 0).view(np.int8) if scores.shape[1] == 1 else scores.argmax(1)
 
 
 class LinearClassifier(Ranks, ClassifierMixin, LinearModel):
@@ -277,9 +279,8 @@ class LinearClassifier(Ranks, ClassifierMixin, LinearModel):
     def _read_more(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> TrainingSet:
         """For `partial_fit`."""
         features = self._read(X, reset=not hasattr(self, "coef_"))
-        return _in_one_part(
-            features, self._more_labels(y, features.shape[0], classes), sample_weight
-        )
+        labels = self._more_labels(y, features.shape[0], classes)
+        return TrainingSet.of(features, labels, sample_weight)
 
     def _extend(self, X: Any, y: Any, classes: Any) -> tuple[Features, Labels]:
         """Take on any further features of `X`, and read `y` under its new classes too."""
@@ -335,12 +336,9 @@ class LinearClassifier(Ranks, ClassifierMixin, LinearModel):
             require_host_memory(9 * rows * count, purpose, "Use predict_top_k, or fewer rows.")
         codes, features = self._scores(X, self._decide)
         with features.device():
-            result = (
-                codes.astype(np.int64)
-                if self._multilabel
-                else features.look_up(self.classes_, codes)
-            )
-            return features.in_callers_library(result)
+            if self._multilabel:
+                return features.in_callers_library(codes.astype(np.int64))
+            return features.in_callers_library(features.look_up(self.classes_, codes))
 
     def _ranked(self, X: Any, rank: Rank) -> tuple[Array, Features]:
         features, coef, best = self._read_new(X), self._by_output, None
@@ -353,10 +351,7 @@ class LinearClassifier(Ranks, ClassifierMixin, LinearModel):
         return best, features
 
     def _decide(self, scores: Array) -> Array:
-        """An indicator matrix, or positions in `classes_`."""
-        if self._multilabel:
-            return scores > 0
-        return (scores[:, 0] > 0).view(np.int8) if scores.shape[1] == 1 else scores.argmax(1)
+        return decided(scores, self._multilabel)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy. A multilabel row counts only if all its labels are right."""
@@ -369,10 +364,8 @@ class LinearClassifier(Ranks, ClassifierMixin, LinearModel):
         weights = read_sample_weight(sample_weight, truth)
         if truth.shape != predicted.shape:
             raise ValueError(f"y has shape {truth.shape}, but predictions have {predicted.shape}.")
-        if (truth.dtype.kind in "US") != (predicted.dtype.kind in "US") and "O" not in (
-            truth.dtype.kind,
-            predicted.dtype.kind,
-        ):
+        kinds = (truth.dtype.kind, predicted.dtype.kind)
+        if "O" not in kinds and (kinds[0] in "US") != (kinds[1] in "US"):
             raise ValueError(f"y holds {truth.dtype}, but the classes are {predicted.dtype}.")
         truth, predicted, weights = together(truth, predicted, weights)
         with device_of(weights):

@@ -90,8 +90,8 @@ class Fit:
             require_host_memory(size, purpose, PRUNING_ADVICE)
         factors = None if model.class_weight is None else data.weigh_classes(model.class_weight)[0]
         is_cold = not model.warm_start and objective.is_penalised
-        terms = (objective.problem, objective.solve, factors, bias, objective.cost)
-        groups = Groups(*terms, float(model.prune), *self.stopping[:2], is_cold)
+        tol, max_iter = self.stopping.tol, self.stopping.max_iter
+        groups = Groups(objective, factors, float(model.prune), tol, max_iter, is_cold)
         if group_size(data.parts) >= labels.outputs and not (
             data.copies or groups.are_rare(data.parts)
         ):
@@ -103,7 +103,9 @@ class Fit:
         def first(outputs: slice) -> np.ndarray | None:
             if start is not None:
                 return start[:, outputs].copy()
-            return self._shifted(model._current_weights(bias, outputs)) if is_warm else None
+            if is_warm:
+                return offsets.shifted_weights(model._current_weights(bias, outputs), self.centres)
+            return None
 
         def shown(solution: Solution) -> Solution:
             bar(len(solution.gaps), solution.gap)
@@ -118,7 +120,8 @@ class Fit:
     def _train_at_once(self, objective: Objective, start: np.ndarray | None) -> Solution:
         model, data, duals = self.model, self.data, None
         if start is None:
-            start = self._shifted(model._starting_weights(data, objective.bias))
+            start = model._starting_weights(data, objective.bias)
+            start = offsets.shifted_weights(start, self.centres)
         problem = objective.problem(data.shards(model.class_weight, objective.bias, objective.cost))
         # Under `warm_start` the sizes of the duals are kept too: weights say little about them.
         keeps_duals = model.warm_start and problem.is_local
@@ -133,13 +136,6 @@ class Fit:
         solution = pruned(problem, solution, model.prune) if model.prune else solution
         self.store(solution.weights)
         return solution
-
-    def _shifted(self, weights: np.ndarray) -> np.ndarray:
-        """A model's weights, for the shifted columns."""
-        if self.centres is not None:
-            weights = weights.astype(float)
-            weights[-1] += self.centres @ weights[:-1]
-        return weights
 
     def store(self, weights: np.ndarray, model: Any = None, kept: Any = None) -> None:
         """As `coef_` and `intercept_`, with no rounding. `kept` is a `coef_` already pruned."""

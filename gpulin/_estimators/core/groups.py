@@ -10,6 +10,7 @@ import numpy as np
 
 from gpulin._arrays import namespace, output_backend
 from gpulin._arrays.host.memory import require_host_memory
+from gpulin._estimators.core.objective import Objective
 from gpulin._estimators.core.training_set import MIN_GROUP, Part, TrainingSet
 from gpulin._jit.threads import spans
 from gpulin._scoring import large_weights, stacked
@@ -18,7 +19,6 @@ from gpulin._solvers import (
     LocalRows,
     Problem,
     Rows,
-    Shard,
     Solution,
     Status,
     Stopping,
@@ -37,19 +37,18 @@ _PANELS_IN_A_TURN = 8
 class Groups:
     """All that a group's fit needs but the rows. Under `prune`, weights come as CSR (k, d + 1)."""
 
-    problem: Callable[[Rows[Shard]], Problem]
-    solver: Callable[..., Solution]
+    objective: Objective
     factors: np.ndarray | None
-    bias: float
-    cost: Any
     prune: float
     tol: float
     max_iter: int | None
     may_be_rare: bool
 
     def of_outputs(self, parts: Rows[Part], outputs: slice, positive_share: float = 1.0) -> Problem:
-        shards = parts.map(Part.shard, self.factors, self.bias, self.cost, outputs)
-        return replace(self.problem(shards), positive_share=positive_share)
+        shards = parts.map(
+            Part.shard, self.factors, self.objective.bias, self.objective.cost, outputs
+        )
+        return replace(self.objective.problem(shards), positive_share=positive_share)
 
     def are_rare(self, parts: Rows[Part]) -> bool:
         """Whether the table of solvers gives these outputs to working sets."""
@@ -108,9 +107,7 @@ class Groups:
         if start is None:
             start = np.zeros((problem.summary.features + 1, problem.count), problem.summary.dtype)
         stopping = Stopping(self.tol, self.max_iter, lambda *_: None)
-        return self._kept(problem, self.solver(problem, start, None, stopping))
-
-    def _kept(self, problem: Problem, solution: Solution) -> Solution:
+        solution = self.objective.solve(problem, start, None, stopping)
         if self.prune:
             solution = pruned(problem, solution, self.prune)
             solution = replace(solution, weights=large_weights(solution.weights.T, 0))

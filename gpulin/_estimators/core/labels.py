@@ -6,7 +6,6 @@ and so is a sparse indicator matrix.
 
 import functools
 import math
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,36 +27,37 @@ from gpulin._arrays.host.memory import require_host_memory
 from gpulin._solvers import OneHot
 
 _POS_LABEL = rules.option("pos_label", flag="positive")
+COLUMN_VECTOR = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
 
 
 @dataclass(frozen=True)
 class Labels:
     classes: np.ndarray
-    stored: Any
+    by_row: Any
     """The `codes`, or the same indicator matrix as SciPy's CSC."""
 
     @property
     def is_sparse(self) -> bool:
-        return hasattr(self.stored, "nnz")
+        return hasattr(self.by_row, "nnz")
 
     @functools.cached_property
     def codes(self) -> Array:
         """(n,) positions in `classes`, or an (n, k) boolean indicator matrix."""
         if not self.is_sparse:
-            return self.stored
-        rows, count = self.stored.shape
+            return self.by_row
+        rows, count = self.by_row.shape
         # Whoever needs it whole also holds a float for each cell.
         purpose = f"This job on {rows:,} rows x {count:,} labels"
-        require_host_memory(8 * math.prod(self.stored.shape), purpose, _IN_GROUPS)
-        return self.stored.toarray(order="C")
+        require_host_memory(8 * math.prod(self.by_row.shape), purpose, _IN_GROUPS)
+        return self.by_row.toarray(order="C")
 
     @property
     def multilabel(self) -> bool:
-        return self.stored.ndim == 2
+        return self.by_row.ndim == 2
 
     def of_labels(self, labels: slice) -> "Labels":
         """Some columns of an indicator matrix."""
-        return Labels(self.classes[labels], self.stored[:, labels])
+        return Labels(self.classes[labels], self.by_row[:, labels])
 
     @property
     def outputs(self) -> int:
@@ -69,15 +69,8 @@ class Labels:
         codes = to_numpy(self.codes)
         return codes.astype(np.int64) if self.multilabel else self.classes[codes]
 
-    @property
-    def by_row(self) -> Array:
-        return self.stored
-
     def with_rows(self, by_row: Array) -> "Labels":
-        return replace(self, stored=by_row)
-
-    def renamed(self, classes: np.ndarray) -> "Labels":
-        return replace(self, classes=classes)
+        return replace(self, by_row=by_row)
 
     def positive(self, pos_label: Any) -> int:
         """The position of the class that matters, of two."""
@@ -105,7 +98,7 @@ class Labels:
             return np.bincount(self.codes, weights, len(self.classes))
         if self.is_sparse:
             # A difference of sums would leave a speck where every row with a weight has the label.
-            present, counts = weights @ self.stored, (weights > 0).astype(float) @ self.stored
+            present, counts = weights @ self.by_row, (weights > 0).astype(float) @ self.by_row
             absent = np.maximum(weights.sum() - present, 0) * (counts < np.count_nonzero(weights))
             return np.column_stack([absent, present])
         return np.column_stack(
@@ -117,10 +110,8 @@ class Labels:
         backend, count = backend_of(weights), len(self.classes)
         with backend.active():
             xp = backend.xp
-            grid, sums = (
-                xp.broadcast_to(weights[:, None], (len(weights), count)),
-                xp.empty((2, count)),
-            )
+            grid = xp.broadcast_to(weights[:, None], (len(weights), count))
+            sums = xp.empty((2, count))
             if self.multilabel:
                 backend.apply(_split_weights, grid, self.codes, 1.0, sums=sums)
                 return backend.to_host(sums).T
@@ -131,18 +122,13 @@ class Labels:
     def compact(self) -> Array | OneHot:
         """`encoded`, without making an array of rows x classes."""
         if self.multilabel or self.outputs == 1:
-            return self.encoded()
+            return 2 * self.codes.astype(np.int8, order="C").reshape(len(self.codes), -1) - 1
         return OneHot(self.codes, np.arange(self.outputs))
 
     def encoded(self) -> Array:
         """(n, outputs) in int8: +1 where the row has the output's class or label, and else -1."""
-        if self.multilabel or self.outputs == 1:
-            targets = self.codes.astype(np.int8, order="C").reshape(len(self.codes), -1)
-            return 2 * targets - 1
-        xp = namespace(self.codes)
-        targets = xp.full((len(self.codes), self.outputs), -1, np.int8)
-        targets[xp.arange(len(targets)), self.codes] = 1
-        return targets
+        targets = self.compact()
+        return targets.encoded() if isinstance(targets, OneHot) else targets
 
 
 def _split_weights(ops: Ops, weights: Array, codes: Array, own: Array) -> tuple[Array, Array]:
@@ -220,11 +206,7 @@ def label_array(y: Any, rows: int) -> Array:
         _check_objects(np.array(y, dtype=object).ravel())  # NumPy turns None and 1 into strings
     _check_shape(values.shape, rows)
     if values.ndim == 2 and values.shape[1] == 1:
-        warnings.warn(
-            "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
-            DataConversionWarning,
-            stacklevel=2,
-        )
+        rules.warn(COLUMN_VECTOR, DataConversionWarning)
         return values[:, 0]
     return values
 

@@ -10,7 +10,7 @@ from gpulin._arrays import NumpyOps, choose_backend, to_host_matrix, to_numpy
 from gpulin._estimators.core.fit import filled_in
 from gpulin._estimators.core.labels import read_labels
 from gpulin._estimators.core.training_set import Part, TrainingSet
-from gpulin._estimators.core.weights import read_sample_weight, require_weight
+from gpulin._estimators.core.weights import host_weights, require_weight
 from gpulin._solvers import LocalRows, degrees_of_freedom
 
 
@@ -24,7 +24,7 @@ def likelihood(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[float, f
     else:
         targets = model._read_targets(y, features.shape[0])
         truth = targets.values.reshape(features.shape[0], -1)
-    counts = to_numpy(read_sample_weight(sample_weight, truth))
+    counts = host_weights(sample_weight, len(truth))
     require_weight(counts)
     scores = to_numpy(model._scores(X)[0]).astype(np.float64)
     if scores.shape != truth.shape:

@@ -133,6 +133,14 @@ def shifted(features: Features, centres: np.ndarray) -> Features:
     return features._replace(values=values)
 
 
+def shifted_weights(weights: np.ndarray, centres: np.ndarray | None) -> np.ndarray:
+    """Those that give the same scores on the shifted columns."""
+    if centres is not None:
+        weights = weights.astype(float)
+        weights[-1] += centres @ weights[:-1]
+    return weights
+
+
 def lacks_room(part: Part) -> int:
     """For a shifted copy, and as much again."""
     size = (32 if isinstance(part.features.values, CsrParts) else 16) * part.features.entries

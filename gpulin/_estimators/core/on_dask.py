@@ -21,9 +21,9 @@ from gpulin._arrays import (
     together,
 )
 from gpulin._estimators.core.labels import Labels, distinct_labels, label_array, read_labels
-from gpulin._estimators.core.targets import Targets, target_array
+from gpulin._estimators.core.targets import Targets, read_targets, target_array
 from gpulin._estimators.core.training_set import Part, TrainingSet
-from gpulin._estimators.core.weights import read_sample_weight, require_weight
+from gpulin._estimators.core.weights import host_weights, read_sample_weight, require_weight
 from gpulin._jit import LazyModule
 from gpulin.metrics import accuracy_score
 
@@ -47,11 +47,9 @@ def read_chunks(model: Any, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
         whole: Any = read_labels(labels, len(labels))
     else:
         found = chunks.total(_some_targets)
-        whole = copy.copy(found[0])
-        whole.offsets = np.median([each.offsets for each in found], axis=0)
-        whole.scale = max(x.scale + float(np.abs(x.offsets - whole.offsets).max()) for x in found)
-        whole.rows = shape[0]
-        whole = model._in_units(whole)
+        offsets = np.median([each.offsets for each in found], axis=0)
+        scale = max(x.scale + float(np.abs(x.offsets - offsets).max()) for x in found)
+        whole = model._in_units(Targets(found[0].values, offsets, scale, shape[0]))
     return TrainingSet(chunks.map(_read_part, whole), whole, shape)
 
 
@@ -68,15 +66,14 @@ def _hold_rows(X: Any, y: Any, sample_weight: Any) -> Any:
 
 
 def _some_labels(chunk: "_dask.Chunk") -> list[np.ndarray]:
-    is_sparse = hasattr(chunk.y, "tocsr") and chunk.y.shape[1:] > (1,)
-    values = (
-        label_array(chunk.y.tocsr()[:1], 1) if is_sparse else label_array(chunk.y, chunk.X.shape[0])
-    )
+    if hasattr(chunk.y, "tocsr") and chunk.y.shape[1:] > (1,):
+        return [to_numpy(chunk.y.tocsr()[:1])]
+    values = label_array(chunk.y, chunk.X.shape[0])
     return [to_numpy(values[:1]) if values.ndim == 2 else distinct_labels(values)]
 
 
 def _some_targets(chunk: "_dask.Chunk") -> list[Targets]:
-    targets = Targets(chunk.y, chunk.X.shape[0])
+    targets = read_targets(chunk.y, chunk.X.shape[0])
     with device_of(targets.values):
         return [targets.with_rows(to_numpy(targets.values[:1]).copy())]
 
@@ -91,31 +88,31 @@ def lazy_on_dask(method: Method) -> Method:
 
     @functools.wraps(method)
     def call(self: Any, X: Any) -> Any:
-        if not is_dask(X):
-            return method(self, X)
-        model, X = _with_names_checked(self, X), _dask.row_chunks(X)
-        is_unknown = np.isnan(X.shape[1]) and hasattr(model, "coef_")
-        row = np.zeros((1, model.n_features_in_ if is_unknown else X.shape[1]), X.dtype)
-        answer = getattr(model, method.__name__)
-        return _dask.map_row_chunks(answer, X, answer(row)[:0])  # checks the model and X
+        if is_dask(X):
+            return _lazily(self, X, call)
+        return method(self, X)
 
     return cast(Method, call)
 
 
 def lazy_top_k(model: Any, X: Any, k: int) -> tuple[Any, Any]:
     """One task for each chunk ranks it, as records of a label and a score."""
-    model, X = _with_names_checked(model, X), _dask.row_chunks(X)
-    row = np.zeros((1, model.n_features_in_ if np.isnan(X.shape[1]) else X.shape[1]), X.dtype)
-    answer = functools.partial(_top_records, model, k)
-    records = _dask.map_row_chunks(answer, X, answer(row)[:0])
+    records = _lazily(model, X, functools.partial(_top_records, k))
     return records["label"], records["score"]
 
 
-def _top_records(model: Any, k: int, X: Any) -> np.ndarray:
+def _top_records(k: int, model: Any, X: Any) -> np.ndarray:
     labels, scores = map(to_numpy, model.predict_top_k(X, k))
     records = np.empty(labels.shape, [("label", labels.dtype), ("score", scores.dtype)])
     records["label"], records["score"] = labels, scores
     return records
+
+
+def _lazily(model: Any, X: Any, method: Callable[[Any, Any], Any]) -> Any:
+    answer, X = functools.partial(method, _with_names_checked(model, X)), _dask.row_chunks(X)
+    width = getattr(model, "n_features_in_", 1) if np.isnan(X.shape[1]) else X.shape[1]
+    empty = answer(np.zeros((1, width), X.dtype))[:0]  # checks the model and X
+    return _dask.map_row_chunks(answer, X, empty)
 
 
 def _with_names_checked(model: Any, X: Any) -> Any:
@@ -135,7 +132,7 @@ def score_chunks(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
 
 def _chunk_sums(chunk: "_dask.Chunk", model: Any) -> np.ndarray:
     if model._multilabel and hasattr(chunk.y, "tocsr"):
-        weights = to_numpy(read_sample_weight(chunk.weights, np.empty((chunk.y.shape[0], 0))))
+        weights = host_weights(chunk.weights, chunk.y.shape[0])
         total = weights.sum()
         return np.array([total, total and total * model.score(chunk.X, chunk.y, weights)])
     predicted = dense_array(model.predict(chunk.X))

@@ -9,7 +9,7 @@ from gpulin import _validation as rules
 from gpulin._arrays import Array, Features, is_dask, namespace, to_numpy
 from gpulin._estimators.core.labels import Labels
 from gpulin._estimators.core.on_dask import lazy_top_k
-from gpulin._estimators.core.weights import read_sample_weight, require_weight
+from gpulin._estimators.core.weights import host_weights, require_weight
 from gpulin._scoring import top_k
 
 
@@ -65,7 +65,7 @@ class Ranks:
 
 def exact_matches(model: Ranks, X: Any, labels: Labels, sample_weight: Any) -> float:
     """The share of rows whose labels are all right, for a sparse indicator matrix."""
-    truth = labels.stored.tocsr()
+    truth = labels.by_row.tocsr()
     counts = np.diff(truth.indptr)
     # A row that gets one label more than any row has is wrong, whatever else it gets.
     most = min(int(counts.max()) + 1, len(model.classes_))
@@ -74,5 +74,6 @@ def exact_matches(model: Ranks, X: Any, labels: Labels, sample_weight: Any) -> f
         raise ValueError(f"y has shape {truth.shape}, but predictions have {shape}.")
     hits = truth[np.arange(len(best))[:, None], best].toarray() & (scores > 0)
     right = (hits.sum(axis=1) == counts) & ((scores > 0).sum(axis=1) == counts)
-    require_weight(weights := to_numpy(read_sample_weight(sample_weight, counts)))
+    weights = host_weights(sample_weight, len(counts))
+    require_weight(weights)
     return float(np.average(right, weights=weights))

@@ -1,7 +1,8 @@
 """What all regressors share: targets in units that suit a solver, prediction and R²."""
 
 import math
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -9,7 +10,7 @@ from sklearn.base import RegressorMixin
 from gpulin._arrays import Array, Features, is_dask, namespace
 from gpulin._estimators.core.base import LinearModel
 from gpulin._estimators.core.on_dask import lazy_on_dask, score_chunks
-from gpulin._estimators.core.targets import Targets, target_array
+from gpulin._estimators.core.targets import Targets, read_targets, target_array
 from gpulin._estimators.core.training_set import TrainingSet
 from gpulin._scoring import score_rows
 from gpulin.metrics._regression import r2_score
@@ -23,6 +24,9 @@ def nearest_unit(spread: float, base: float = 1.0) -> float:
 
 class LinearRegressor(RegressorMixin, LinearModel):
     """The solver sees `(y - targets.offsets) / targets.scale`."""
+
+    _intercept_is_array: ClassVar[bool] = False
+    """Even if `y` is a vector, as in scikit-learn's class of the same name."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -38,14 +42,14 @@ class LinearRegressor(RegressorMixin, LinearModel):
         return nearest_unit(spread)
 
     def _read_targets(self, y: Any, rows: int) -> Targets:
-        return self._in_units(Targets(y, rows))
+        return self._in_units(read_targets(y, rows))
 
     def _in_units(self, targets: Targets) -> Targets:
+        offsets, spread = targets.offsets, targets.scale
         if not self._centres(targets):
-            targets.scale += float(np.abs(targets.offsets).max())
-            targets.offsets = np.zeros(targets.outputs)
-        targets.scale = self._unit(targets.scale or 1.0)
-        return targets
+            spread += float(np.abs(offsets).max())
+            offsets = np.zeros(targets.outputs)
+        return replace(targets, offsets=offsets, scale=self._unit(spread or 1.0))
 
     def _starting_weights(self, data: TrainingSet, bias: float) -> np.ndarray:
         shape = (data.shape[1] + 1, data.targets.outputs)
@@ -73,7 +77,8 @@ class LinearRegressor(RegressorMixin, LinearModel):
         coef = weights[:-1].T * targets.scale
         intercept = weights[-1].astype(float) * bias * targets.scale + targets.offsets
         self.coef_ = coef[0] if targets.outputs == 1 else coef
-        self.intercept_ = float(intercept[0]) if targets.values.ndim == 1 else intercept
+        is_array = self._intercept_is_array or targets.values.ndim == 2
+        self.intercept_ = intercept if is_array else float(intercept[0])
 
     def _as_coef(self, table: np.ndarray) -> np.ndarray:
         return table[0] if len(table) == 1 else table

@@ -1,6 +1,6 @@
 """A regressor's targets, which stay on the device where they came."""
 
-import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,33 +8,30 @@ import numpy as np
 from gpulin._arrays import Array, dense_array, device_of, namespace, to_numpy
 
 
+@dataclass(frozen=True)
 class Targets:
     """The solver sees them centred and scaled, which keeps any units within float32's reach."""
 
-    def __init__(self, y: Any, rows: int, *, measured: bool = True) -> None:
-        """At first the offsets are the medians, and the scale is the most that any differs."""
-        self.values = target_array(y, rows)
-        table = self.values.reshape(rows, -1)
-        self.rows, self.outputs = table.shape
-        if measured:
-            with device_of(table):
-                medians = namespace(table).median(table, axis=0)
-                self.offsets, self.scale = to_numpy(medians), float(abs(table - medians).max())
+    values: Array
+    offsets: np.ndarray
+    scale: float
+    rows: int
+    """How many the offsets and the scale were measured on."""
+
+    @property
+    def outputs(self) -> int:
+        return 1 if self.values.ndim == 1 else self.values.shape[1]
 
     @property
     def by_row(self) -> Array:
         return self.values
 
     def with_rows(self, by_row: Array) -> "Targets":
-        targets = copy.copy(self)
-        targets.values = by_row
-        return targets
+        return replace(self, values=by_row)
 
     def read_alike(self, y: Any, rows: int) -> "Targets":
         """Other rows' targets, in these units."""
-        targets = Targets(y, rows, measured=False)
-        targets.offsets, targets.scale = self.offsets, self.scale
-        return targets
+        return self.with_rows(target_array(y, rows))
 
     def class_totals(self, weights: Array) -> np.ndarray:
         with device_of(weights):
@@ -46,6 +43,15 @@ class Targets:
         return xp.ascontiguousarray(centred / self.scale)
 
     compact = encoded
+
+
+def read_targets(y: Any, rows: int) -> Targets:
+    """At first the offsets are the medians, and the scale is the most that any differs."""
+    values = target_array(y, rows)
+    with device_of(values):
+        table = values.reshape(rows, -1)
+        medians = namespace(table).median(table, axis=0)
+        return Targets(values, to_numpy(medians), float(abs(table - medians).max()), rows)
 
 
 def target_array(y: Any, rows: int) -> Array:

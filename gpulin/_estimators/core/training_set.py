@@ -25,11 +25,12 @@ from gpulin._arrays.seconds import Effort
 from gpulin._estimators.core.labels import Labels
 from gpulin._estimators.core.weights import (
     class_factors,
+    host_weights,
     read_sample_weight,
     require_weight,
     row_weights,
 )
-from gpulin._solvers import PANEL_WIDTH, OneHot, Rows, Shard
+from gpulin._solvers import PANEL_WIDTH, LocalRows, OneHot, Rows, Shard
 
 # Outputs in a group: fewer would waste reads of `X`.
 MIN_GROUP = 32
@@ -81,12 +82,10 @@ class Part:
     def of(cls, features: Features, targets: Any, sample_weight: Any, index: int = 0) -> "Part":
         own = targets.by_row
         if hasattr(own, "nnz"):
-            samples = read_sample_weight(sample_weight, np.empty((own.shape[0], 0)))
-            return cls(features, targets, to_numpy(samples), index)
+            return cls(features, targets, host_weights(sample_weight, own.shape[0]), index)
         by_row, samples = together(own, read_sample_weight(sample_weight, own))
-        return cls(
-            features, targets if by_row is own else targets.with_rows(by_row), samples, index
-        )
+        targets = targets if by_row is own else targets.with_rows(by_row)
+        return cls(features, targets, samples, index)
 
     def with_host_targets(self) -> "Part":
         if device_name(self.samples) == "cpu":
@@ -141,9 +140,9 @@ class Part:
         )
 
     def uploaded(self) -> "Part":
-        return (
-            self if self.matrix else replace(self, matrix=self.backend.matrix(self.features.values))
-        )
+        if self.matrix:
+            return self
+        return replace(self, matrix=self.backend.matrix(self.features.values))
 
     def shard(
         self, factors: np.ndarray | None, bias: float, cost: Any, group: slice | None = None
@@ -171,6 +170,11 @@ class TrainingSet(NamedTuple):
     copies: tuple[int, int] | None = None
     """If each part is all the rows, on a worker of its own: how many, and each one's threads."""
 
+    @classmethod
+    def of(cls, features: Features, targets: Any, sample_weight: Any) -> "TrainingSet":
+        """In one part."""
+        return cls(LocalRows(Part.of(features, targets, sample_weight)), targets, features.shape)
+
     def map(self, *build: Any) -> "TrainingSet":
         return self._replace(parts=self.parts.map(*build))
 
@@ -184,11 +188,8 @@ class TrainingSet(NamedTuple):
         """That so many classes have rows with a weight, where a row has one class."""
         totals = self.weigh_classes(class_weight)[1]
         require_weight(totals.T)
-        if (
-            isinstance(self.targets, Labels)
-            and totals.ndim == 1
-            and np.count_nonzero(totals) < count
-        ):
+        has_classes = isinstance(self.targets, Labels) and not self.targets.multilabel
+        if has_classes and np.count_nonzero(totals) < count:
             raise ValueError(
                 "Training needs two classes or more, but only one class has rows with a weight "
                 "above zero. Check sample_weight and class_weight."

@@ -38,6 +38,10 @@ def read_sample_weight(sample_weight: Any, beside: Array) -> Array:
     return weights
 
 
+def host_weights(sample_weight: Any, rows: int) -> np.ndarray:
+    return to_numpy(read_sample_weight(sample_weight, np.empty((rows, 0))))
+
+
 def class_factors(labels: Labels, totals: np.ndarray, class_weight: Any) -> np.ndarray | None:
     """What `class_weight` means for classes with these `Labels.class_totals`, in their shape."""
     if class_weight is None:

@@ -96,6 +96,7 @@ class LinearSVR(LinearRegressor, CertifiedModel):
         "epsilon": rules.NON_NEGATIVE,
         "loss": rules.one_of(*_LOSSES),
     }
+    _intercept_is_array = True
     epsilon: float
     loss: str
 
@@ -129,7 +130,3 @@ class LinearSVR(LinearRegressor, CertifiedModel):
     def _objective(self, targets: Targets) -> Objective:
         loss = _LOSSES[self.loss](float(self.epsilon) / targets.scale)
         return Objective(loss, C=self._strength(), intercept_scaling=self.intercept_scaling)
-
-    def _store(self, weights: np.ndarray, bias: float, targets: Targets) -> None:
-        super()._store(weights, bias, targets)
-        self.intercept_ = np.atleast_1d(self.intercept_)

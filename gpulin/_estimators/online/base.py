@@ -12,7 +12,7 @@ from gpulin._arrays import dense_array, is_dask, to_numpy
 from gpulin._arrays.unused import nonzero_rows, widened
 from gpulin._estimators.core.base import LinearClassifier, LinearModel
 from gpulin._estimators.core.labels import Labels
-from gpulin._estimators.core.offsets import column_offsets, with_shifted_matrix
+from gpulin._estimators.core.offsets import column_offsets, shifted_weights, with_shifted_matrix
 from gpulin._estimators.core.progress import progress_bar
 from gpulin._estimators.core.training_set import Part, TrainingSet
 from gpulin._estimators.online.new_classes import add_classes
@@ -223,11 +223,10 @@ class OnlineModel(LinearModel):
             self._on_device(data, effort=effort(settings, data.shape[0])) as data,
             progress_bar(self.verbose, type(self).__name__, measure, epochs) as progress,
         ):
-            state = (
-                self._resumed_state(bias, targets)
-                if resume
-                else MinibatchState(self._starting_weights(data, bias))
-            )
+            if resume:
+                state = self._resumed_state(bias, targets)
+            else:
+                state = MinibatchState(self._starting_weights(data, bias))
             data = data.map(Part.uploaded)
             if state.scale is None:
                 can_shift = bias and not settings.rule.schedule and data.dtype == np.float64
@@ -322,12 +321,9 @@ def _origins(data: TrainingSet) -> np.ndarray | None:
 
 def _moved(state: MinibatchState, origins: np.ndarray) -> MinibatchState:
     """The same scores, for rows from which the origins are taken."""
-
-    def moved(weights: np.ndarray) -> np.ndarray:
-        return np.vstack([weights[:-1], weights[-1] + origins @ weights[:-1]])
-
-    average = None if state.average is None else moved(state.average)
-    return dataclasses.replace(state, weights=moved(state.weights), average=average)
+    average = None if state.average is None else shifted_weights(state.average, origins)
+    weights = shifted_weights(state.weights, origins)
+    return dataclasses.replace(state, weights=weights, average=average)
 
 
 def _given(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:

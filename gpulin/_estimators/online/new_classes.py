@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from gpulin._arrays import Features, to_numpy
 from gpulin._estimators.core.labels import Labels
-from gpulin._estimators.core.weights import class_factors, read_sample_weight, row_weights
+from gpulin._estimators.core.weights import class_factors, host_weights, row_weights
 from gpulin._estimators.models.svm import LinearSVC
 from gpulin._estimators.selection.folds import take_rows
 from gpulin._losses.logistic import Logistic
@@ -31,7 +31,7 @@ _LOGISTIC_C = 100
 def add_classes(model: Any, X: Any, features: Features, labels: Labels, sample_weight: Any) -> None:
     """`labels` are under the old classes and the new ones together, and `features` is `X`."""
     labels = labels.with_rows(to_numpy(labels.codes))
-    samples = to_numpy(read_sample_weight(sample_weight, labels.codes))
+    samples = host_weights(sample_weight, len(labels.codes))
     is_new = ~np.isin(labels.classes, model.classes_)
     present = labels.encoded()[:, is_new] > 0
     if not (samples @ present).all():

@@ -7,11 +7,12 @@ import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
 from gpulin import _validation as rules
+from gpulin._estimators.core.labels import COLUMN_VECTOR
 from gpulin._estimators.core.regressor import LinearRegressor
 from gpulin._estimators.core.targets import Targets
-from gpulin._estimators.core.training_set import Part, TrainingSet
+from gpulin._estimators.core.training_set import TrainingSet
 from gpulin._estimators.online.sgd_rule import REGRESSION_LOSSES, SCHEDULES, SGDModel, loss_rule
-from gpulin._solvers import LocalRows, MinibatchState, Task, Tolerance
+from gpulin._solvers import MinibatchState, Task, Tolerance
 
 _DEFAULT_POWER = 0.25
 # `tol` counts in this many objectives: the variance of targets that are fitted with an R² of 0.9.
@@ -118,6 +119,7 @@ class SGDRegressor(LinearRegressor, SGDModel):
         "learning_rate": rules.one_of("auto", *SCHEDULES),
     }
     _losses, _aggressive_loss = REGRESSION_LOSSES, "epsilon_insensitive"
+    _intercept_is_array = True
     _remedy = "Lower the weights or a given eta0, or rescale X and y"
 
     def __init__(
@@ -175,14 +177,19 @@ class SGDRegressor(LinearRegressor, SGDModel):
     def _unit(self, spread: float) -> float:
         return 1.0  # those of `eta0`, `epsilon` and `alpha`, and the same for every chunk
 
-    def _read_training_set(self, *given: Any, **options: Any) -> TrainingSet:
-        return _of_one_target(super()._read_training_set(*given, **options))
+    def _in_units(self, targets: Targets) -> Targets:
+        if targets.outputs > 1:
+            raise ValueError(
+                f"SGDRegressor takes one target, but y has {targets.outputs} columns. Use Ridge, "
+                "or sklearn.multioutput.MultiOutputRegressor."
+            )
+        if targets.values.ndim == 2:
+            rules.warn(COLUMN_VECTOR, DataConversionWarning)
+        return super()._in_units(targets)
 
     def _read_more(self, X: Any, y: Any, sample_weight: Any) -> TrainingSet:
         features = self._read(X, reset=not hasattr(self, "coef_"))
-        targets = self._read_targets(y, features.shape[0])
-        part = Part.of(features, targets, sample_weight)
-        return _of_one_target(TrainingSet(LocalRows(part), targets, features.shape))
+        return TrainingSet.of(features, self._read_targets(y, features.shape[0]), sample_weight)
 
     def _starting_weights(self, data: TrainingSet, bias: float) -> np.ndarray:
         """Zero is the median target here. A schedule starts from an intercept of 0."""
@@ -203,24 +210,8 @@ class SGDRegressor(LinearRegressor, SGDModel):
         if self._unaveraged_weights is not None:  # the next chunk has another median
             self._unaveraged_weights = _shifted(self._unaveraged_weights, targets.offsets)
 
-    def _store(self, weights: np.ndarray, bias: float, targets: Targets) -> None:
-        super()._store(weights, bias, targets)
-        self.intercept_ = np.atleast_1d(self.intercept_)
-
 
 def _shifted(weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     shifted = weights.astype(np.float64)
     shifted[-1] += offsets
     return shifted
-
-
-def _of_one_target(data: TrainingSet) -> TrainingSet:
-    if data.targets.outputs > 1:
-        raise ValueError(
-            f"SGDRegressor takes one target, but y has {data.targets.outputs} columns. Use Ridge, "
-            "or sklearn.multioutput.MultiOutputRegressor."
-        )
-    if data.targets.values.ndim == 2:
-        message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
-        rules.warn(message, DataConversionWarning)
-    return data

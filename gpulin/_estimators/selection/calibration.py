@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 
+from gpulin._estimators.core.labels import Labels
 from gpulin._estimators.core.weights import class_factors, row_weights
 from gpulin._estimators.selection.folds import HeldOut
 from gpulin._estimators.selection.wrappers import innermost
@@ -97,7 +98,7 @@ def calibrated_scores(model: CalibratedClassifierCV, held: HeldOut) -> HeldOut:
     member, count = copy.copy(model.calibrated_classifiers_[0]), len(model.classes_)
     member.estimator, member.classes = _Scores(count).fit(None, None), np.arange(count)
     probabilities = member.predict_proba(_finite(held.scores))[:, -held.labels.outputs :]
-    return held._replace(scores=probabilities, labels=held.labels.renamed(model.classes_))
+    return held._replace(scores=probabilities, labels=Labels(model.classes_, held.labels.by_row))
 
 
 class Member(NamedTuple):

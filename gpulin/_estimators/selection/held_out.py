@@ -12,7 +12,7 @@ from sklearn.frozen import FrozenEstimator
 from gpulin import _validation as rules
 from gpulin._arrays import to_host_matrix, to_numpy
 from gpulin._estimators.core.labels import Labels, read_labels, row_count
-from gpulin._estimators.core.weights import read_sample_weight
+from gpulin._estimators.core.weights import host_weights
 from gpulin._estimators.selection.calibration import fitted_member, with_members
 from gpulin._estimators.selection.copies import first_copies
 from gpulin._estimators.selection.folds import (
@@ -90,9 +90,9 @@ def _on_host(given: Given) -> Given:
     """All but `X`, for the splitters."""
     X, y, sample_weight, groups = given
     if sample_weight is not None:
-        sample_weight = to_numpy(read_sample_weight(sample_weight, np.empty((row_count(y), 0))))
+        sample_weight = host_weights(sample_weight, row_count(y))
     labels = read_labels(to_host_matrix(y), row_count(y))
-    y = labels.stored.tocsr() if labels.is_sparse else labels.values
+    y = labels.by_row.tocsr() if labels.is_sparse else labels.values
     return Given(X, y, sample_weight, None if groups is None else to_numpy(groups))
 
 
@@ -149,7 +149,7 @@ def held_out_scores(
             cv, features, given.y, given.groups, stratify=True, find_copies=lambda _: firsts
         )
         rows, scores, is_unknown = _by_folds(model, given, labels, folds, method, best)
-    weights = to_numpy(read_sample_weight(given.sample_weight, np.empty((count, 0))))
+    weights = host_weights(given.sample_weight, count)
     held = HeldOut(
         rows,
         scores[:, best or -labels.outputs :],  # two classes have a probability each, and one output

@@ -14,6 +14,7 @@ from gpulin._arrays.room import work_space
 from gpulin._estimators.core.fit import Fit
 from gpulin._estimators.core.groups import group_size
 from gpulin._estimators.core.objective import Objective
+from gpulin._estimators.core.offsets import shifted_weights
 from gpulin._estimators.core.training_set import Part, TrainingSet
 from gpulin._estimators.selection.folds import Fold
 from gpulin._solvers import LocalRows, Rows, Shard
@@ -52,7 +53,7 @@ class Path:
             model = copy.copy(self.fit.model)
             fit = replace(self.fit, model=model, data=self._folds[0], stopping=stopping)
             fit.train(objective, start)
-            weights = fit._shifted(model._current_weights(objective.bias))
+            weights = shifted_weights(model._current_weights(objective.bias), fit.centres)
         else:
             problem = objective.problem(self._shards.map(Shard.scale_costs, objective.cost))
             solution = objective.solve(problem, start, self._duals, stopping)

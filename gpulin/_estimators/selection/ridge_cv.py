@@ -1,5 +1,6 @@
 """The ridge models that choose their own alpha, by folds or by leaving out one row at a time."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -92,19 +93,17 @@ def _choose(
         model.alpha_, model.best_score_ = best[0], float(means.max())
     if model.store_cv_results:
         found = np.array([predict(alpha) for alpha in grid])
-        found = (
-            np.square((found - truth) * scale)
-            if model._scoring is None
-            else found * scale + offsets
-        )
+        if model._scoring is None:
+            found = np.square((found - truth) * scale)
+        else:
+            found = found * scale + offsets
         is_vector = not isinstance(targets, Labels) and targets.values.ndim == 1
         model.cv_results_ = found[..., 0].T if is_vector else found.transpose(1, 2, 0)
 
 
 def _one_target(targets: Any, column: int) -> Any:
-    own = targets.with_rows(targets.values.reshape(-1, targets.outputs)[:, column])
-    own.outputs, own.offsets = 1, targets.offsets[[column]]
-    return own
+    values = targets.values.reshape(-1, targets.outputs)[:, column]
+    return replace(targets, values=values, offsets=targets.offsets[[column]])
 
 
 class RidgeCV(Search, Ridge):

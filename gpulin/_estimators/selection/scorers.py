@@ -8,6 +8,7 @@ import numpy as np
 
 from gpulin import metrics
 from gpulin._arrays import Array, namespace
+from gpulin._estimators.core.base import decided
 from gpulin._estimators.core.labels import Labels
 from gpulin._estimators.core.probabilities import log_probabilities
 from gpulin._losses import Loss
@@ -25,9 +26,9 @@ _SKLEARNS_OF_ONE_CLASS = ("jaccard", "positive_likelihood_ratio", "neg_negative_
 
 
 def _mean(_truth: Array, values: Array, weights: Array | None) -> float:
-    return float(
-        values.mean(dtype=float) if weights is None else (weights * values).sum() / weights.sum()
-    )
+    if weights is None:
+        return float(values.mean(dtype=float))
+    return float((weights * values).sum() / weights.sum())
 
 
 class Metric(NamedTuple):
@@ -89,16 +90,11 @@ def _of_classes(name: str, labels: Labels, loss: Loss, positive: int) -> Metric 
     every = np.arange(len(labels.classes))
 
     def predict(scores: Array) -> Array:
-        if labels.multilabel:
-            return scores > 0
-        return (scores[:, 0] > 0).view(np.int8) if labels.outputs == 1 else scores.argmax(axis=1)
+        return decided(scores, labels.multilabel)
 
     def is_right(truth: Array, scores: Array) -> Array:
-        return (
-            (predict(scores) == truth).all(axis=1)
-            if labels.multilabel
-            else predict(scores) == truth
-        )
+        matches = predict(scores) == truth
+        return matches.all(axis=1) if labels.multilabel else matches
 
     def likelihood(truth: Array, scores: Array) -> Array:
         xp = namespace(scores)

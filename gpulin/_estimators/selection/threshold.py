@@ -17,7 +17,7 @@ from gpulin._estimators.core.base import LinearClassifier
 from gpulin._estimators.core.labels import Labels, label_array, read_labels, row_count
 from gpulin._estimators.core.on_dask import lazy_on_dask
 from gpulin._estimators.core.ranking import Rank, Ranks
-from gpulin._estimators.core.weights import read_sample_weight
+from gpulin._estimators.core.weights import host_weights
 from gpulin._estimators.selection.calibration import calibrated_scores, warn_if_misread
 from gpulin._estimators.selection.cut_points import (
     Aim,
@@ -467,7 +467,7 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
         # The fallback need not be of the classes' type.
         truth = to_numpy(label_array(y, len(predicted)))
         right = to_numpy(predicted).astype(object) == truth.astype(object)
-        return float(np.average(right, weights=to_numpy(read_sample_weight(sample_weight, right))))
+        return float(np.average(right, weights=host_weights(sample_weight, len(right))))
 
 
 def _fall_short(aim: Aim, name: str, labels: list[Any], rows: int, competes: bool) -> None:

@@ -123,7 +123,7 @@ def in_process(fit: Fit, given: Given) -> Trials:
         folds = [Fold(np.arange(len(part.samples)), np.arange(matrix.shape[0]))]
     else:
         is_classifier = isinstance(part.targets, Labels)
-        y = part.targets.stored.tocsr() if is_classifier and part.targets.is_sparse else None
+        y = part.targets.by_row.tocsr() if is_classifier and part.targets.is_sparse else None
         groups = None if given.groups is None else to_numpy(given.groups)
         y = part.targets.values if y is None else y
         folds = cut_folds(fit.model.cv, given.X, y, groups, stratify=is_classifier)
