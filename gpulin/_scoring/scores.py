@@ -95,10 +95,8 @@ def score_rows(
         return decide(scores) if decide else scores
 
     with backend.active():
-        product, row_bytes = (
-            _product(backend, features, coef, model, dtype),
-            outputs * dtype.itemsize,
-        )
+        product = _product(backend, features, coef, model, dtype)
+        row_bytes = outputs * dtype.itemsize
         return room.map_runs(backend, features, answer, row_bytes, is_kept=not decide)
 
 

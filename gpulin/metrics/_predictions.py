@@ -14,6 +14,7 @@ _KINDS = {
     "Recall": (0.0, "never true"),
     "F1": (0.5, "neither true nor predicted"),
 }
+_AVERAGE = rules.NONE | rules.one_of("binary", "micro", "macro", "weighted", "samples")
 
 
 def accuracy_score(
@@ -238,11 +239,8 @@ def _indicators(sample: Sample) -> tuple[Array, Array]:
 def _encode(sample: Sample, labels: Any) -> tuple[np.ndarray, Array, Array]:
     classes = sample.classes(sample.truth, sample.answers)
     classes = classes if labels is None else given_labels(labels)
-    return (
-        classes,
-        sample.positions(sample.truth, classes),
-        sample.positions(sample.answers, classes),
-    )
+    truth, predicted = (sample.positions(x, classes) for x in (sample.truth, sample.answers))
+    return classes, truth, predicted
 
 
 def _positive_class(sample: Sample, pos_label: Any) -> list[Any]:
@@ -282,18 +280,13 @@ def _tallies(sample: Sample, labels: Any, by_row: bool) -> tuple[np.ndarray, Arr
 def _hit_rate(
     kind: str, sample: Sample, labels: Any, pos_label: Any, average: str | None, zero_division: Any
 ) -> Any:
-    rules.require(
-        "average",
-        average,
-        rules.NONE | rules.one_of("binary", "micro", "macro", "weighted", "samples"),
-    )
+    rules.require("average", average, _AVERAGE)
     if zero_division == zero_division:
         rules.require("zero_division", zero_division, rules.one_of("warn", 0, 1))
     labels = _positive_class(sample, pos_label) if average == "binary" else labels
     classes, sums = _tallies(sample, labels, average == "samples")
-    hits, predicted, true = to_numpy(
-        sums.sum(axis=1, keepdims=True) if average == "micro" else sums
-    )
+    sums = sums.sum(axis=1, keepdims=True) if average == "micro" else sums
+    hits, predicted, true = to_numpy(sums)
     share, cause = _KINDS[kind]
     sizes = share * predicted + (1 - share) * true
     values = np.full(len(sizes), 0.0 if zero_division == "warn" else float(zero_division))

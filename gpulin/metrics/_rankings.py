@@ -1,7 +1,6 @@
 """Metrics of the order in which scores put rows or classes."""
 
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -38,8 +37,7 @@ def top_k_accuracy_score(
     labels : sequence or None, default=None
         Every class that the scores stand for, should `y_true` lack some.
     """
-    if not isinstance(k, Integral) or k < 1:
-        raise ValueError(f"k must be an integer from 1 up, not {k!r}.")
+    rules.require("k", k, rules.COUNT)
     with read_sample(y_true, y_score, sample_weight, "y_score") as sample:
         (classes, codes), scores = sample.class_columns(labels), sample.scores()
         if k >= len(classes):

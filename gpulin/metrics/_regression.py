@@ -35,9 +35,9 @@ def mean_squared_error(
                 raise ValueError(f"multioutput must weigh {len(errors)} targets: {multioutput!r}.")
             return float(np.average(to_numpy(errors), weights=weights))
         rules.require("multioutput", multioutput, rules.one_of("uniform_average", "raw_values"))
-        return (
-            sample.place.hand_back(errors) if multioutput == "raw_values" else float(errors.mean())
-        )
+        if multioutput == "raw_values":
+            return sample.place.hand_back(errors)
+        return float(errors.mean())
 
 
 def r2_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
@@ -47,9 +47,8 @@ def r2_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> float:
         if len(truth) < 2:
             warn_undefined("R² is undefined, and NaN, for one row.")
             return np.nan
-        errors, spreads = (
-            to_numpy(_means(sample, (truth - x) ** 2)) for x in (predicted, _means(sample, truth))
-        )
+        errors = to_numpy(_means(sample, (truth - predicted) ** 2))
+        spreads = to_numpy(_means(sample, (truth - _means(sample, truth)) ** 2))
         unexplained = np.divide(errors, spreads, out=1.0 * (errors > 0), where=spreads > 0)
         return float(1 - unexplained.mean())
 

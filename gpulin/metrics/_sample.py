@@ -1,6 +1,5 @@
 """A metric's arguments, checked and on one device."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,7 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
-from gpulin._arrays import Array, Place, to_numpy
+from gpulin._arrays import Array, Place, namespace, to_numpy
+from gpulin._validation import warn
 
 
 class Sample:
@@ -63,7 +63,7 @@ class Sample:
     def classes(self, *arrays: Array) -> np.ndarray:
         """The sorted labels of all the arrays, on the host."""
         try:
-            found = [to_numpy(self._library(array).unique(array)) for array in arrays]
+            found = [to_numpy(namespace(array).unique(array)) for array in arrays]
             texts = {isinstance(labels[0], str) for labels in found}
             classes = np.unique(np.concatenate(found)) if len(texts) == 1 else None
         except TypeError:
@@ -78,16 +78,15 @@ class Sample:
 
     def positions(self, array: Array, classes: np.ndarray) -> Array:
         """Each label's position in `classes`, or one past the end if it is not there."""
-        xp = self._library(array)
+        xp = namespace(array)
         if isinstance(classes[0], str) != (array.dtype.kind in "OU"):
             raise ValueError(f"labels holds {classes.dtype}, but the data holds {array.dtype}.")
         order = np.argsort(classes)
         known = xp.asarray(classes[order].astype(np.result_type(classes.dtype, array.dtype)))
         array = array.astype(known.dtype, copy=False)
         places = xp.minimum(xp.searchsorted(known, array), len(known) - 1)
-        return self.xp.asarray(
-            xp.where(known[places] == array, xp.asarray(order)[places], len(known))
-        )
+        positions = xp.where(known[places] == array, xp.asarray(order)[places], len(known))
+        return self.xp.asarray(positions)
 
     def class_columns(self, labels: Any) -> tuple[np.ndarray, Array]:
         """The sorted classes that the scores' columns stand for, and each row's among them."""
@@ -106,9 +105,6 @@ class Sample:
             raise ValueError(f"y_true has a class that is not in labels={classes.tolist()}.")
         return classes, codes
 
-    def _library(self, array: Array) -> Any:
-        return np if isinstance(array, np.ndarray) else self.xp
-
 
 @contextmanager
 def read_sample(truth: Any, answers: Any, weights: Any, name: str) -> Iterator[Sample]:
@@ -125,4 +121,4 @@ def given_labels(labels: Any) -> np.ndarray:
 
 
 def warn_undefined(message: str) -> None:
-    warnings.warn(message, UndefinedMetricWarning, stacklevel=4)
+    warn(message, UndefinedMetricWarning)

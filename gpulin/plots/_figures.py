@@ -283,7 +283,8 @@ def _score_name(model: Any, scoring: Any) -> str:
 
 def _literal(name: Any) -> str:
     """Matplotlib reads dollar signs as mathematics, and a legend skips what starts with `_`."""
-    return "\N{ZERO WIDTH SPACE}" * str(name).startswith("_") + str(name).replace("$", r"\$")
+    escaped = str(name).replace("$", r"\$")
+    return "\N{ZERO WIDTH SPACE}" + escaped if escaped.startswith("_") else escaped
 
 
 def _axes(ax: Any, height: float = 4.0) -> Any:

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
-from sklearn.utils.validation import check_is_fitted
 
 from gpulin._arrays import NumpyOps, choose_backend, to_host_matrix, to_numpy
 from gpulin._estimators.core.fit import filled_in
@@ -16,8 +15,7 @@ from gpulin._solvers import LocalRows, degrees_of_freedom
 
 def likelihood(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[float, float, bool, float]:
     """The log-likelihood, the degrees of freedom, whether those are estimated, and the rows."""
-    check_is_fitted(model)
-    features, y = model._read(X, reset=False), to_host_matrix(y)
+    features, y = model._read_new(X), to_host_matrix(y)
     if is_classifier(model):
         targets: Any = read_labels(y, features.shape[0], model.classes_)
         truth = targets.encoded()

@@ -20,11 +20,10 @@ def log_loss_for(outputs: int, multilabel: bool) -> CertifiedLoss:
 def log_probabilities(scores: Array, loss: Loss, multilabel: bool) -> Array:
     """With one label a row they are normalised. A row in which all are zero gets equal ones."""
     xp, is_binary = array_namespace(scores), scores.shape[1] == 1
+    scores = xp.concat((-scores, scores), axis=1) if is_binary else scores
     assert loss.log_probability
     with np.errstate(divide="ignore"):
-        logs = loss.log_probability(
-            xp, xp.concat((-scores, scores), axis=1) if is_binary else scores
-        )
+        logs = loss.log_probability(xp, scores)
     if multilabel or is_binary:
         return logs
     logs = xp.where(xp.max(logs, axis=1, keepdims=True) == -np.inf, 0, logs)

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted
 
 from gpulin import _validation as rules
 from gpulin._arrays import (
@@ -257,8 +256,8 @@ class _NaiveBayes(Probabilistic):
     @lazy_on_dask
     def predict_joint_log_proba(self, X: Any) -> Any:
         """Return `log P(row, class)` for each class, or for each label's presence."""
-        check_is_fitted(self)
-        features, (coef, intercept) = self._read(X, reset=False), self._evidence()
+        features = self._read_new(X)
+        coef, intercept = self._evidence()
         if self._multilabel:
             coef, intercept = coef[:, 1], intercept[:, 1]
         scores = self._product(features, coef, intercept)

@@ -136,9 +136,8 @@ class NBSVM(LinearSVC):
         shard = objective.problem(data.shards(None, bias)).shard
         require_non_negative(shard.matrix, "NBSVM")
         encoded = shard.device_targets
-        counts, rows = count_by_class(
-            shard.matrix, Labels(np.arange(targets.outputs), encoded > 0), shard.device_costs[:, 0]
-        )
+        labels = Labels(np.arange(targets.outputs), encoded > 0)
+        counts, rows = count_by_class(shard.matrix, labels, shard.device_costs[:, 0])
         counts += self.alpha
         ratios = np.diff(np.log(counts / counts.sum(axis=2, keepdims=True)), axis=1)[:, 0]
         # Half a row keeps the odds finite for a label that never occurs.
@@ -148,12 +147,9 @@ class NBSVM(LinearSVC):
         solutions = []
         shard = shard.scale_costs(objective.cost)
         for output, ratio in enumerate(ratios):
-            own = Shard(
-                scaled_features(shard.matrix, ratio), encoded[:, [output]], shard.costs, bias
-            )
-            solution = solve(
-                objective.problem(LocalRows(own)), blend[:, [output]], None, fit.stopping
-            )
+            scaled = scaled_features(shard.matrix, ratio)
+            own = LocalRows(Shard(scaled, encoded[:, [output]], shard.costs, bias))
+            solution = solve(objective.problem(own), blend[:, [output]], None, fit.stopping)
             svm = solution.weights[:, 0]
             bayes = (1 - self.beta) * np.abs(svm[:-1]).mean(dtype=float)
             blend[:-1, output] = ratio * (bayes + self.beta * svm[:-1])

@@ -67,10 +67,10 @@ def add_classes(model: Any, X: Any, features: Features, labels: Labels, sample_w
     scales = _idf(matrix, model._scale) if lacks_idf else np.ones(len(used))
     added = _new_weights(model, matrix, scales, present, costs)
     if not labels.multilabel:
-        added = added * _boosts(matrix, present, _by_class(weights), added, bias)
         for output, name in enumerate(labels.classes[is_new].tolist()):
             rows = matrix[np.flatnonzero(present[:, output])]
             rival = _scores(rows, _by_class(weights), bias).max(axis=1)
+            added[:, output] *= _boost(_scores(rows, added[:, output], bias), rival)
             _warn_if_unlearnt(name, np.mean(_scores(rows, added[:, output], bias) > rival))
 
     def joined(own: np.ndarray) -> np.ndarray:
@@ -119,17 +119,10 @@ def _by_class(weights: np.ndarray) -> np.ndarray:
     return np.hstack([-weights, weights]) if weights.shape[1] == 1 else weights
 
 
-def _boosts(
-    matrix: Any, present: np.ndarray, old: np.ndarray, added: np.ndarray, bias: float
-) -> np.ndarray:
-    """Factors that let each new output win its own rows, on which an old one may score anything."""
-    factors = np.ones(added.shape[1])
-    for output, flags in enumerate(present.T):
-        rows = matrix[np.flatnonzero(flags)]
-        rival, own = (_scores(rows, x, bias) for x in (old, added[:, output]))
-        if (usual := np.median(own)) > 0:
-            factors[output] = max(1, np.quantile(rival.max(axis=1), 0.95) * 2 / usual)
-    return factors
+def _boost(own: np.ndarray, rival: np.ndarray) -> float:
+    """The factor that lets a new output win its rows, on which an old one may score anything."""
+    usual = np.median(own)
+    return max(1, np.quantile(rival, 0.95) * 2 / usual) if usual > 0 else 1
 
 
 def _new_weights(

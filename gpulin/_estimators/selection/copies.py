@@ -61,30 +61,25 @@ def _join_near_copies(values: CsrParts, firsts: np.ndarray) -> None:
     (rows, width), indices, indptr = values.shape, *map(to_numpy, values[1:3])
     counts = np.bincount(indices, minlength=width)
     surprise = np.log(rows / np.maximum(counts, 1)) * (counts <= _RARE_SHARE * rows)
-    rare = to_csr(
-        (surprise.astype(np.float32)[indices], indices.copy(), indptr.copy()), values.shape
-    )
+    entries = surprise.astype(np.float32)[indices]
+    rare = to_csr((entries, indices.copy(), indptr.copy()), values.shape)
     rare.eliminate_zeros()
     # Less surprise than this, some two of the rows would share by chance.
     totals, least = rare @ np.ones(width, np.float32), 2 * np.log(rows) + 3
     if not len(long := np.flatnonzero(totals >= least)):
         return
     rare, totals = rare[long] if len(long) < rows else rare, totals[long]
-    priorities = np.random.default_rng(0).uniform(1, 3, (3, width)) * np.where(
-        counts > 1, counts, 1e9
-    )
-    hashes = [
-        np.minimum.reduceat(x[rare.indices], rare.indptr[:-1]) for x in priorities.astype("f4")
-    ]
+    priorities = np.random.default_rng(0).uniform(1, 3, (3, width))
+    priorities = (priorities * np.where(counts > 1, counts, 1e9)).astype(np.float32)
+    hashes = [np.minimum.reduceat(x[rare.indices], rare.indptr[:-1]) for x in priorities]
     for one, other in itertools.combinations(hashes, 2):
         keys = one.view(np.int32).astype(np.int64) << 32 | other.view(np.int32)
         _, first, bucket = np.unique(keys, return_index=True, return_inverse=True)
         own = np.flatnonzero(firsts[long] > firsts[long[first[bucket]]])
         earlier = first[bucket[own]]
         shared = rare[own].minimum(rare[earlier]) @ np.ones(width, np.float32)
-        is_near = shared >= np.maximum(
-            _NEAR_SHARE * np.maximum(totals[own], totals[earlier]), least
-        )
+        larger = np.maximum(totals[own], totals[earlier])
+        is_near = shared >= np.maximum(_NEAR_SHARE * larger, least)
         firsts[firsts[long[own[is_near]]]] = firsts[long[earlier[is_near]]]
         while (firsts != firsts[firsts]).any():
             firsts[:] = firsts[firsts]

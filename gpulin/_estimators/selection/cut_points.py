@@ -97,9 +97,8 @@ def class_thresholds(
             leads = scores[:, output] - np.maximum(best, floor)
             cut = _best_threshold(present[:, output], leads, weights, aim)
             if np.isinf(cut):  # every row needs a class, so it comes as near as it can
-                cut = _best_threshold(
-                    present[:, output], leads, weights, aim._replace(confidence=None)
-                )
+                unpromised = aim._replace(confidence=None)
+                cut = _best_threshold(present[:, output], leads, weights, unpromised)
             thresholds[output] = cut
             margins[:, output] = scores[:, output] - thresholds[output]
             won = margins[:, output] > best

@@ -160,7 +160,7 @@ def warn_of_missing_classes(labels: Labels, totals: list[np.ndarray], where: str
     present = (np.array(totals)[..., 1] if labels.multilabel else np.array(totals)) > 0
     if not present.all():
         names = labels.classes[~present.all(axis=0)].tolist()
-        listed = ", ".join(map(repr, names[:10])) + ", ..." * (len(names) > 10)
+        listed = ", ".join(map(repr, names[:10])) + (", ..." if len(names) > 10 else "")
         where = where or f"In {np.sum(~present.all(axis=1))} of {len(present)} folds"
         rules.warn(
             f"{where}, the training rows lack a rare {'label' if labels.multilabel else 'class'}: "

@@ -138,27 +138,25 @@ def held_out_scores(
     features, count = deepest(model, given.X)[1], row_count(given.y)
     firsts = first_copies(features)
     if is_new:
-        rows, (scores, is_unknown) = (
-            np.arange(count),
-            _scored(model, X, model.classes_, method, best),
-        )
-    labels = read_labels(to_host_matrix(given.y), len(scores) if is_new else count, model.classes_)
-    if not is_new:
+        rows = np.arange(count)
+        scores, is_unknown = _scored(model, given.X, model.classes_, method, best)
+        labels = read_labels(to_host_matrix(given.y), len(scores), model.classes_)
+    else:
+        labels = read_labels(to_host_matrix(given.y), count, model.classes_)
         given = _on_host(given)
         folds = cut_folds(
             cv, features, given.y, given.groups, stratify=True, find_copies=lambda _: firsts
         )
         rows, scores, is_unknown = _by_folds(model, given, labels, folds, method, best)
-    weights = host_weights(given.sample_weight, count)
-    held = HeldOut(
+    return HeldOut(
         rows,
         scores[:, best or -labels.outputs :],  # two classes have a probability each, and one output
         labels.with_rows(labels.by_row[rows]),
-        weights[rows],
+        host_weights(given.sample_weight, count)[rows],
         rows if firsts is None else firsts[rows],
         is_unknown,
+        scores[:, :best].astype(int) if best else None,
     )
-    return held._replace(columns=scores[:, :best].astype(int)) if best else held
 
 
 def _by_folds(

@@ -36,10 +36,8 @@ def held_out_predictions(
     X = output_backend("cpu", None).matrix(features.values).values  # which checks them
     if isinstance(X, CsrParts):
         X = to_csr((X.data.astype(float), X.indices, X.indptr), X.shape)
-    firsts, pairs = (
-        first_copies(X, near=False),
-        zip(np.hsplit(targets, weights.shape[1]), weights.T, strict=True),
-    )
+    firsts = first_copies(X, near=False)
+    pairs = zip(np.hsplit(targets, weights.shape[1]), weights.T, strict=True)
     each = [_under_weights(X, *pair, np.array(alphas), intercept, firsts) for pair in pairs]
     return lambda alpha: np.hstack([predict(alphas.index(alpha)) for predict in each])
 
@@ -109,9 +107,8 @@ def _by_features(
 
     def residuals(index: int) -> np.ndarray:
         coef = axes @ (inverses[index, :, None] * along)
-        return (targets - X @ coef + means @ coef) / (1 - shares - weights * lengths[index])[
-            :, None
-        ]
+        slack = 1 - shares - weights * lengths[index]  # one minus the leverage
+        return (targets - X @ coef + means @ coef) / slack[:, None]
 
     return residuals
 

@@ -229,10 +229,8 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
         super()._check_arguments()
         if not hasattr(self.estimator, self._method):
             needed = self.response_method.replace("auto", "decision_function or predict_proba")
-            raise ValueError(
-                f"estimator needs {needed}, which {self.estimator!r} lacks."
-                + " CalibratedClassifierCV would add it." * (needed == "predict_proba")
-            )
+            advice = " CalibratedClassifierCV would add it." if needed == "predict_proba" else ""
+            raise ValueError(f"estimator needs {needed}, which {self.estimator!r} lacks.{advice}")
         aims = sum(x is not None for x in (self.min_precision, self.min_recall))
         if aims + (self.threshold is not None) > 1:
             raise ValueError("Pass only one of threshold, min_precision and min_recall.")
@@ -447,17 +445,15 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
             if self._multilabel:
                 return place.hand_back(decided)
             names = place.put(self._names())
-            return place.hand_back(
-                names[to_numpy(decided) if isinstance(names, np.ndarray) else decided]
-            )
+            decided = to_numpy(decided) if isinstance(names, np.ndarray) else decided
+            return place.hand_back(names[decided])
 
     def _names(self) -> np.ndarray:
         if self.fallback is None:
             return self.classes_
         alike = isinstance(self.fallback, str) == (self.classes_.dtype.kind == "U")
-        return np.append(
-            self.classes_.astype(self.classes_.dtype if alike else object), self.fallback
-        )
+        names = self.classes_ if alike else self.classes_.astype(object)
+        return np.append(names, self.fallback)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy. A multilabel row counts only if all its labels are right."""
@@ -472,13 +468,16 @@ class ThresholdClassifier(Stateful, Ranks, ClassifierMixin, MetaEstimatorMixin, 
 
 def _fall_short(aim: Aim, name: str, labels: list[Any], rows: int, competes: bool) -> None:
     """Where classes compete for every row, no threshold is safe."""
-    where = f" for {labels[:10]}" * bool(labels) + f" on {rows:,} held-out rows"
+    whom = f" for {labels[:10]}" if labels else ""
+    where = f"{whom} on {rows:,} held-out rows"
     if not aim.is_promised:
         return rules.warn(f"min_{name}={aim.minimum} was not reached{where}. See {name}_.")
     cause = f"min_{name}={aim.minimum} cannot be assured{where}"
     advice = "Add rows, or lower the aim or the confidence."
     if competes:
-        way_out = " With a fallback, only the sure rows are answered." * (name == "precision")
+        way_out = (
+            " With a fallback, only the sure rows are answered." if name == "precision" else ""
+        )
         raise ValueError(f"{cause}. {advice}{way_out}")
     result = f"{'every' if name == 'recall' else 'no'} row gets the label"
     return rules.warn(f"{cause}, so {result if labels else 'no row is answered'}. {advice}")

@@ -71,9 +71,8 @@ class Trials:
             for paths, score in self._waves():
                 for turn, value in enumerate(order.tolist()):
                     due = [path for path in paths if is_due[path.span.start, ratio, value]]
-                    advance = functools.partial(
-                        self._advance, ratio, value, order[: turn * may_be_rough]
-                    )
+                    earlier = order[:turn] if may_be_rough else order[:0]
+                    advance = functools.partial(self._advance, ratio, value, earlier)
                     found = paths[0].fit.data.parts.backend.map(advance, due)
                     for path, weights in zip(due, found, strict=True):
                         self.scores[:, path.span, ratio, value] = score(path, weights)
@@ -123,9 +122,9 @@ def in_process(fit: Fit, given: Given) -> Trials:
         folds = [Fold(np.arange(len(part.samples)), np.arange(matrix.shape[0]))]
     else:
         is_classifier = isinstance(part.targets, Labels)
-        y = part.targets.by_row.tocsr() if is_classifier and part.targets.is_sparse else None
+        is_sparse = is_classifier and part.targets.is_sparse
+        y = part.targets.by_row.tocsr() if is_sparse else part.targets.values
         groups = None if given.groups is None else to_numpy(given.groups)
-        y = part.targets.values if y is None else y
         folds = cut_folds(fit.model.cv, given.X, y, groups, stratify=is_classifier)
         _check(folds, part)
     return Trials(len(folds), _scored_waves(fit, given, folds, held_out))
