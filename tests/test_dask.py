@@ -192,6 +192,14 @@ def test_labels_of_unknown_size_are_held_until_the_fit_starts(client, monkeypatc
     assert model.objective_ == pytest.approx(clone(model).fit(X, y).objective_, rel=1e-4)
 
 
+def test_thresholds_apply_to_an_array_of_unknown_width():
+    X, y = blobs()
+    model = gpulin.ThresholdClassifier(gpulin.LinearSVC(), cv=2).fit(X, y)
+    rows = da.from_array(X, (20, -1))[:, da.ones(X.shape[1], dtype=bool)]
+    assert np.isnan(rows.shape[1])
+    np.testing.assert_array_equal(model.predict(rows).compute(), model.predict(X))
+
+
 def test_lazy_results_keep_their_persisted_input(client):
     X, y = blobs()
     model, vectorizer = gpulin.LinearSVC().fit(X, y), gpulin.text.HashingVectorizer(n_features=64)
