@@ -86,8 +86,8 @@ _HOMES = {
     "_storage.export": "to_sklearn",
     "_storage.layer": "to_torch",
     "_storage.liblinear": "load_liblinear save_liblinear",
+    "_storage.migrations": "_blank",
     "_storage.onnx_graph": "to_onnx",
-    "_storage.pickles": "_blank",
     "_tables": "TableVectorizer",
     "_workflow": "evaluate train",
 }

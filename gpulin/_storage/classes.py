@@ -17,7 +17,7 @@ from gpulin._estimators.selection.calibration import Member
 from gpulin._estimators.selection.folds import development_set
 from gpulin._state import is_public, public_class
 from gpulin._storage.container import Malformed
-from gpulin._storage.migrations import PRIVATE, online
+from gpulin._storage.migrations import PRIVATE
 from gpulin._validation import warn
 
 _SPLITTERS = """GroupKFold GroupShuffleSplit KFold LeaveOneGroupOut LeaveOneOut LeavePGroupsOut
@@ -97,8 +97,24 @@ def _is_consistent(state: dict[str, Any]) -> bool:
         return (
             coef.dtype in (np.float32, np.float64)
             and np.size(state["intercept_"]) == columns == (1 if is_binary else classes)
-            and online.fits_shape(state, width, columns)
+            and _can_resume(state, width, columns)
         )
     if vocabulary := state.get("vocabulary_"):
         return 0 <= min(vocabulary.values()) <= max(vocabulary.values()) < len(vocabulary)
     return True
+
+
+def _can_resume(state: dict[str, Any], width: int, columns: int) -> bool:
+    """Whether what `partial_fit` goes on from suits `coef_`."""
+    for name, shape in (("_unaveraged_weights", (width + 1, columns)), ("_origins", (width,))):
+        if state.get(name) is not None and state[name].shape != shape:
+            return False
+    if state.get("_scale") is None:
+        return True
+    # SGD's mean squares, and a table whose first row lists features.
+    squares, table = state["_scale"][0], state["_scale"][3:]
+    if len(table) != 4 or squares.shape != (width,):
+        return False
+    features = table[0]
+    are_in_range = features.dtype.kind == "i" and ((features >= 0) & (features < width)).all()
+    return are_in_range and all(row.shape == (len(features),) for row in table)
