@@ -74,8 +74,8 @@ ALLOCATORS = {
         cupy.cuda.set_allocator(allocate)""",
     "memory that goes missing": """
         cupy.get_default_memory_pool().set_limit(4 * 2**20)
-        import gpulin._arrays.cuda.backend as module
-        module.free_device_bytes = lambda wanted: 2**30""",
+        from gpulin._arrays.cuda.backend import CudaBackend
+        CudaBackend.free_bytes = lambda self, wanted: 2**30""",
 }
 
 

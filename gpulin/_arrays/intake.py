@@ -47,19 +47,18 @@ class Features(NamedTuple):
         if not _is_wide_integer(stored.dtype):
             return self
         with self.device():
-            exact = stored.astype(np.float64)
+            return self.with_stored(stored.astype(np.float64))
+
+    def with_stored(self, stored: Array) -> "Features":
+        """With other values in the same places."""
         is_sparse = isinstance(self.values, CsrParts)
-        return self._replace(values=self.values._replace(data=exact) if is_sparse else exact)
+        return self._replace(values=self.values._replace(data=stored) if is_sparse else stored)
 
     def take_run(self, rows: slice) -> "Features":
         """With no copy of the values. On a GPU, it must run in the context of `device`."""
-        values = self.values
-        if not isinstance(values, CsrParts):
-            return self._replace(values=values[rows])
-        indptr = values.indptr[rows.start : rows.stop + 1]
-        entries, shape = slice(int(indptr[0]), int(indptr[-1])), (len(indptr) - 1, values.shape[1])
-        parts = (values.data[entries], values.indices[entries], indptr - entries.start)
-        return self._replace(values=CsrParts(*parts, shape, values.canonical))
+        if isinstance(self.values, CsrParts):
+            return self._replace(values=self.values.take_run(rows))
+        return self._replace(values=self.values[rows])
 
     def device(self) -> AbstractContextManager[Any]:
         """A context for work on arrays that live with these features."""
@@ -77,13 +76,6 @@ class Features(NamedTuple):
             with self.device():
                 return sys.modules["torch"].from_dlpack(result)
         return result
-
-
-def grouping_parts(groups: Array, weights: Array, count: int) -> CsrParts:
-    """See `Backend.grouping`. NumPy's functions hand CuPy's arrays to CuPy."""
-    rows = np.argsort(groups, kind="stable")
-    indptr = np.cumsum(np.bincount(groups + 1, minlength=count + 1))
-    return CsrParts(weights[rows], rows, indptr, (count, len(groups)), canonical=True)
 
 
 def stored_values(values: Any) -> Array:
@@ -182,11 +174,11 @@ def unwrapped(values: Any) -> Features:
 
 def to_host_matrix(X: Any) -> Any:
     """`X` itself unless it is on a GPU, and then a NumPy or SciPy copy."""
-    values, gpu, from_torch = unwrapped(X)
-    if gpu is None:
-        return X if from_torch else values
-    with Features(None, gpu, False).device():
-        return values.get()
+    found = unwrapped(X)
+    if found.gpu is None:
+        return X if found.from_torch else found.values
+    with found.device():
+        return found.values.get()
 
 
 def to_numpy(values: Any) -> np.ndarray:

@@ -33,6 +33,14 @@ class CsrParts(NamedTuple):
     shape: tuple[int, int]
     canonical: bool = False
 
+    def take_run(self, rows: slice) -> "CsrParts":
+        """With no copy of the values or the columns."""
+        indptr = self.indptr[rows.start : rows.stop + 1]
+        first, last = int(indptr[0]), int(indptr[-1])
+        data, indices = self.data[first:last], self.indices[first:last]
+        shape = (len(indptr) - 1, self.shape[1])
+        return CsrParts(data, indices, indptr - first, shape, self.canonical)
+
 
 class Ops(Protocol):
     """The functions that a formula may use, besides arithmetic, comparisons, `&` and `|`."""
@@ -143,9 +151,12 @@ class Backend(ABC):
         """Call a function on independent items, in parallel where that helps."""
         return [function(item) for item in items]
 
-    @abstractmethod
     def grouping(self, groups: Array, weights: Array, count: int) -> "Matrix":
         """The (count, n) matrix whose product adds up the weighted rows of each group."""
+        rows = np.argsort(groups, kind="stable")  # NumPy's functions hand CuPy's arrays to CuPy
+        indptr = np.cumsum(np.bincount(groups + 1, minlength=count + 1))
+        parts = CsrParts(weights[rows], rows, indptr, (count, len(groups)), canonical=True)
+        return self.matrix(parts, reused=False)
 
     def require_memory(self, size: int, purpose: str) -> None:
         """Refuse a job before it allocates, because the system may kill it and raise nothing."""

@@ -60,14 +60,13 @@ def _edit_in_blocks(parts: CsrParts, edit: RowEdit, threads: int) -> None:
         edit(*parts[:3])
         return
 
-    def edit_rows(_thread: int, indptr: np.ndarray) -> None:
-        if (entries := slice(indptr[0], indptr[-1])).stop > entries.start:
-            edit(parts.data[entries], parts.indices[entries], indptr - indptr[0])
+    def edit_rows(_thread: int, rows: slice) -> None:
+        run = parts.take_run(rows)
+        if len(run.data):
+            edit(*run[:3])
 
     firsts = np.searchsorted(parts.indptr, np.arange(0, len(parts.data), _BLOCK_ENTRIES))
-    lasts = [*firsts[1:], parts.shape[0]]
-    blocks = [parts.indptr[first : last + 1] for first, last in zip(firsts, lasts, strict=True)]
-    run_in_threads(edit_rows, blocks, threads)
+    run_in_threads(edit_rows, list(map(slice, firsts, [*firsts[1:], parts.shape[0]])), threads)
 
 
 def normalise_rows(values: Array, indptr: Array, squared: bool) -> None:

@@ -47,12 +47,8 @@ def top_eigenpairs(rows: Array, count: int) -> tuple[np.ndarray, Array]:
         turn = turn / np.maximum(values, 1e-12 * values[0] + 1e-300) ** power
         return values, (basis @ xp.asarray(turn)).astype(rows.dtype)
 
-    basis = (
-        rows[: len(rows) // start * start]
-        .reshape(len(rows) // start, start, rows.shape[1])
-        .sum(axis=0)
-        .T
-    )
+    layers = len(rows) // start
+    basis = rows[: layers * start].reshape(layers, start, rows.shape[1]).sum(axis=0).T
     for _ in range(2):
         basis = rows.T @ (rows @ turned(basis, basis, 0.5)[1])
     basis = turned(basis, basis, 0.5)[1]

@@ -1,13 +1,12 @@
 """Simple functions of a matrix's stored values, computed where they live."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from gpulin._arrays.devices import choose_backend
 from gpulin._arrays.intake import Features, is_mapped, stored_values, unsigned_largest
-from gpulin._arrays.interface import Array, Backend, CsrParts, Matrix
+from gpulin._arrays.interface import Backend, CsrParts, Matrix
 from gpulin._arrays.scaled import ScaledFeatures
 from gpulin._jit.threads import spans
 
@@ -33,7 +32,7 @@ def binarized(features: Features, threshold: float, n_jobs: int | None) -> Featu
     with backend.active():
         values = backend.matrix(features.values).values  # finite, and with repeats summed
         flags = (stored_values(values) > threshold).astype(features.dtype)
-        return features._replace(values=_with_stored(values, flags))
+        return features._replace(values=values).with_stored(flags)
 
 
 def largest_value(features: Features) -> float:
@@ -71,7 +70,3 @@ def scaled_features(matrix: Matrix, factors: np.ndarray) -> Matrix:
     scaled = factors.astype(matrix.dtype).take(values.indices)
     scaled *= values.data
     return backend.matrix(values._replace(data=scaled))
-
-
-def _with_stored(values: Any, stored: Array) -> Any:
-    return values._replace(data=stored) if isinstance(values, CsrParts) else stored

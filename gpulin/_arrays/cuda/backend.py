@@ -1,6 +1,7 @@
 """One GPU as a device. All work goes to CuPy's current stream."""
 
 import gc
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -16,10 +17,12 @@ from gpulin._arrays.cuda.cublas import multiply
 from gpulin._arrays.cuda.dense import CudaDense
 from gpulin._arrays.cuda.formulas import FormulaRunner
 from gpulin._arrays.cuda.intake import MAX_INDEX, check_fits_32_bits, to_current_gpu
-from gpulin._arrays.cuda.memory import free_device_bytes
 from gpulin._arrays.host.backend import HostBackend
-from gpulin._arrays.intake import device_dtype, grouping_parts, stored_values
+from gpulin._arrays.intake import device_dtype, stored_values
 from gpulin._arrays.interface import Array, Backend, CsrParts, Formula, Matrix
+
+# An allocator that cannot give this much has nothing worth planning with.
+_SMALLEST_PROBE = 1 << 16
 
 
 def _resident_bytes(values: Any) -> float:
@@ -112,9 +115,6 @@ class CudaBackend(Backend):
         self._formulas = self._formulas or FormulaRunner()
         self._formulas.run(formula, operands, out, sums)
 
-    def grouping(self, groups: Array, weights: Array, count: int) -> Matrix:
-        return self.matrix(grouping_parts(groups, weights, count), reused=False)
-
     def multiply(self, matrix: Array, operand: Array, out: Array, *, add: bool = False) -> None:
         multiply(matrix, operand, out, add, self.rounds)
 
@@ -125,4 +125,18 @@ class CudaBackend(Backend):
         cupy.cuda.get_current_stream().synchronize()
 
     def free_bytes(self, wanted: float) -> int:
-        return free_device_bytes(wanted)
+        free, total = cupy.cuda.runtime.memGetInfo()
+        pool = getattr(cupy.cuda.get_allocator(), "__self__", None)
+        if isinstance(pool, cupy.cuda.MemoryPool | cupy.cuda.MemoryAsyncPool):  # CuPy's own
+            return min(free + pool.free_bytes(), (pool.get_limit() or total) - pool.used_bytes())
+        # Another allocator, such as RMM's, may hold spare memory or have a limit. Only asking
+        # tells, and a pool keeps what it is asked for.
+        size = math.ceil(min(max(wanted, _SMALLEST_PROBE), total))
+        while size >= _SMALLEST_PROBE:
+            try:
+                cupy.cuda.alloc(size)
+            except (MemoryError, RuntimeError):  # PyTorch's raises the second
+                size = 3 * size // 4
+            else:
+                return size
+        return 0

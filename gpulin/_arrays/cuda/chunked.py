@@ -54,7 +54,8 @@ class ChunkedMatrix(Matrix):
 
     @property
     def _dtypes(self) -> list[np.dtype]:
-        return [device_dtype(self.values), *[np.dtype(np.int32)] * (2 * self.is_sparse)]
+        stored, index = device_dtype(self.values), np.dtype(np.int32)
+        return [stored, index, index] if self.is_sparse else [stored]
 
     def _cut(self, size: int) -> list[slice]:
         rows, itemsize = self.shape[0], self._dtypes[0].itemsize
@@ -65,12 +66,8 @@ class ChunkedMatrix(Matrix):
             cuts = range(0, rows, max(1, size // (self.shape[1] * itemsize)))
         return [slice(*pair) for pair in itertools.pairwise(sorted({*cuts, rows}))]
 
-    def _parts(self, rows: slice) -> list[np.ndarray]:
-        if not self.is_sparse:
-            return [self.values[rows]]
-        data, indices, indptr = self.values[:3]
-        first, last = indptr[rows.start], indptr[rows.stop]
-        return [data[first:last], indices[first:last], indptr[rows.start : rows.stop + 1] - first]
+    def _parts(self, rows: slice) -> Sequence[np.ndarray]:
+        return self.values.take_run(rows)[:3] if self.is_sparse else [self.values[rows]]
 
     def _wrap(self, parts: list[Array]) -> Matrix:
         if not self.is_sparse:

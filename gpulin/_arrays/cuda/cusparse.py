@@ -61,7 +61,8 @@ class _Product:
                     rows, columns, columns, pointer, kind, cusparse.CUSPARSE_ORDER_ROW
                 )
             )
-        operations = [_TRANSPOSED if transposed else _PLAIN, *[_PLAIN] * (not self._is_vector)]
+        operation = _TRANSPOSED if transposed else _PLAIN
+        operations = [operation] if self._is_vector else [operation, _PLAIN]
         algorithm = cusparse.CUSPARSE_MV_ALG_DEFAULT if self._is_vector else _ROW_MAJOR_ALGORITHM
         one, (sparse, given, result) = _ONE[out.dtype.char].ctypes.data, self._descriptors
         self._arguments = (*operations, one, sparse, given, one, result, kind, algorithm)

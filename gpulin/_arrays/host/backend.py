@@ -13,14 +13,7 @@ from gpulin._arrays.host.csr import HostCsr
 from gpulin._arrays.host.dense import HostDense
 from gpulin._arrays.host.formulas import apply_formula
 from gpulin._arrays.host.memory import free_host_bytes
-from gpulin._arrays.intake import (
-    grouping_parts,
-    is_half,
-    is_mapped,
-    stored_values,
-    to_numpy,
-    working_dtype,
-)
+from gpulin._arrays.intake import is_half, is_mapped, stored_values, to_numpy, working_dtype
 from gpulin._arrays.interface import Array, Backend, CsrParts, Formula, Matrix
 from gpulin._jit.threads import map_in_threads, run_in_threads, serial_blas, spans, thread_count
 
@@ -95,9 +88,6 @@ class HostBackend(Backend):
         sums: Array | None = None,
     ) -> None:
         apply_formula(formula, operands, out, sums, self.threads)
-
-    def grouping(self, groups: np.ndarray, weights: np.ndarray, count: int) -> Matrix:
-        return self.matrix(grouping_parts(groups, weights, count), reused=False)
 
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         return map_in_threads(function, items, self.threads)

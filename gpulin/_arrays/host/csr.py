@@ -70,20 +70,17 @@ class HostCsr(HostMatrix):
         """A SciPy matrix over a block's own memory, which SciPy's constructors would copy."""
         key = (*block, transposed)
         if key not in self._views:
-            start, stop = block
-            shape = (stop - start, self.shape[1])
+            run = self.values.take_run(slice(*block))
             if transposed:
-                view = scipy.sparse.csc_array(shape[::-1])
+                view = scipy.sparse.csc_array(run.shape[::-1])
             else:
-                view = scipy.sparse.csr_array(shape)
-            entries = slice(self._indptr[start], self._indptr[stop])
-            view.data, view.indices = self._data[entries], self._indices[entries]
-            view.indptr = self._indptr[start : stop + 1] - self._indptr[start]
+                view = scipy.sparse.csr_array(run.shape)
+            view.data, view.indices, view.indptr = run[:3]
             self._views[key] = view
         view = self._views[key]
-        return (
-            view if view.dtype == self.dtype else _with_values(view, view.data.astype(self.dtype))
-        )
+        if view.dtype == self.dtype:
+            return view
+        return _with_values(view, view.data.astype(self.dtype))
 
     @property
     def values(self) -> CsrParts:
