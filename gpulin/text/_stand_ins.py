@@ -39,10 +39,8 @@ def _guessed_squares(X: Any, new: np.ndarray, evidence: np.ndarray) -> np.ndarra
     Known words whose weights are of one size are taken to be, on average, as frequent there as in
     the new rows. The commonest have no larger weights for that, so each keeps its own frequency.
     """
-    is_known, sizes = (
-        evidence > 1e-200,
-        np.unique(np.rint(np.log2(evidence)), return_inverse=True)[1],
-    )
+    is_known = evidence > 1e-200
+    sizes = np.unique(np.rint(np.log2(evidence)), return_inverse=True)[1]
     is_common = np.bincount(X.indices, minlength=len(new)) >= _COMMON_SHARE * X.shape[0]
     means = np.bincount(sizes, new) / np.bincount(sizes)
     return _CAUTION_OF_A_GUESS * is_known * np.maximum(means[sizes], new * is_common)

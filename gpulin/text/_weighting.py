@@ -28,14 +28,3 @@ class Weighting(NamedTuple):
                 normalise_rows(values, indptr, self.norm == "l2")
 
         return csr_output(counts, backend, weigh)
-
-
-def idf_of_new_terms(
-    idf: np.ndarray, frequencies: np.ndarray, least: float = 1, smooth: bool = True
-) -> np.ndarray:
-    """As if those many of the first fit's documents had had them, where `least` was the fewest.
-
-    A model does not keep its number of documents, but its rarest term shows it.
-    """
-    rarity = np.log((least + smooth) / (frequencies + smooth))
-    return np.maximum(idf.max() + rarity, 1).astype(idf.dtype)

@@ -97,14 +97,8 @@ def reads_all_scripts(vectorizer: Any) -> bool:
 
 def splits_by_script(vectorizer: Any) -> bool:
     """A tokenizer or a pattern of the user's own keeps its tokens."""
-    return (
-        isinstance(vectorizer, ReadsAllScripts)
-        and reads_all_scripts(vectorizer)
-        and _takes_word_characters(vectorizer)
-    )
-
-
-def _takes_word_characters(vectorizer: Any) -> bool:
+    if not (isinstance(vectorizer, ReadsAllScripts) and reads_all_scripts(vectorizer)):
+        return False
     is_by_pattern = vectorizer.analyzer == "word" and vectorizer.tokenizer is None
     return is_by_pattern and r"\w" in TOKEN_PATTERNS.get(vectorizer.token_pattern, ())
 
@@ -144,14 +138,8 @@ class _Analyzer:
                 analyzer=vectorizer.analyzer, ngram_range=vectorizer.ngram_range, lowercase=False
             )
             return plain.build_analyzer()(" ".join(tokens))
-        if stop_words := vectorizer.get_stop_words():
-            tokens = [token for token in tokens if token not in stop_words]
-        low, high = vectorizer.ngram_range
-        return [
-            " ".join(tokens[first : first + n])
-            for n in range(low, min(high, len(tokens)) + 1)
-            for first in range(len(tokens) - n + 1)
-        ]
+        # scikit-learn's own method, since tokens are never split by script.
+        return CountVectorizer._word_ngrams(vectorizer, tokens, vectorizer.get_stop_words())
 
 
 def _require_text(vectorizer: Any, document: Any) -> None:
@@ -201,13 +189,12 @@ def token_pattern(vectorizer: Any) -> str:
 
 
 def has_compiled_form(vectorizer: Any) -> bool:
-    if _splits_its_own_way(vectorizer):
+    splitting_hooks = ("build_analyzer", "build_tokenizer", "_ngrams")
+    if any(name.endswith(splitting_hooks) for name in overrides(vectorizer)):
         return False
     if vectorizer.analyzer == "word":
-        if (
-            vectorizer.tokenizer not in (None, str.split)
-            or token_pattern(vectorizer) not in TOKEN_PATTERNS
-        ):
+        has_own_tokenizer = vectorizer.tokenizer not in (None, str.split)
+        if has_own_tokenizer or token_pattern(vectorizer) not in TOKEN_PATTERNS:
             return False
     elif vectorizer.analyzer not in ("char", "char_wb"):
         return False
@@ -226,11 +213,6 @@ def overrides(vectorizer: Any) -> frozenset[str]:
     """What a subclass or a mixin defines, as stemming vectorizers do, or the instance itself."""
     kind: Any = type(vectorizer)
     return _names_from_outside(kind) | (_HOOKS & vars(vectorizer).keys())
-
-
-def _splits_its_own_way(vectorizer: Any) -> bool:
-    hooks = ("build_analyzer", "build_tokenizer", "_ngrams")
-    return any(name.endswith(hooks) for name in overrides(vectorizer))
 
 
 def _encoder(vectorizer: Any) -> Callable[[Any], bytes]:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from gpulin.text._counting.pruning import Pruning
-from gpulin.text._weighting import idf_of_new_terms
 
 
 class _NoTerms(Exception):
@@ -39,12 +38,12 @@ def add_terms(vectorizer: Any, documents: Any) -> None:
     kept = np.flatnonzero((frequencies >= low) & (frequencies <= high))
     kept = kept[np.array([term not in known for term in terms[kept]], bool)]
     if most is not None:
-        kept = np.sort(
-            kept[np.argsort(-frequencies[kept], kind="stable")][: max(most - len(known), 0)]
-        )
+        commonest = kept[np.argsort(-frequencies[kept], kind="stable")]
+        kept = np.sort(commonest[: max(most - len(known), 0)])
     vectorizer.vocabulary_ = known | {term: len(known) + i for i, term in enumerate(terms[kept])}
     if (idf := getattr(vectorizer, "_idf", None)) is not None:
-        added = idf_of_new_terms(
-            idf, frequencies[kept], max(float(low), 1), bool(vectorizer.smooth_idf)
-        )
-        vectorizer._idf = np.append(idf, added)
+        # As if those many of the first fit's documents had had them. A model does not keep its
+        # number of documents, but its rarest term shows it.
+        fewest, extra = max(float(low), 1), int(vectorizer.smooth_idf)
+        rarity = np.log((fewest + extra) / (frequencies[kept] + extra))
+        vectorizer._idf = np.append(idf, np.maximum(idf.max() + rarity, 1).astype(idf.dtype))
