@@ -4,7 +4,6 @@ import io
 import itertools
 import warnings
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,21 +21,21 @@ _MANY_CLASSES, _RARE_CLASSES = 8, 32
 
 
 class Job(NamedTuple):
-    name: str
+    work: Callable[["Job"], None]
     values: str = "float32"
     indices: str = "int32"
 
     def run(self) -> None:
         with warnings.catch_warnings(action="ignore"):  # no fit needs to converge
-            (_FOR_EACH_TYPE | _FOR_ALL_TYPES)[self.name](self)
+            self.work(self)
 
 
 def all_jobs() -> list[Job]:
     """scikit-learn's vectorizers count in int64, and its svmlight reader indexes in it."""
+    certified = (_two_classes, _svm, _logistic, _shared_rows, _momentum, _rare_labels, _l1)
     types = itertools.product(("float32", "float64", "int64"), ("int32", "int64"))
-    return [Job(name, *each) for each in types for name in _FOR_EACH_TYPE] + [
-        Job(name) for name in _FOR_ALL_TYPES
-    ]
+    jobs = [Job(work, *each) for each in types for work in (*certified, _products, _online)]
+    return jobs + [Job(work) for work in (_sparse_weights, _embeddings, _text, _svmlight)]
 
 
 def _rows(job: Job, width: int) -> Any:
@@ -53,12 +52,12 @@ def _use(model: Any, X: Any, classes: int) -> None:
     model.set_params(device="cpu", n_jobs=1).fit(X, np.arange(_ROWS) % classes).predict(X)
 
 
-def _svm(job: Job, classes: int) -> None:
+def _svm(job: Job, classes: int = _MANY_CLASSES) -> None:
     for loss in ("squared_hinge", "hinge"):
         _use(models.LinearSVC(loss=loss, max_iter=3), _rows(job, _MANY_FEATURES), classes)
 
 
-def _logistic(job: Job, classes: int) -> None:
+def _logistic(job: Job, classes: int = _MANY_CLASSES) -> None:
     _use(models.LogisticRegression(max_iter=3), _rows(job, _MANY_FEATURES), classes)
 
 
@@ -152,22 +151,3 @@ def _text(_job: Job) -> None:
 
 def _svmlight(_job: Job) -> None:
     read_svmlight(io.BytesIO(b"1 1:0.5 2:1\n" * 200_000))
-
-
-_FOR_EACH_TYPE: dict[str, Callable[[Job], None]] = {
-    "binary": _two_classes,
-    "one-against-the-rest": partial(_svm, classes=_MANY_CLASSES),
-    "softmax": partial(_logistic, classes=_MANY_CLASSES),
-    "shared rows": _shared_rows,
-    "momentum": _momentum,
-    "rare labels": _rare_labels,
-    "l1": _l1,
-    "products": _products,
-    "online": _online,
-}
-_FOR_ALL_TYPES: dict[str, Callable[[Job], None]] = {
-    "sparse weights": _sparse_weights,
-    "embeddings": _embeddings,
-    "text": _text,
-    "svmlight": _svmlight,
-}
