@@ -41,22 +41,19 @@ def check_gpu(device: str) -> Iterator[Outcome]:
             with warnings.catch_warnings(action="error", category=UserWarning):
                 pairs = list(zip(compute("cpu"), compute(device), strict=True))
             error = np.max([np.linalg.norm(b - a) / np.linalg.norm(a) for a, b in pairs])
-            yield Outcome(
-                name, bool(error <= limit), f"differs by {error:.0e}, of {limit:.0e} allowed"
-            )
+            detail = f"differs by {error:.0e}, of {limit:.0e} allowed"
+            yield Outcome(name, bool(error <= limit), detail)
         except Exception as fault:
-            yield Outcome(
-                name, False, f"{type(fault).__name__}: {' '.join(str(fault).split()):.300}"
-            )
+            message = " ".join(str(fault).split())
+            yield Outcome(name, False, f"{type(fault).__name__}: {message:.300}")
 
 
 def _checks() -> Iterator[tuple[str, float, Callable[[str], list[Any]]]]:
     generator, bind = np.random.default_rng(0), functools.partial
     dense = generator.standard_normal((300, 40), np.float32) * (generator.random((300, 40)) < 0.2)
     sparse = scipy.sparse.csr_array(dense)
-    labels = (dense[:, :9].reshape(-1, 3, 3).sum(axis=2) + generator.gumbel(size=(300, 3))).argmax(
-        1
-    )
+    scores = dense[:, :9].reshape(-1, 3, 3).sum(axis=2) + generator.gumbel(size=(300, 3))
+    labels = scores.argmax(axis=1)
     for form, X in (("dense", dense), ("sparse", sparse)):
         yield f"{form} products", _ROUNDING, bind(_products, X, None)
         large = scipy.sparse.vstack([sparse] * 9, "csr") if X is sparse else np.tile(X, (4, 1))
@@ -175,16 +172,12 @@ def _dual_ascent(X: Any, labels: np.ndarray, device: str) -> list[float]:
     targets = np.where(labels > 0, 1, -1).astype(np.int8)[:, None]
     stopping = Stopping(_TOL, 200, lambda *_: None)
     with backend.active():
-        rows = LocalRows(
-            Shard(
-                backend.matrix(read_features(X).values), targets, np.full(targets.shape, 0.1), 1.0
-            )
-        )
+        matrix = backend.matrix(read_features(X).values)
+        rows = LocalRows(Shard(matrix, targets, np.full(targets.shape, 0.1), 1.0))
         start = np.zeros((X.shape[1] + 1, 1), np.float32)
         for loss in (Hinge(), Logistic()):
-            solution = solve_batch_dual(
-                Problem(rows, loss, Penalty(), loss.smooth), start, None, stopping
-            )
+            problem = Problem(rows, loss, Penalty(), loss.smooth)
+            solution = solve_batch_dual(problem, start, None, stopping)
             start = solution.weights
             results += [solution.objective, 1 - solution.gap]
     return results

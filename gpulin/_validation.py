@@ -74,7 +74,8 @@ def store_arguments(arguments: dict[str, Any]) -> None:
 
 def option(name: str, value: bool | None = None, *, flag: str | None = None) -> str:
     """How a message names an argument that the command has a flag for, to suit both callers."""
-    flag = flag or "no-" * (value is False) + name.replace("_", "-")
+    prefix = "no-" if value is False else ""
+    flag = flag or prefix + name.replace("_", "-")
     return f"{name}={'' if value is None else value} (--{flag})"
 
 
@@ -92,9 +93,7 @@ def check_parameters(estimator: Any, rules: Mapping[str, Rule]) -> None:
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """At the caller's own line, however deep in gpulin the warning starts."""
-    package, stack = (
-        os.path.dirname(__file__) + os.sep,
-        traceback.walk_stack(inspect.currentframe()),
-    )
+    package = os.path.dirname(__file__) + os.sep
+    stack = traceback.walk_stack(inspect.currentframe())
     inside = itertools.takewhile(lambda x: x[0].f_code.co_filename.startswith(package), stack)
     warnings.warn(message, category, stacklevel=1 + len(list(inside)))

@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 _NOTE = (
@@ -67,19 +67,13 @@ def announce_compiling() -> None:
     if not _may_compile.get():
         raise NotCompiled
     if _said.acquire(blocking=False):
-        _tell_terminal()
+        from tqdm import tqdm
+
+        with suppress(AttributeError, OSError, ValueError):  # standard error is missing or closed
+            if sys.stderr.isatty():
+                tqdm.write(_NOTE, sys.stderr)  # above any progress bar
 
 
 def silence() -> None:
     """For a caller that says itself what it is doing."""
     _said.acquire(blocking=False)
-
-
-def _tell_terminal() -> None:
-    from tqdm import tqdm
-
-    try:
-        if sys.stderr.isatty():
-            tqdm.write(_NOTE, sys.stderr)  # above any progress bar
-    except (AttributeError, OSError, ValueError):  # standard error is missing or closed
-        pass

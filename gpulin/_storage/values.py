@@ -45,7 +45,8 @@ class Encoder:
                 {key: self.encode(x, f"{key} of {name}") for key, x in part(value).items()}
                 for part in (classes.arguments_of, classes.state_of)
             )
-            self._frozen += [value] * (type(value) is FrozenEstimator)
+            if type(value) is FrozenEstimator:
+                self._frozen.append(value)
             return {"object": [name, arguments, state]}
         if isinstance(value, np.generic):
             return {"scalar": self._store(np.asarray(value))}

@@ -91,7 +91,8 @@ def explain(
     matrices = [
         host_copy(read_features(_transform(x.steps[len(steps) :], features))) for x in parts
     ]
-    documents, scores = list(X) if any(reads_terms(x.steps) for x in parts) else None, None
+    documents = list(X) if any(reads_terms(x.steps) for x in parts) else None
+    scores = None
     for row, answer in enumerate(predicted.tolist()):
         if predicted.ndim == 2:
             chosen = [classes[label] for label in np.flatnonzero(answer)]
@@ -100,7 +101,8 @@ def explain(
         if not chosen and (against or predicted.ndim == 1):
             scores = to_numpy(final.decision_function(features)) if scores is None else scores
             chosen = [classes[scores[row].argmax() if scores.ndim == 2 else int(scores[row] > 0)]]
-        document, tables = documents and documents[row], []
+        document = None if documents is None else documents[row]
+        tables = []
         for part, matrix in zip(parts, matrices, strict=True):
             own = slice(*matrix.indptr[row : row + 2])
             entries = matrix.indices[own], matrix.data[own]
@@ -224,8 +226,8 @@ def _linear_parts(model: Any, steps: list[Any]) -> Iterator[_Linear]:
     elif members := getattr(model, "calibrated_classifiers_", None):
         for member in members:
             slopes = np.array([[_slope(x) / len(members)] for x in member.calibrators])
-            # Under a temperature, two classes have the scores -s and s.
-            slopes *= 1 + (member.method == "temperature" and len(model.classes_) == 2)
+            if member.method == "temperature" and len(model.classes_) == 2:
+                slopes *= 2  # the two classes have the scores -s and s
             for part in _linear_parts(member.estimator, steps):
                 classes = part.classes
                 if not set(classes) <= set(model.classes_.tolist()):  # it was given numbers

@@ -36,7 +36,7 @@ class ChunkedMatrix(Matrix):
         size = min(max(room // _BLOCKS_IN_ROOM, _MIN_BLOCK_BYTES), _MAX_BLOCK_BYTES)
         self._blocks = self._cut(size)
         self.min_batches = 2 + int(len(self._blocks) * size / max(_BATCH_SHARE * room, size))
-        self._kept = min(len(self._blocks), max(room // size - _SPARE_BLOCKS, 0)) * resident
+        self._kept = max(room // size - _SPARE_BLOCKS, 0) if resident else 0
         self._resident: list[Matrix] = []
         self._live_batches: weakref.WeakSet[Batches] = weakref.WeakSet()
         self._fill_room()

@@ -63,7 +63,8 @@ class HostDense(HostMatrix):
         if is_mapped(values) or not self._is_worth_compiling():
             return False
         is_ready = values.dtype == self.dtype and values.flags.c_contiguous and values.flags.aligned
-        return self.entries * (4 + self.dtype.itemsize * (not is_ready)) <= _MAX_COMPRESSED_BYTES
+        entry_bytes = 4 if is_ready else 4 + self.dtype.itemsize
+        return self.entries * entry_bytes <= _MAX_COMPRESSED_BYTES
 
     @functools.cached_property
     def compressed_arrays(self) -> tuple[np.ndarray, ...]:

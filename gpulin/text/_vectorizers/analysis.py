@@ -97,7 +97,8 @@ def reads_all_scripts(vectorizer: Any) -> bool:
 
 def splits_by_script(vectorizer: Any) -> bool:
     """A tokenizer or a pattern of the user's own keeps its tokens."""
-    if not (isinstance(vectorizer, ReadsAllScripts) and reads_all_scripts(vectorizer)):
+    is_ours = isinstance(vectorizer, ReadsAllScripts)
+    if not (is_ours and reads_all_scripts(vectorizer)):
         return False
     is_by_pattern = vectorizer.analyzer == "word" and vectorizer.tokenizer is None
     return is_by_pattern and r"\w" in TOKEN_PATTERNS.get(vectorizer.token_pattern, ())
