@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gpulin._arrays import choose_backend, read_features, weigh
+from gpulin._arrays.unused import on_used_features
 from tests.support import each_storage, host
 
 reusing_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -182,3 +183,17 @@ def test_a_compiled_product_reads_rows_of_every_length(compiled, types, indices)
     assert matrix.kernel_arrays
     matrix.product(weights, scores)
     assert_close(scores, X.toarray().astype(float) @ weights, dtype)
+
+
+@pytest.mark.parametrize("width", [1, 50, 5000, 10**9])
+@pytest.mark.parametrize("entries", [0, 1, 300])
+def test_a_matrix_on_its_used_features_keeps_its_values(width, entries):
+    generator = np.random.default_rng(entries)
+    columns, more = (generator.integers(width, size=size) for size in (entries, 3))
+    rows = generator.integers(7, size=entries)
+    X = scipy.sparse.csr_array((generator.random(entries), (rows, columns)), (7, width))
+    used, narrow = on_used_features(X, more, more[:0])
+    assert used.tolist() == sorted({*columns.tolist(), *more.tolist()})
+    assert narrow.shape == (7, len(used))
+    assert used[narrow.indices].tolist() == X.indices.tolist()
+    assert narrow.data.tolist() == X.data.tolist()

@@ -17,9 +17,21 @@ from gpulin._jit.threads import spans
 
 # Fewer weights than this cost less to carry than to leave out.
 MIN_WEIGHTS = 1 << 18
-# With this many features for each entry, sorting the entries beats a table of the features.
+# With this many features for each entry, sorting or searching beats a table of the features.
 _SORTING_PAYS = 16
 _BLOCK_ROWS = _BLOCK_ENTRIES = 1 << 16
+
+
+def union(width: int, *columns: np.ndarray) -> np.ndarray:
+    """Sorted. `np.unique` hashes its values, which takes fifty times as long if many differ."""
+    if width > _SORTING_PAYS * sum(map(len, columns)):
+        ordered = np.sort(np.concatenate(columns)).astype(np.intp)
+        return ordered[np.diff(ordered, prepend=-1) > 0]
+    flags = np.zeros(width, bool)
+    for own in columns:
+        for block in spans(len(own), _BLOCK_ENTRIES):
+            flags[own[block].astype(np.intp)] = True
+    return np.flatnonzero(flags)
 
 
 def used_features(features: Features, outputs: int) -> np.ndarray | None:
@@ -29,28 +41,36 @@ def used_features(features: Features, outputs: int) -> np.ndarray | None:
         return None
     if width * outputs < max(MIN_WEIGHTS, features.entries):
         return None
-    if width > _SORTING_PAYS * features.entries:
-        used = np.unique(values.indices)
-    else:
-        flags = np.zeros(width, bool)
-        for block in spans(len(values.indices), max(_BLOCK_ENTRIES, width // 4)):
-            flags[values.indices[block].astype(np.intp)] = True
-            if 2 * np.count_nonzero(flags) > width:
-                return None
-        used = np.flatnonzero(flags)
+    # The first entries often show that most are used.
+    if features.entries > 4 * width and 2 * len(union(width, values.indices[: 2 * width])) > width:
+        return None
+    used = union(width, values.indices)
+    if 2 * len(used) > width:
+        return None
     return used if len(used) else np.zeros(1, np.intp)
+
+
+def _renumbered(columns: np.ndarray, used: np.ndarray, width: int) -> np.ndarray:
+    """Their positions among the sorted features `used`."""
+    if width > _SORTING_PAYS * len(columns):
+        return np.searchsorted(used, columns).astype(columns.dtype)
+    places = np.empty(width, columns.dtype)
+    places[used] = np.arange(len(used))
+    return places[columns]
 
 
 def narrowed(features: Features, used: np.ndarray) -> Features:
     """Only the sorted features `used`, among which are all that have an entry."""
     values, (rows, width) = features.values, features.shape
-    if width > _SORTING_PAYS * features.entries:
-        indices = np.searchsorted(used, values.indices).astype(values.indices.dtype)
-    else:
-        places = np.empty(width, values.indices.dtype)
-        places[used] = np.arange(len(used))
-        indices = places[values.indices]
+    indices = _renumbered(values.indices, used, width)
     return features._replace(values=values._replace(indices=indices, shape=(rows, len(used))))
+
+
+def on_used_features(X: Any, *more: np.ndarray) -> tuple[np.ndarray, Any]:
+    """The features that a SciPy CSR matrix has, with any `more`, and its columns of those."""
+    used = union(X.shape[1], X.indices, *more)
+    parts = (X.data, _renumbered(X.indices, used, X.shape[1]), X.indptr)
+    return used, type(X)(parts, (X.shape[0], len(used)))
 
 
 @contextlib.contextmanager
@@ -84,14 +104,14 @@ def touched_bytes(used: np.ndarray, width: int, itemsize: int) -> int:
     """The memory that a `widened` vector takes."""
     if sys.platform != "linux":
         return width * itemsize
-    return mmap.PAGESIZE * len(np.unique(used // (mmap.PAGESIZE // itemsize)))
+    return mmap.PAGESIZE * len(union(width, used // (mmap.PAGESIZE // itemsize)))
 
 
 def nonzero_rows(array: Any) -> np.ndarray:
     """In blocks, because even a flag for each row may be too many."""
     if scipy.sparse.issparse(array):
         columns = array.tocsc()
-        return np.unique(columns.indices[columns.data != 0])
+        return union(array.shape[0], columns.indices[columns.data != 0])
     blocks = spans(len(array), _BLOCK_ROWS)
     flags = ((array[x].reshape(x.stop - x.start, -1) != 0).any(axis=1) for x in blocks)
     return np.concatenate([np.flatnonzero(x) + b.start for x, b in zip(flags, blocks, strict=True)])

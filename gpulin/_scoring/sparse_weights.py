@@ -12,6 +12,7 @@ import scipy.sparse
 from gpulin import _jit
 from gpulin._arrays.checks import unscorable
 from gpulin._arrays.interface import Array, Backend, CsrParts
+from gpulin._arrays.unused import union
 from gpulin._jit.threads import spans
 
 Product: TypeAlias = Callable[[Backend, Any, Array], None]
@@ -76,7 +77,7 @@ class _Features:
     def __init__(self, weights: Any) -> None:
         self.count, self._known = weights.shape[1], None
         if self.count > 4 * weights.nnz:
-            self._known = np.append(np.unique(weights.indices), self.count)
+            self._known = np.append(union(self.count, weights.indices), self.count)
             self.count = len(self._known)
 
     def numbers(self, features: np.ndarray) -> np.ndarray:

@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.preprocessing import normalize
 
+from gpulin._arrays.unused import on_used_features
 from gpulin._tables import TableVectorizer
-from gpulin._workflow.models import on_used_features, smooth_idf
+from gpulin._workflow.models import smooth_idf
 
 
 def fold_vectorizer(steps: list[Any], inputs: Any, X: Any) -> tuple[Any, Any]:

@@ -4,13 +4,12 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.pipeline import make_pipeline
 
 from gpulin import _estimators as estimators
 from gpulin._arrays.host.memory import require_address_space
-from gpulin._arrays.unused import untouched_zeros, widened
+from gpulin._arrays.unused import on_used_features, untouched_zeros, widened
 from gpulin._tables import TableVectorizer
 from gpulin._workflow.options import FEATURE_OPTIONS, Training
 from gpulin._workflow.reading import Source, listing, refuse_options
@@ -111,17 +110,6 @@ def fit_transform(step: Any, X: Any) -> Any:
     used, narrow = on_used_features(X)
     idf = smooth_idf(np.bincount(narrow.indices), X.shape[0])
     return _with_idf(step, widened(idf, used, X.shape[1])).transform(X)
-
-
-def on_used_features(X: Any) -> tuple[np.ndarray, Any]:
-    """The features that a CSR matrix has, and its columns of those."""
-    if X.shape[1] > 16 * X.nnz:
-        used, places = np.unique(X.indices, return_inverse=True)
-    else:
-        is_used = np.zeros(X.shape[1], bool)
-        is_used[X.indices] = True
-        used, places = np.flatnonzero(is_used), is_used.cumsum(dtype=X.indices.dtype)[X.indices] - 1
-    return used, scipy.sparse.csr_matrix((X.data, places, X.indptr), (X.shape[0], len(used)))
 
 
 def smooth_idf(counts: np.ndarray, rows: int) -> np.ndarray:

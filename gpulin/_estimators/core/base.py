@@ -29,7 +29,14 @@ from gpulin._arrays import (
 )
 from gpulin._arrays.frames import with_feature_names
 from gpulin._arrays.host.memory import require_address_space, require_host_memory
-from gpulin._arrays.unused import naming_columns, narrowed, nonzero_rows, used_features, widened
+from gpulin._arrays.unused import (
+    naming_columns,
+    narrowed,
+    nonzero_rows,
+    union,
+    used_features,
+    widened,
+)
 from gpulin._estimators.core.labels import Labels, extended_classes, label_array, read_labels
 from gpulin._estimators.core.on_dask import lazy_on_dask, read_chunks, score_chunks
 from gpulin._estimators.core.ranking import Rank, Ranks, exact_matches
@@ -178,28 +185,37 @@ class LinearModel(Stateful, BaseEstimator):
         """Train without the features that nothing has, if they are most. Also gives the others."""
         (rows, width), outputs = data.shape, data.targets.outputs
         resume = hasattr(self, "coef_") and (resume or self.warm_start)
-        fits = not resume or self.coef_.shape[-1] == width
-        if not (isinstance(data.parts, LocalRows) and fits and self._unused_weights_are_zero):
+        if (used := self._features_in_use(data, held_out, resume)) is None:
             yield data, None
             return
-        part, found = data.parts.state, []
-        for features in (part.features, *held_out):
-            if (own := used_features(features, outputs)) is None:
-                yield data, None
-                return
-            found.append(own)
+        assert isinstance(data.parts, LocalRows)
+        part = data.parts.state
         require_address_space(
             width * self._bytes_of_a_feature(outputs * part.features.dtype.itemsize),
             fitting(rows, width, outputs),
             self._smaller_model(data.targets),
         )
-        used = np.unique(np.concatenate(found + (self._known_features() if resume else [])))
         if resume:
             self._narrow(used)
         narrow = LocalRows(replace(part, features=narrowed(part.features, used)))
         with naming_columns(used, part.features, *held_out):
             yield data._replace(parts=narrow, shape=(rows, len(used))), used
         self._widen(used, width)
+
+    def _features_in_use(
+        self, data: TrainingSet, held_out: tuple[Features, ...], resume: bool
+    ) -> np.ndarray | None:
+        width = data.shape[1]
+        fits = not resume or self.coef_.shape[-1] == width
+        if not (isinstance(data.parts, LocalRows) and fits and self._unused_weights_are_zero):
+            return None
+        found = []
+        for features in (data.parts.state.features, *held_out):
+            if (own := used_features(features, data.targets.outputs)) is None:
+                return None
+            found.append(own)
+        used = union(width, *found, *(self._known_features() if resume else []))
+        return used if 2 * len(used) <= width else None
 
     def _bytes_of_a_feature(self, in_coef: int) -> int:
         return in_coef
@@ -293,7 +309,7 @@ class LinearClassifier(Ranks, ClassifierMixin, LinearModel):
         return self._read(X, reset=False), wider._more_labels(y, rows, classes)
 
     def _add_features(self, width: int) -> None:
-        known = np.unique(np.concatenate([*self._known_features(), [0]]))
+        known = union(width, *self._known_features(), np.zeros(1, int))
         self._narrow(known)
         self._widen(known, width)
 

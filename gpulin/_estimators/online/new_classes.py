@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import clone
 
 from gpulin._arrays import Features, to_numpy
+from gpulin._arrays.unused import on_used_features
 from gpulin._estimators.core.labels import Labels
 from gpulin._estimators.core.weights import class_factors, host_weights, row_weights
 from gpulin._estimators.models.svm import LinearSVC
@@ -57,10 +58,9 @@ def add_classes(model: Any, X: Any, features: Features, labels: Labels, sample_w
         model._fit_more(take_rows(X, old), y, None, None if sample_weight is None else samples[old])
 
     width, bias = matrix.shape[1], float(model.fit_intercept)
-    used = np.unique(np.concatenate([matrix.indices, *model._known_features(), [0]]))
+    used, matrix = on_used_features(matrix, *model._known_features(), np.zeros(1, int))
     model._narrow(used)
-    parts = (matrix.data, np.searchsorted(used, matrix.indices), matrix.indptr)
-    matrix, weights = type(matrix)(parts, (len(costs), len(used))), model._current_weights(bias)
+    weights = model._current_weights(bias)
     if may_invent:
         squares, generator = model._scale and model._scale[0], model._generator(int(model.t_))
         matrix = with_stand_ins(matrix, has_new, _by_class(weights)[:-1].T, squares, generator)

@@ -5,6 +5,7 @@ as if the features were independent. So a feature moves the less the more rows h
 moves freely, and the mean score of the earlier rows hardly moves, whatever the new rows' classes.
 """
 
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +13,13 @@ import scipy.optimize
 import scipy.sparse
 
 from gpulin._arrays import NumpyOps
-from gpulin._arrays.unused import nonzero_rows
+from gpulin._arrays.unused import nonzero_rows, on_used_features, union
 from gpulin._estimators import NBSVM, LinearSVC, LogisticRegression, Perceptron, SGDClassifier
 from gpulin._estimators.core.weights import class_factors, row_weights
 from gpulin._jit.threads import spans
 from gpulin._losses.hinge import SquaredHinge
 from gpulin._losses.logistic import Logistic
 from gpulin._losses.softmax import Softmax
-from gpulin._workflow.models import on_used_features
 
 _MAX_SAMPLED_ENTRIES, _MAX_KEPT_FEATURES = 1 << 20, 100_000
 _MAX_UNKNOWNS, _MAX_STEPS = 1 << 21, 60
@@ -61,7 +61,7 @@ class Sums(NamedTuple):
         return found
 
     def plus(self, other: "Sums") -> "Sums":
-        features = np.union1d(self.features, other.features)
+        features = union(sys.maxsize, self.features, other.features)
         values, squares = self.at(features) + other.at(features)
         return Sums(self.rows + other.rows, features, values, squares)
 
