@@ -71,6 +71,7 @@ class Table:
                 yield from (whole[start : start + rows] for start in range(0, due, rows))
         if count:
             yield joined_tables(held)
+        pa.default_memory_pool().release_unused()  # NumPy could not use what Arrow keeps
         if self.file.encoding not in (None, "utf-8"):
             self.settled["encoding"] = self.file.encoding
 

@@ -76,21 +76,19 @@ class Spool:
         """The features, a sparse indicator matrix of the labels' numbers, and any weights."""
         entries, indptr = self._read_slices(number)
         is_feature, rows = entries["column"] >= 0, len(indptr) - 1
-        marks, features = (
-            np.flatnonzero(~is_feature),
-            entries.view(np.int64)[is_feature].view(_ENTRY),
-        )
-        X = (
-            features["value"].copy(),
-            features["column"].copy(),
-            indptr - marks.searchsorted(indptr),
-        )
-        is_weight, weights = entries["column"][marks] == -_MARKS, None
-        if is_weight.any():
-            weights, own = np.ones(rows), marks[is_weight]
-            weights[indptr.searchsorted(own, "right") - 1] = entries["value"][own]
-        marks = marks[~is_weight]
-        y = (entries["value"][marks], ~entries["column"][marks], marks.searchsorted(indptr))
+        places = np.flatnonzero(~is_feature)
+        marks = entries[places]
+        # NumPy picks integers much faster than records.
+        entries = entries.view(np.int64)[is_feature].view(_ENTRY)
+        ends = indptr - places.searchsorted(indptr)
+        X = (entries["value"].copy(), entries["column"].copy(), ends)
+        is_label, weights = marks["column"] != -_MARKS, None
+        if not is_label.all():
+            weights = np.ones(rows)
+            weighted = indptr.searchsorted(places[~is_label], "right") - 1
+            weights[weighted] = marks["value"][~is_label]
+        marks, places = marks[is_label], places[is_label]
+        y = (marks["value"].copy(), ~marks["column"], places.searchsorted(indptr))
         matrix = scipy.sparse.csr_matrix
         return matrix(X, (rows, width)), matrix(y, (rows, labels)), weights
 
