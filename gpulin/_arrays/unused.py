@@ -19,6 +19,8 @@ from gpulin._jit.threads import spans
 MIN_WEIGHTS = 1 << 18
 # With this many features for each entry, sorting or searching beats a table of the features.
 _SORTING_PAYS = 16
+# Under this size, a fault for each small page would cost more than the memory is worth.
+_MIN_UNTOUCHED_BYTES = 1 << 24
 _BLOCK_ROWS = _BLOCK_ENTRIES = 1 << 16
 
 
@@ -120,7 +122,7 @@ def nonzero_rows(array: Any) -> np.ndarray:
 def untouched_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Only pages that are written take memory. NumPy's pages would be huge, and all written."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    if sys.platform != "linux" or not size:
+    if sys.platform != "linux" or size < _MIN_UNTOUCHED_BYTES:
         return np.zeros(shape, dtype)
     try:
         pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
