@@ -28,6 +28,7 @@ _SECTIONS = {
     "embeddings": calls.run_embeddings,
     "classes": calls.run_many_classes,
     "online": calls.run_online,
+    "pieces": calls.run_pieces,
     "selection": calls.run_searches,
     "cores": resources.run_cores,
     "resources": resources.run,

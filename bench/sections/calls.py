@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import linear_model, naive_bayes, svm
-from sklearn.base import is_regressor
+from sklearn.base import clone, is_regressor
 from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV, StratifiedShuffleSplit
 from sklearn.multiclass import OneVsRestClassifier
 
 import gpulin
-from bench import data
+from bench import data, sources
 from bench.entrants import CORES
 from bench.options import Options
 from bench.report import duration, print_table, ratio
@@ -111,6 +111,36 @@ def run_online(options: Options) -> None:
         *(Call(name, kind, epochs, "five epochs") for name in large for kind in _ONLINE),
     ]
     print_table("Minibatches", HEADER, rows(calls, options))
+
+
+def run_pieces(options: Options) -> None:
+    print_table("One epoch by partial_fit", HEADER, _piece_rows(options))
+
+
+def _piece_rows(options: Options) -> Iterator[list[Any]]:
+    for terms, longest, size in (("words", 1, 100), ("words", 1, 1000), ("bigrams", 2, 1000)):
+        title = f"IMDB, hashed {terms}, {size:,} rows a call"
+        if not options.wants(title, "IMDB"):
+            continue
+        hashing = gpulin.text.HashingVectorizer(ngram_range=(1, longest), alternate_sign=False)
+        (texts, y), (test_texts, test_y) = (
+            sources.read(options.data, "IMDB", part) for part in ("train", "test")
+        )
+        X, test_X, y = hashing.transform(texts), hashing.transform(test_texts), np.array(y)
+        order = np.random.default_rng(0).permutation(len(y))
+        pieces = [(X[rows], y[rows]) for rows in np.array_split(order, len(y) // size)]
+        calls = [functools.partial(_in_pieces, x, pieces) for x in pair("SGDClassifier", {})]
+        times, cells = beside(calls[0], calls[1], min(options.repeats, 3)), []
+        for call, seconds in zip(calls, times, strict=True):
+            cells += [duration(seconds), f"{call().score(test_X, test_y):.4f}"]
+        yield [title, *cells, ratio(times[1], times[0])]
+
+
+def _in_pieces(unfitted: Any, pieces: list[tuple[Any, np.ndarray]]) -> Any:
+    model, classes = clone(unfitted), np.unique(pieces[0][1])
+    for X, y in pieces:
+        model.partial_fit(X, y, classes)
+    return model
 
 
 def run_embeddings(options: Options) -> None:
