@@ -11,8 +11,9 @@ from gpulin._solvers.certificate import Certificate, DualPoint, certify
 from gpulin._solvers.problem import Problem, Solution, Stopping
 from gpulin._solvers.rows import Rows
 
-# A little under `tol`, so that rounding seldom fails the first certificate.
-_FIRST_AIM = 0.9
+# A hair under `tol`, for rounding. More would cost passes and spare few failures: the estimate is
+# either close, or misses whole rows that shrinking has dropped.
+_FIRST_AIM = 0.99
 # The first failures come of a rough estimate. Later ones point to rounding, so float64 is tried,
 # and after the last the problem goes to the next solver.
 _FAILURES_IN_FLOAT32, _MAX_FAILURES = 4, 12
