@@ -255,3 +255,14 @@ def test_a_few_huge_rows_do_not_set_the_axes(backend):
     clean = largest_variance()
     X[:3] *= 1e4
     assert largest_variance() < 10 * clean
+
+
+@pytest.mark.parametrize(("regresses", "features", "most"), [(True, 250, 56), (False, 50, 22)])
+def test_a_kink_on_rows_that_do_not_separate_takes_few_steps(iterative, regresses, features, most):
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(5000, features))
+    y = X.sum(axis=1) / features**0.5 + 0.5 * generator.normal(size=len(X))
+    model = gpulin.LinearSVR() if regresses else gpulin.LinearSVC(loss="hinge")
+    model.set_params(C=100, device="cpu").fit(X, y if regresses else y > 0)
+    assert model.solver_ == "newton"
+    assert model.n_iter_ <= most

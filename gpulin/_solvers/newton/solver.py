@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from gpulin._arrays import Array
+from gpulin._losses import ResidualLoss
 from gpulin._solvers.newton.blocks import dual_points, open_loss_term
 from gpulin._solvers.newton.conjugate_gradient import ConjugateGradient
 from gpulin._solvers.newton.line_search import LineSearch
@@ -37,6 +38,8 @@ _MAX_SIGMA = {np.dtype(np.float32): 1e2, np.dtype(np.float64): 1e5}
 _WARM_SIGMA = 30.0
 # With about this many rows for each feature, or fewer, classes tend to be separable.
 _SEPARABLE_ROWS = 8
+# With over this many for each weight they seldom are, and a wider smoothing only costs steps.
+_TALL_ROWS = 32
 # Twenty doublings undo this. A harder margin is left to caps on its costs.
 _MAX_WIDENING = 1e6
 # Workers that lose their state this often in one solve will go on losing it.
@@ -193,8 +196,11 @@ class _Descent:
 
 
 def _cold_sigma(problem: Problem) -> float:
-    """With few rows for each feature the duals stay far below C, so the smoothing must be wider."""
+    """The duals of separable classes stay far below C, so their smoothing must be wider."""
     summary = problem.summary
+    is_tall = summary.rows > _TALL_ROWS * summary.features * summary.outputs
+    if is_tall or isinstance(problem.loss, ResidualLoss):
+        return 1.0
     widening = _SEPARABLE_ROWS * summary.features / summary.rows * problem.difficulty
     return 1 / min(max(widening, 1), _MAX_WIDENING)
 
