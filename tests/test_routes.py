@@ -13,13 +13,18 @@ from tests.support import ROOT, blobs, objective
 
 
 def test_the_manual_shows_the_table():
-    rows = [f"| {x.takes.__doc__} | `{x.solver}` | {x.budget.__doc__} |\n" for x in routes.ROUTES]
+    rows = []
+    for takes, solver, budget, is_last in routes.ROUTES:
+        ending = "; no row follows" if is_last else ""
+        rows.append(f"| {takes.__doc__} | `{solver}` | {budget.__doc__}{ending} |\n")
     page = (ROOT / "docs" / "solvers.md").read_text(encoding="utf-8")
     assert f"| --- | --- | --- |\n{''.join(rows)}\n" in page
 
 
 L1 = {"l1_ratio": 1}
 PREDICTIONS = [
+    ("direct", gpulin.RidgeClassifier(alpha=0), lambda: embeddings(10_000, 200, 2)),
+    ("newton", gpulin.RidgeClassifier(alpha=0), lambda: embeddings(10_000, 400, 2)),
     ("working_set", gpulin.LinearSVC(), lambda: tagged_text(2000, 3000, 100, 15)),
     ("active_set", gpulin.LogisticRegression(**L1), lambda: word_counts(400, 3000, 200, 3)),
     ("active_set", gpulin.LogisticRegression(**L1), lambda: load_breast_cancer(return_X_y=True)),
@@ -36,6 +41,17 @@ PREDICTIONS = [
 @pytest.mark.parametrize(("solver", "model", "rows"), PREDICTIONS, ids=[x[0] for x in PREDICTIONS])
 def test_the_first_row_that_fits_finishes(solver, model, rows):
     assert model.set_params(device="cpu").fit(*rows()).solver_ == solver
+
+
+def test_no_row_follows_a_stage_that_stalls(monkeypatch):
+    direct = routes.SOLVERS["direct"]
+
+    def stalls(*arguments):
+        return replace(direct(*arguments), gaps=np.ones(1), status=Status.STALLED)
+
+    monkeypatch.setattr(routes, "SOLVERS", {"direct": stalls})
+    X, y = load_breast_cancer(return_X_y=True)
+    assert gpulin.RidgeClassifier(alpha=0, device="cpu").fit(X, y).solver_ == "direct"
 
 
 def test_the_next_solver_takes_only_the_outputs_that_are_left(monkeypatch):

@@ -74,14 +74,13 @@ def _solve_warm_or_cold(
     problem: Problem, start: np.ndarray, duals: Array | None, stopping: Stopping
 ) -> Solution:
     """A warm start may be worse than none, and a hard margin may need caps on its costs."""
+    fit = routes.Fit(problem, stopping.max_iter)
     is_hard = not problem.loss.smooth and problem.has_hard_margin and problem.is_local
-    if is_hard and not (
-        start.any() or routes.Fit(problem, stopping.max_iter).direct_cost <= _CHEAP
-    ):
+    if is_hard and not start.any() and fit.direct_cost > _CHEAP:
         return _walk_under_caps(problem, start, stopping)
     first = _walk(routes.ROUTES, problem, start, duals, stopping)
     is_final = stopping.max_iter is not None or not (start.any() or is_hard)
-    if first.status is Status.CONVERGED or is_final:
+    if first.status is Status.CONVERGED or is_final or routes.unpenalised(fit):
         return first
     if is_hard:
         cold = _walk_under_caps(problem, np.zeros_like(start), stopping)
@@ -127,7 +126,7 @@ def _walk(
     """Each solver goes on from the best weights so far, with the outputs not yet certified."""
     fit = routes.Fit(problem, stopping.max_iter, _may_leave_gpu.get())
     spent, status = 0, Status.STALLED
-    for index, (takes, name, budget) in enumerate(table):
+    for index, (takes, name, budget, is_last) in enumerate(table):
         if not takes(fit):
             continue
         own = stopping.after(spent)._replace(max_work=budget(fit))
@@ -141,7 +140,7 @@ def _walk(
         spent += found.iterations
         if best is None or found.gap <= best.gap or found.status is Status.CONVERGED:
             best = replace(found, solver=name.removesuffix("64"), on_host=name in _ON_HOST)
-        if found.status is Status.CONVERGED or stopping.is_spent(spent):
+        if found.status is Status.CONVERGED or stopping.is_spent(spent) or is_last:
             status = stopping.status(best.gaps, spent)
             break
         if np.isfinite(best.gap):

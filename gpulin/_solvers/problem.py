@@ -44,6 +44,8 @@ class Problem:
     """For a solver that visits rows in a random order."""
     positive_share: float = 1.0
     """If the outputs are some of many, and start from zero: the median one's share of the rows."""
+    is_stage: bool = False
+    """Whether its penalty is only the fading one of `unpenalised.py`."""
 
     @property
     def backend(self) -> Backend:

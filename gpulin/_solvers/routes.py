@@ -21,7 +21,7 @@ from gpulin._solvers.direct.plan import BARRIER_STEPS, Plan, is_copied, plan_dir
 from gpulin._solvers.direct.solver import solve_active_set, solve_direct
 from gpulin._solvers.dual_cd.metric import has_frequent_features
 from gpulin._solvers.dual_cd.solver import solve_dual_cd
-from gpulin._solvers.newton.preconditioner import plan_gram
+from gpulin._solvers.newton.preconditioner import plan_gram, step_work
 from gpulin._solvers.newton.solver import solve_newton
 from gpulin._solvers.objective import is_hinge
 from gpulin._solvers.problem import Problem, Solution, Stopping
@@ -66,6 +66,16 @@ class Fit:
         problem = self.problem
         is_cheap = problem.loss.smooth and plan_gram(problem).steps_per_build <= 12
         return problem.penalty.smooth and not (is_cheap and has_frequent_features(problem))
+
+
+def small_unpenalised(fit: Fit) -> bool:
+    """No penalty, smooth, and factorisable with up to about 10,000 x 200"""
+    return unpenalised(fit) and factorisable(fit) and fit.plan.work <= 5e8
+
+
+def unpenalised(fit: Fit) -> bool:
+    """No penalty, smooth"""
+    return fit.problem.is_stage and fit.problem.smooth
 
 
 def rare_labels(fit: Fit) -> bool:
@@ -154,6 +164,13 @@ def until_it_stalls(_fit: Fit) -> float:
     return math.inf
 
 
+def a_stage_of_steps(fit: Fit) -> float:
+    """600 Hessian products and six Gram matrices"""
+    build = plan_gram(fit.problem).steps_per_build
+    steps = 600 + (6 * build if math.isfinite(build) else 0)
+    return max(steps * step_work(fit.problem), 2e9)
+
+
 def one_exact_step(fit: Fit) -> float:
     """one `active_set` step"""
     return typical_step_work(fit.problem)
@@ -199,9 +216,13 @@ class Route(NamedTuple):
     solver: str
     budget: Callable[[Fit], float] = until_it_stalls
     """In the units of `Stopping.max_work`. Work is counted, never timed, so the choice repeats."""
+    is_last: bool = False
+    """Whether its result stands, even without a certificate."""
 
 
 ROUTES = [
+    Route(small_unpenalised, "direct", is_last=True),
+    Route(unpenalised, "newton64", a_stage_of_steps, is_last=True),
     Route(rare_labels, "working_set"),
     # Coordinate steps find the weights cheaply, but are slow to settle a row's classes.
     Route(small_l1_softmax, "proximal", one_exact_step),

@@ -1,24 +1,19 @@
 """The loss alone, as the limit of a ridge penalty that fades.
 
 Such a problem has no duality gap, and may have no optimum or many. The limit is the optimum with
-the smallest weights. Late stages are hard to certify, and need only lower the loss, so each has a
-budget.
+the smallest weights. Late stages are hard to certify, and need only lower the loss, so the table
+gives a smooth loss one solver for each, and a budget.
 Stops: when the penalty is too weak for any feature to feel, and the loss has stopped falling; or
 when next to none of the loss is left.
 """
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
 from gpulin._arrays import Array, NumpyOps
 from gpulin._losses import ResidualLoss
-from gpulin._solvers.direct.plan import plan_direct
-from gpulin._solvers.direct.solver import solve_direct
 from gpulin._solvers.dispatch import solve
-from gpulin._solvers.newton.preconditioner import plan_gram, step_work
-from gpulin._solvers.newton.solver import solve_newton
 from gpulin._solvers.objective import losses_at
 from gpulin._solvers.problem import Problem, Solution, Status, Stopping
 from gpulin._solvers.shard import Shard
@@ -31,15 +26,13 @@ _FAINTEST = 1e4
 _MAX_STAGES = 14
 # Weights whose norm grows by this factor in a last stage are on their way to infinity.
 _RUNAWAY = 1.05
-# Multiply-adds in a direct step; or else a stage's steps of conjugate gradients, and Gram matrices.
-_MAX_DIRECT_WORK, _STEPS, _BUILDS = 5e8, 600, 6
 
 
 def solve_unpenalised(
     problem: Problem, start: np.ndarray, duals: Array | None, stopping: Stopping
 ) -> Solution:
     """Its objectives are the losses, and its gaps are NaN."""
-    problem = replace(problem, penalty=replace(problem.penalty, l1=0.0))
+    problem = replace(problem, penalty=replace(problem.penalty, l1=0.0), is_stage=True)
     squares, tol = problem.summary.feature_squares[:-1], stopping.tol
     faintest = squares[squares > 0].min(initial=np.inf) * problem.typical_curvature.min()
     regresses, cost = isinstance(problem.loss, ResidualLoss), _GROWTH / (problem.difficulty or 1)
@@ -48,7 +41,7 @@ def solve_unpenalised(
     status = Status.STALLED
     for stage in range(_MAX_STAGES):
         scaled = replace(problem, rows=problem.rows.map(Shard.scale_costs, cost))
-        found = _solve_stage(scaled, start, stopping.after(spent))
+        found = solve(scaled, start, None, stopping.after(spent))
         spent += found.iterations
         latest = losses_at(problem, found.weights)
         gains = losses - latest
@@ -67,14 +60,3 @@ def solve_unpenalised(
         cost *= _GROWTH
     gaps = np.full(problem.count, np.nan)
     return Solution(start, losses, gaps, spent, status, None, found.solver, found.on_host)
-
-
-def _solve_stage(problem: Problem, start: np.ndarray, stopping: Stopping) -> Solution:
-    if not problem.smooth:
-        return solve(problem, start, None, stopping)
-    if problem.backend.has_lapack and plan_direct(problem).work <= _MAX_DIRECT_WORK:
-        return replace(solve_direct(problem, start, None, stopping), solver="direct")
-    build = plan_gram(problem).steps_per_build
-    work = (_STEPS + (_BUILDS * build if math.isfinite(build) else 0)) * step_work(problem)
-    found = solve_newton(problem, start, None, stopping._replace(max_work=max(work, 2e9)), float)
-    return replace(found, solver="newton")
