@@ -100,9 +100,9 @@ class CertifiedLoss(Loss):
         """Each one's `sign` and `offset`, where its argument is `t = offset - sign * score`."""
         return [(targets, 1.0)]
 
-    def compiled_dual(self) -> tuple[int, ...] | None:
-        """Addresses of `dual_step`, `dual_gap` and `dual_value`, if any (see `margin.py`)."""
-        return None
+    @abstractmethod
+    def compiled_dual(self) -> tuple[int, ...]:
+        """Addresses of `dual_step`, `dual_gap` and `dual_value` (see `margin.py`)."""
 
     def constant_score(self, targets: np.ndarray, rows: int) -> np.ndarray:
         """The score for outputs whose rows all have one target."""

@@ -15,7 +15,6 @@ class CrammerSinger(SimplexLoss):
 
     smooth = False
     dual_curvature = 0.0
-    typical_curvature = 1.0
     _dual = crammer_singer_dual
 
     def value(self, ops: Ops, scores: Array, targets: Array) -> Array:

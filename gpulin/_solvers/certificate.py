@@ -105,10 +105,8 @@ def certify_sparse(
     """Objectives and gaps, on the host, under an L2 penalty that covers the intercept."""
     shard, loss, cells = problem.shard, problem.loss, (duals.rows, duals.outputs)
     weighted, gradient = np.zeros(shard.targets.shape), np.empty(weights.shape)
-    targets, costs = (
-        shard.device_targets[cells],
-        np.broadcast_to(shard.costs, weighted.shape)[cells],
-    )
+    targets = shard.device_targets[cells]
+    costs = np.broadcast_to(shard.costs, weighted.shape)[cells]
     values = loss.feasible(NumpyOps, duals.values, targets)
     weighted[cells] = costs * values
     shard.matrix.transposed_product(weighted, gradient[:-1])

@@ -130,11 +130,8 @@ def _walk(
         if not takes(fit):
             continue
         own = stopping.after(spent)._replace(max_work=budget(fit))
-        if (
-            name in _BY_PASSES
-            and problem.smooth
-            and (left := own.max_iter or 0) >= _MIN_SHARED_LIMIT
-        ):
+        left = own.max_iter or 0
+        if name in _BY_PASSES and problem.smooth and left >= _MIN_SHARED_LIMIT:
             own = own.after(int(min(_SHARE_FOR_STEPS * left, _ENOUGH_STEPS)))
         found = routes.SOLVERS[name](problem, start, duals, own)
         spent += found.iterations

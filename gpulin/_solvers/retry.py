@@ -85,9 +85,7 @@ def as_it_is(
     problem: Problem, stopping: Stopping, weights: np.ndarray, duals: Array, iterations: int = 0
 ) -> Solution:
     """The certificate of weights that no solver is at work on."""
-    placed, points = (
-        problem.backend.from_host(weights.copy()),
-        problem.rows.map(DualPoint, problem.loss, duals),
-    )
+    placed = problem.backend.from_host(weights.copy())
+    points = problem.rows.map(DualPoint, problem.loss, duals)
     offer = Candidate(placed, points, np.zeros(problem.count), iterations, True, duals)
     return until_certified(problem, stopping, lambda _: offer)

@@ -124,7 +124,7 @@ def large_on_a_gpu(fit: Fit) -> bool:
 
 def sparse_l2(fit: Fit) -> bool:
     """L2, sparse; but not a smooth loss on a few hundred frequent features"""
-    return fit.is_sparse and fit.suits_dual and bool(fit.problem.loss.compiled_dual())
+    return fit.is_sparse and fit.suits_dual
 
 
 def easy_dense_svm(fit: Fit) -> bool:

@@ -238,6 +238,5 @@ def _update(
     (length,) = _lengths(ops, gain, square, along)
     move = length * (move + constant * intercept_move)
     step = move + rate * (dual_weights - penalised * weights)
-    return dual_weights + move, weights + diagonal * step - mean * (
-        length * along + rate * lag_along
-    )
+    along_mean = length * along + rate * lag_along
+    return dual_weights + move, weights + diagonal * step - mean * along_mean

@@ -63,12 +63,9 @@ def solve_active_set(
     """For an L1 penalty, while few weights are in use. It stalls if they grow too many."""
     own = stopping._replace(tol=min(stopping.tol, _SELECTING))
     found = _descend(problem, ActiveSetIterate(problem, start), own, _MAX_STEPS_ON_ACTIVE_SET)
-    is_settled = found.status is Status.CONVERGED or stopping.is_spent(found.iterations)
-    return (
-        replace(found, status=stopping.status(found.gaps, found.iterations))
-        if is_settled
-        else found
-    )
+    if found.status is Status.STALLED:
+        return found
+    return replace(found, status=stopping.status(found.gaps, found.iterations))
 
 
 def _descend(problem: Problem, state: Iterate, stopping: Stopping, max_steps: int) -> Solution:

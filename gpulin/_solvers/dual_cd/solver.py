@@ -1,6 +1,6 @@
 """Dual coordinate descent, on the CPU.
 
-Problem: an L2 penalty, and a loss that has a `compiled_dual`.
+Problem: an L2 penalty, and any loss.
 Update: row by row in a random order, `alpha` takes the loss's `dual_step`, and the weights move by
 `cost * target * change` times the row, under the metric of `metric.py`. Shrinking drops rows that
 rest at a bound. A thread takes a panel of outputs, which share each read of a row.
@@ -55,10 +55,8 @@ def solve_dual_cd(
         duals, estimates = np.empty(problem.shard.targets.shape), np.empty(problem.count)
         for panel in panels:
             panel.write(weights, duals, estimates)
-        point, is_last = (
-            DualPoint(problem.shard, problem.loss, duals),
-            any(x.has_failed for x in panels),
-        )
+        point = DualPoint(problem.shard, problem.loss, duals)
+        is_last = any(panel.has_failed for panel in panels)
         estimates = np.clip(estimates, 0.2, 1) * aim.gaps
         return Candidate(weights, LocalRows(point), estimates, passes, is_last, duals)
 

@@ -34,11 +34,8 @@ def visit_rows(
     blocks = spans(len(step), max(-(-len(step) // threads), _MIN_BLOCK))
     squares, reads = np.zeros((len(blocks), 2)), np.zeros(threads, int)
     changes = np.empty((threads, len(shares[0])))
-    given, rates, caution = (
-        (csr, loss, bias, metric.cautious_arrays),
-        metric.diagonal,
-        metric.caution,
-    )
+    given = (csr, loss, bias, metric.cautious_arrays)
+    rates, caution = metric.diagonal, metric.caution
     sums[ROW_GAP] = sums[LARGEST_MOVE] = 0
 
     def descend(thread: int, share: int) -> None:

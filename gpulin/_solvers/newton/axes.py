@@ -61,9 +61,8 @@ def find_axes(problem: Problem, rows: Rows[LossTerm], dtype: np.dtype, *, weight
     moments -= means * means.T
     variances = xp.abs(xp.linalg.diagonal(moments))[:, None]
     inverses = 1 / (variances + 1e-300)
-    if xp.sum((moments * moments) @ inverses * inverses) <= (1 + _UNCORRELATED) * xp.sum(
-        variances > 0
-    ):
+    squared_correlations = xp.sum((moments * moments) @ inverses * inverses)
+    if squared_correlations <= (1 + _UNCORRELATED) * xp.sum(variances > 0):
         return Axes(None, variances.astype(dtype), means.astype(dtype))
     gram.fill(0)
     variances[:-1, 0], gram[:-1, :-1] = xp.linalg.eigh(moments[:-1, :-1])
@@ -85,14 +84,12 @@ class AxesInverse:
         self._problem, self._rows, self._held = problem, rows, penalty.curvature[-1:] + least
         self._backend, self._axes = problem.backend, shared_axes(problem, rows, dtype)
         xp, shape = self._backend.xp, (problem.summary.features + 1, problem.summary.outputs)
-        (
-            self._rotated,
-            self._scaled,
-            self._rates,
-            self._probe,
-            self._by_intercept,
-            self._by_probe,
-        ) = (xp.empty(shape, dtype=dtype) for _ in range(6))
+        self._rotated = xp.empty(shape, dtype=dtype)
+        self._scaled = xp.empty(shape, dtype=dtype)
+        self._rates = xp.empty(shape, dtype=dtype)
+        self._probe = xp.empty(shape, dtype=dtype)
+        self._by_intercept = xp.empty(shape, dtype=dtype)
+        self._by_probe = xp.empty(shape, dtype=dtype)
         self._dots, self._is_last = xp.empty((1, shape[1])), xp.zeros_like(self._axes.means)
         self._is_last[-1] = 1
         self.is_at_zero, self.step_share = not warm, 1.0

@@ -17,10 +17,8 @@ class DiagonalInverse:
         self._problem, self._penalty, summary = problem, penalty, problem.summary
         squares, self._max_rate = summary.feature_squares[:, None], 1e30
         if problem.quadratic and (least := problem.frequent_above(0)):
-            squares, self._max_rate = (
-                np.maximum(squares - least, 0),
-                min(summary.rows / least, 1e30),
-            )
+            squares = np.maximum(squares - least, 0)
+            self._max_rate = min(summary.rows / least, 1e30)
         self._mean_squares = problem.backend.from_host(squares / summary.rows, dtype)
         self._diagonal = problem.backend.xp.empty((len(squares), summary.outputs), dtype=dtype)
 

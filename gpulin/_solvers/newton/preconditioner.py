@@ -148,10 +148,9 @@ class Preconditioner:
         affordable = 1 + max(max_work - self.work, 0) / self._step_work
         if not self.axes:
             return int(min(max(2 * self._plan.steps_per_build, 16), _MAX_STEPS, affordable))
-        # At zero all rows curve alike, and the axes give the Hessian's own inverse.
-        return (
-            0 if self.axes.is_at_zero else int(min(_MAX_STEPS, affordable / self.axes.step_share))
-        )
+        if self.axes.is_at_zero:  # all rows curve alike, and the axes give the Hessian's inverse
+            return 0
+        return int(min(_MAX_STEPS, affordable / self.axes.step_share))
 
     def record(self, steps: int) -> None:
         whole_steps = steps * (self.axes.step_share if self.axes else 1)

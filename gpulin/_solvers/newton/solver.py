@@ -124,10 +124,8 @@ class _Descent:
         if aim.failed:  # the cached scores may have drifted
             self._rows.run(LossTerm.restart, self._weights)
         _, gaps, is_last = self._descend(aim.gaps)
-        weights, points = (
-            self._penalty.solution(self._weights),
-            dual_points(self._problem, self._rows),
-        )
+        weights = self._penalty.solution(self._weights)
+        points = dual_points(self._problem, self._rows)
         is_last |= aim.dtype.itemsize > self._weights.itemsize  # the next try is in float64
         return Candidate(weights, points, gaps, self._iterations, is_last)
 
@@ -176,11 +174,8 @@ class _Descent:
             self._rows.run(LossTerm.update_multipliers, *update)
 
     def _step(self, running: np.ndarray, forcing: float) -> None:
-        preconditioner, gradient, flags = (
-            self._preconditioner,
-            self._gradient,
-            self._placed(running),
-        )
+        preconditioner, gradient = self._preconditioner, self._gradient
+        flags = self._placed(running)
         if not running.all():
             self._rows.run(LossTerm.freeze, flags)
         preconditioner.update(self._sums[3:4], running)

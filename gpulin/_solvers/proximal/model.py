@@ -59,10 +59,8 @@ class Model:
         csc, columns, damping = self._whole, features, np.zeros(len(weights))
         kept = curvature > _NEGLIGIBLE * curvature.mean()
         if weights.any() and self.sweeps >= _MIN_SHRINKING_SWEEPS and kept.mean() < _MAX_KEPT:
-            csc, columns = (
-                self._take_rows(features, kept, curvature, damping),
-                np.arange(len(features)),
-            )
+            csc = self._take_rows(features, kept, curvature, damping)
+            columns = np.arange(len(features))
             curvature = curvature[kept]
         updated, by_row = weights.copy(), np.empty((2, len(curvature)))
         sweeps, entries = kernels.descend_features(

@@ -71,10 +71,8 @@ class _WorkingSets:
         self._products = np.empty(rows * _padded(outputs), dtype)
         self._size = self._matrix.entries + 8 * rows
         self._max_passes = min(stopping.max_iter or _MAX_READS, _MAX_READS)
-        self.gaps, self.entries_left = (
-            np.ones(outputs),
-            np.full(outputs, self._max_passes * self._size),
-        )
+        self.gaps = np.ones(outputs)
+        self.entries_left = np.full(outputs, self._max_passes * self._size)
         self._seeds = np.random.default_rng(problem.seed)
 
         self._rows, self._alpha = np.empty((outputs, rows), np.uint32), np.empty((outputs, rows))
