@@ -12,7 +12,6 @@ from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, Stratifi
 
 import gpulin
 from bench import data, generated
-from gpulin._solvers.newton import solver as newton
 from tests.support import assert_same_model, blobs, each_storage
 
 GRID = [1.0, 0.01, 0.1]
@@ -154,21 +153,6 @@ def test_folds_go_in_groups_when_memory_is_short(monkeypatch, search):
     together = clone(model).fit(X, y).validation_scores_
     monkeypatch.setattr("gpulin._estimators.selection.paths.MAX_GROUP_BYTES", 35_000)
     np.testing.assert_allclose(model.fit(X, y).validation_scores_, together, atol=1e-4)
-
-
-@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
-def test_finished_outputs_leave_newtons_method(backend, iterative, monkeypatch, loss):
-    X, y = blobs(200, 6, 16, spread=2)
-    X *= np.geomspace(1, 30, 6)
-    expected, widths, solve = gpulin.LinearSVC(loss=loss).fit(X, y), [], newton._Descent
-    monkeypatch.setattr("gpulin._solvers.newton.solver.MIN_SHRINKING_WORK", 0)
-    monkeypatch.setattr(
-        newton, "_Descent", lambda *given: widths.append(given[0].count) or solve(*given)
-    )
-    model = gpulin.LinearSVC(loss=loss, device=backend.device).fit(X, y)
-    assert widths[0] == 16 > widths[1]
-    assert model.objective_ == pytest.approx(expected.objective_, rel=1e-4)
-    assert model.score(X, y) == pytest.approx(expected.score(X, y), abs=0.03)
 
 
 @pytest.mark.parametrize(

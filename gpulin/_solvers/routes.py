@@ -186,19 +186,6 @@ def half_a_direct_solve(fit: Fit) -> float:
     return fit.direct_cost / 2
 
 
-def up_to_two_direct_solves(fit: Fit) -> float:
-    """half a direct solve, or two if smooth"""
-    # With a Gram matrix of its own, Newton's method seldom does worse than the direct solve.
-    problem = fit.problem
-    is_near = problem.smooth and not problem.has_sharp_margin
-    is_near = is_near and math.isfinite(plan_gram(problem).steps_per_build)
-    return fit.direct_cost * (2 if is_near else 0.5)
-
-
-def _newton(problem: Problem, start: np.ndarray, duals: Array | None, stop: Stopping) -> Solution:
-    return solve_newton(problem, start, duals, stop, problem.summary.dtype)
-
-
 SOLVERS: dict[str, Solver] = {
     "working_set": solve_working_sets,
     "proximal": solve_proximal,
@@ -206,7 +193,7 @@ SOLVERS: dict[str, Solver] = {
     "batch_dual": solve_batch_dual,
     "dual_cd": solve_dual_cd,
     "direct": solve_direct,
-    "newton": _newton,
+    "newton": solve_newton,
     "newton64": functools.partial(solve_newton, dtype=np.float64),
 }
 
@@ -234,7 +221,7 @@ ROUTES = [
     Route(sparse_l2, "dual_cd", half_a_direct_solve),
     Route(easy_dense_svm, "dual_cd", half_a_direct_solve),
     Route(tiny_or_wide, "direct"),
-    Route(anything, "newton", up_to_two_direct_solves),
+    Route(anything, "newton", half_a_direct_solve),
     Route(factorisable, "direct"),
     Route(anything, "newton64"),  # also after float64, since a fresh smoothing may end a stall
     Route(factorisable_on_a_gpu, "direct"),

@@ -8,7 +8,6 @@ Stops: when the certificate agrees with the estimated gap, `|gradient|**2 / 2` p
 Source: Lin, Weng and Keerthi (JMLR 2008), with a line search in place of their trust region.
 """
 
-import functools
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +21,7 @@ from gpulin._solvers.newton.line_search import LineSearch
 from gpulin._solvers.newton.loss_term import LossTerm
 from gpulin._solvers.newton.penalty_term import PenaltyTerm, SmoothedPenaltyTerm
 from gpulin._solvers.newton.preconditioner import Preconditioner
-from gpulin._solvers.problem import Problem, Solution, Stopping, solve_outputs
+from gpulin._solvers.problem import Problem, Solution, Stopping
 from gpulin._solvers.retry import Aim, Candidate, until_certified
 from gpulin._solvers.rows import StateLost
 
@@ -44,38 +43,26 @@ _TALL_ROWS = 32
 _MAX_WIDENING = 1e6
 # Workers that lose their state this often in one solve will go on losing it.
 _MAX_RESTARTS = 10
-# Multiply-adds in a product, from which finished outputs are worth a new start without them.
-MIN_SHRINKING_WORK = 5_000_000
 
 
 def solve_newton(
-    problem: Problem,
-    start: np.ndarray,
-    duals: Array | None,
-    stopping: Stopping,
-    dtype: Any,
-    may_pause: bool = True,
+    problem: Problem, start: np.ndarray, duals: Array | None, stopping: Stopping, dtype: Any = None
 ) -> Solution:
+    """In the float type of `X`, unless another is given."""
     if stopping.max_iter is None:
         stopping = stopping._replace(max_iter=_DEFAULT_MAX_ITER)
     if problem.loss.coupled and problem.penalty.smooth:  # it lowers the penalty, and no step would
         start = start - start.mean(axis=1, keepdims=True)
+    dtype = problem.summary.dtype if dtype is None else dtype
     weights, restarts = problem.backend.from_host(start.astype(dtype)), 0
     while True:
         try:
-            descent = _Descent(problem, weights, duals, stopping, bool(restarts or start.any()))
-            whole, paused = descent.solve(may_pause), descent.is_paused
-            break
+            is_warm = bool(restarts or start.any())
+            return _Descent(problem, weights, duals, stopping, is_warm).solve()
         except StateLost:
-            if (restarts := restarts + 1) == _MAX_RESTARTS:
+            restarts += 1
+            if restarts == _MAX_RESTARTS:
                 raise
-    del descent
-    left = np.flatnonzero(whole.gaps > stopping.tol)
-    if not (paused and left.size):
-        return whole
-    # If few have left, the estimate flatters, and another pause would gain as little.
-    rest = functools.partial(solve_newton, dtype=dtype, may_pause=left.size <= 0.75 * problem.count)
-    return solve_outputs(rest, problem, left, whole, stopping)
 
 
 class _Descent:
@@ -98,8 +85,6 @@ class _Descent:
         self._gradient = problem.backend.xp.empty_like(weights)
         self._sums = problem.backend.from_host(np.zeros((5, problem.count)))
         self._sigma, self._iterations = np.ones(problem.count), 0
-        self._may_pause = self.is_paused = False
-        """Whether it has stopped for finished outputs to leave."""
         rows.run(LossTerm.allow_rounding, True)
         if warm:
             rows.run(LossTerm.restart, weights)
@@ -107,8 +92,8 @@ class _Descent:
             self._sigma *= _WARM_SIGMA if warm else _cold_sigma(problem)
             rows.run(LossTerm.start_smoothing, warm, duals, self._placed(self._sigma))
 
-    def solve(self, may_pause: bool) -> Solution:
-        problem, stopping, self._may_pause = self._problem, self._stopping, may_pause
+    def solve(self) -> Solution:
+        problem, stopping = self._problem, self._stopping
         if stopping.certified or not problem.smooth:
             solution = until_certified(problem, stopping, self._candidate)
         else:
@@ -148,9 +133,6 @@ class _Descent:
             ended |= self._preconditioner.work > stopping.max_work
             if ended or not running.any():
                 return objectives, gaps, ended
-            if self._may_pause and _is_worth_shrinking(problem, running):
-                self.is_paused = True
-                return objectives, gaps, True
 
             chosen = running & (gradient_gap <= smoothing_gap)
             just_updated = not problem.smooth and chosen.any() and not just_updated
@@ -198,12 +180,6 @@ def _cold_sigma(problem: Problem) -> float:
         return 1.0
     widening = _SEPARABLE_ROWS * summary.features / summary.rows * problem.difficulty
     return 1 / min(max(widening, 1), _MAX_WIDENING)
-
-
-def _is_worth_shrinking(problem: Problem, running: np.ndarray) -> bool:
-    # With fewer outputs than a vector holds, a product is hardly cheaper for losing half of them.
-    large = problem.count >= 16 and problem.count * problem.summary.entries >= MIN_SHRINKING_WORK
-    return large and problem.is_local and 2 * int(running.sum()) <= problem.count
 
 
 class _StallWatch:
