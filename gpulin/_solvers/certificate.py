@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpulin._arrays import Array, NumpyOps, Ops
+from gpulin._arrays import Array, Ops
 from gpulin._losses import CertifiedLoss
 from gpulin._penalties import Penalty
-from gpulin._solvers.objective import half_squares, objectives_at
+from gpulin._solvers.objective import half_squares
 from gpulin._solvers.problem import Problem
 from gpulin._solvers.rows import Rows
 from gpulin._solvers.shard import Shard
@@ -89,33 +89,6 @@ def certify(problem: Problem, weights: Array, duals: Rows[DualPoint]) -> Certifi
         least = problem.by_problem(xp.min(weights * problem.penalised, axis=0)).min(axis=1)
         primal[backend.to_host(least) < 0] = np.inf
     return Certificate(primal, _relative_gaps(primal, dual), gradient)
-
-
-class SparseDuals(NamedTuple):
-    """Those that may not be zero, each once."""
-
-    rows: np.ndarray
-    outputs: np.ndarray
-    values: np.ndarray
-
-
-def certify_sparse(
-    problem: Problem, weights: np.ndarray, duals: SparseDuals
-) -> tuple[np.ndarray, np.ndarray]:
-    """Objectives and gaps, on the host, under an L2 penalty that covers the intercept."""
-    shard, loss, cells = problem.shard, problem.loss, (duals.rows, duals.outputs)
-    weighted, gradient = np.zeros(shard.targets.shape), np.empty(weights.shape)
-    targets = shard.device_targets[cells]
-    costs = np.broadcast_to(shard.costs, weighted.shape)[cells]
-    values = loss.feasible(NumpyOps, duals.values, targets)
-    weighted[cells] = costs * values
-    shard.matrix.transposed_product(weighted, gradient[:-1])
-    gradient[-1] = shard.bias * np.bincount(duals.outputs, costs * values, problem.count)
-    terms = costs * loss.conjugate(NumpyOps, values, targets)
-    conjugates = np.bincount(duals.outputs, terms, problem.count)
-    dual = -half_squares(problem, gradient) - conjugates
-    primal = objectives_at(problem, weights)
-    return primal, _relative_gaps(primal, dual)
 
 
 def _relative_gaps(primal: np.ndarray, dual: np.ndarray) -> np.ndarray:

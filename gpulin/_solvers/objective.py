@@ -29,21 +29,22 @@ def half_squares(problem: Problem, weights: np.ndarray) -> np.ndarray:
     return 0.5 * problem.by_problem(np.einsum("ij,ij->j", penalised, penalised)).sum(axis=1)
 
 
-def objectives_at(problem: Problem, weights: np.ndarray) -> np.ndarray:
+def penalties_at(problem: Problem, weights: np.ndarray) -> np.ndarray:
     weights = weights.astype(float)
     if problem.penalty.smooth:
-        return losses_at(problem, weights) + half_squares(problem, weights)
+        return half_squares(problem, weights)
     penalised = weights[: len(weights) - problem.free_intercept]
     penalties = problem.penalty.value(NumpyOps, penalised).sum(axis=0)
-    return losses_at(problem, weights) + problem.by_problem(penalties).sum(axis=1)
+    return problem.by_problem(penalties).sum(axis=1)
 
 
 def pruned(problem: Problem, solution: Solution, threshold: float) -> Solution:
     """Without the weights of a smaller size, and with their gaps from the same lower bounds."""
     weights = solution.weights * (np.abs(solution.weights) >= threshold)
     weights[-1] = solution.weights[-1]
-    is_unpenalised = np.isnan(solution.gaps).all()
-    objectives = (losses_at if is_unpenalised else objectives_at)(problem, weights)
+    objectives = losses_at(problem, weights)
+    if not np.isnan(solution.gaps).all():  # a fit with no penalty has no gaps
+        objectives += penalties_at(problem, weights)
     objectives *= solution.objectives > 0  # an output with one target stays out of the gap
     excess = objectives - solution.objectives * (1 - solution.gaps)
     gaps = np.maximum(excess, 0) / np.maximum(objectives, 1e-300)

@@ -13,8 +13,8 @@ import numpy as np
 
 from gpulin._arrays import Array
 from gpulin._jit import LazyModule
-from gpulin._solvers.certificate import SparseDuals, certify_sparse
 from gpulin._solvers.problem import Problem, Solution, Stopping
+from gpulin._solvers.retry import as_it_is
 
 # Their float32 weights for one feature fill a cache line.
 PANEL_WIDTH = 16
@@ -50,9 +50,9 @@ def solve_working_sets(
         running = np.flatnonzero((sets.gaps > 0.95 * stopping.tol) & (sets.entries_left > 0))
         if not len(running):
             break
-    weights, passes = np.ascontiguousarray(sets.weights.T), sets.passes
-    objectives, gaps = certify_sparse(problem, weights, sets.duals())
-    return Solution(weights, objectives, gaps, passes, stopping.status(gaps, passes))
+    weights, duals, passes = sets.weights.T, sets.duals(), sets.passes
+    del sets  # the certificate needs as much room
+    return as_it_is(problem, stopping, weights, duals, passes)
 
 
 class _WorkingSets:
@@ -132,10 +132,12 @@ class _WorkingSets:
         )
         self.gaps[outputs] = np.where(is_capped, 1, gaps)
 
-    def duals(self) -> SparseDuals:
-        held = np.nonzero(np.arange(self._counts.max()) < self._counts[:, None])
-        rows, outputs = self._rows[held], held[0]
-        return SparseDuals(rows, outputs, -self._targets[outputs, rows] * self._alpha[held])
+    def duals(self) -> np.ndarray:
+        duals = np.zeros(self._targets.shape[::-1])
+        for output, count in enumerate(self._counts):
+            rows = self._rows[output, :count]
+            duals[rows, output] = -self._targets[output, rows] * self._alpha[output, :count]
+        return duals
 
 
 def _padded(width: int) -> int:
