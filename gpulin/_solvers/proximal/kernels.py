@@ -1,7 +1,5 @@
 """Numba kernels that store a CSR matrix feature by feature, and descend along its features."""
 
-import weakref
-
 import numpy as np
 from numpy import ndarray
 
@@ -13,13 +11,11 @@ from gpulin._solvers.dual_cd.kernels import shuffle
 
 # Random orders make the squared speed waver by about this much.
 _SLOWING = 0.8
-# A search solves many problems on one matrix.
-_copies: "weakref.WeakKeyDictionary[Matrix, tuple[ndarray, ...]]" = weakref.WeakKeyDictionary()
 
 
 def to_csc(matrix: Matrix) -> tuple[ndarray, ...]:
     """Values, rows and starts. SciPy's conversion takes one thread, and wider row numbers."""
-    if matrix not in _copies:
+    if "csc" not in matrix.memo:  # a search solves many problems on one matrix
         assert matrix.sequential_arrays
         csr, (height, width), each = matrix.sequential_arrays, matrix.shape, matrix.backend.map
         count = matrix.backend.threads * (1 + (matrix.entries >> 28))  # Ctrl-C waits for a block
@@ -30,8 +26,8 @@ def to_csc(matrix: Matrix) -> tuple[ndarray, ...]:
         places[...] = starts[:-1] + np.cumsum(places, axis=0) - places
         values, rows = np.empty(matrix.entries, matrix.dtype), np.empty(matrix.entries, np.uint32)
         each(lambda x: _deal(csr, x[1].start, x[1].stop, places[x[0]], values, rows), blocks)
-        _copies[matrix] = (values, rows, starts.astype(np.uint64))
-    return _copies[matrix]
+        matrix.memo["csc"] = (values, rows, starts.astype(np.uint64))
+    return matrix.memo["csc"]
 
 
 @kernel
