@@ -33,12 +33,14 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def _run(arguments: list[str] | None) -> None:
+    if owns_process := arguments is None:
+        gc.disable()  # imports make many objects, and next to no garbage
     from gpulin._cli import commands  # slow, so where Ctrl-C is caught
     from gpulin._cli.arguments import parse_arguments
 
-    options = parse_arguments(arguments)
-    if arguments is None:  # the process is ours
+    if owns_process:
         _tune_process()
+    options = parse_arguments(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
         sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
@@ -50,7 +52,8 @@ def _run(arguments: list[str] | None) -> None:
 
 
 def _tune_process() -> None:
-    gc.freeze()  # what has been imported is never garbage
+    gc.freeze()
+    gc.enable()
     # With one heap that keeps what is freed, each chunk reuses the pages of the one before.
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         for parameter, value in _MALLOC_OPTIONS.items():
