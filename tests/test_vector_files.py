@@ -160,6 +160,10 @@ def test_long_lists_of_whole_numbers_are_vectors_unless_they_are_ids(cli):
         ("[{}.5]", "category"),
         ("({}.5, 2)", "vector"),
         ("[{}] and so ... on and on", "text"),
+        ("(news) Spurs win {} ... 2 more", "text"),
+        ("({}.5, 25.0]", "category"),
+        ("[{}.5, 25.0)", "category"),
+        ("({}.5, inf]", "category"),
     ],
 )
 def test_only_several_numbers_in_brackets_are_a_vector(form, kind):

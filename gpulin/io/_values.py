@@ -30,8 +30,9 @@ _PLAIN_NUMBERS = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?+\n)*+")
 _SURE_POINT = re.compile(r"\.(?![0-9]{3}\n)|\b0\.|[0-9]{4}\.")
 _LONG_VECTOR = 16
 _LISTS_OF_IDS = re.compile("ids?$|mask|label|tag|token", re.IGNORECASE)
-# NumPy prints a long one with a gap.
-_CUT_VECTOR = re.compile(r"\d\.?,?\s+\.\.\.,?\s+-?\d")
+_VECTOR = re.compile(r"[-+.\d][-+.\deE]*+\s[-+.\deE\s]++")
+# A bin, as pandas and R write one.
+_INTERVAL = re.compile(r"\([^][()]++\]|\[[^][()]++\)")
 # What Python prints around the numbers of an array, of a tensor, or of a list of NumPy's scalars.
 _WRAPPING = r"(np\.float\d+|array|tensor)\(|(dtype|device|grad_fn)=[^)]*"
 VECTOR_START = re.compile(
@@ -169,17 +170,16 @@ class Cells:
     def are_vectors(self) -> bool:
         """Lists of equally many numbers. Whole ones are often ids, of tokens or of labels."""
         top = Cells(self.name, self._stored[:100].drop_null()[:20])
-        are_listed = top.typed == "vector" or all(map(VECTOR_START.match, top.sample))
-        # A ledger's "(1,234.50)" is one amount.
-        if not top.sample or not are_listed or top.spelling("number").readable == 1:
+        if not top.sample or not (top.typed == "vector" or _are_listed(top.sample)):
+            return False
+        if top.spelling("number").readable == 1:  # a ledger's "(1,234.50)" is one amount
             return False
         try:
             rows = top.vectors()
-        except ValueError:
-            return bool(_CUT_VECTOR.search(top.sample[0]))  # to be refused, and not misread
+        except ValueError:  # NumPy prints a long one with a gap, which then is refused
+            return not top.typed and " ... " in top.sample[0]
         may_be_whole = rows.shape[1] >= _LONG_VECTOR and not _LISTS_OF_IDS.search(self.name)
-        is_single = not top.typed and rows.shape[1] == 1
-        return may_be_whole or (bool((rows % 1 > 0).any()) and not is_single)
+        return may_be_whole or bool((rows[np.isfinite(rows)] % 1).any())
 
     def vectors(self) -> np.ndarray:
         """A row for each cell, which is NaN where it is missing."""
@@ -271,6 +271,12 @@ def _bare_numbers(texts: Any) -> Any:
     if _has(texts, r"\("):
         texts = pc.replace_substring(pc.replace_substring_regex(texts, _WRAPPING, ""), ")", "")
     return pc.utf8_trim(pc.replace_substring(texts, ",", " "), "[](){} \n")
+
+
+def _are_listed(texts: list[str]) -> bool:
+    if not all(map(VECTOR_START.match, texts)) or any(map(_INTERVAL.fullmatch, texts)):
+        return False
+    return all(map(_VECTOR.fullmatch, _bare_numbers(pa.array(texts)).to_pylist()))
 
 
 def _has(texts: Any, pattern: str) -> bool:
