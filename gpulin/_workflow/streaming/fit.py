@@ -28,8 +28,8 @@ SECONDS_BETWEEN_CHECKPOINTS = 30.0
 _EPOCHS, _ROUNDS_A_SAMPLE = 5, 32
 # Steps on more rows than this gain little, so a long stream takes fewer epochs.
 _ENOUGH_ROWS = 2_000_000
-# With so many rows for each feature, the error that is left is mostly the steps' own noise.
-_ROWS_FOR_AVERAGING = 16
+# With so many rows for each feature, and in all the passes, the error left is the steps' own noise.
+_ROWS_FOR_AVERAGING, _SEEN_FOR_AVERAGING = 16, 200_000
 
 
 def fit_stream(
@@ -99,8 +99,9 @@ def _settle(
             X, Y, weights = spool.read_round(0, progress.width, len(classes))
             C = safe_penalty(model, X, Y.indices, weights).get("C", C)
         model.set_params(alpha=1 / (C * rows))
-        if rows >= _ROWS_FOR_AVERAGING * progress.width:
-            model.set_params(average=progress.settings[0] * rows // 2)
+        seen = progress.settings[0] * rows
+        if rows >= _ROWS_FOR_AVERAGING * progress.width and seen >= _SEEN_FOR_AVERAGING:
+            model.set_params(average=seen // 2)
     if options.class_weight:
         if progress.several:
             raise ValueError("--class-weight does not apply to streaming several labels a row.")
