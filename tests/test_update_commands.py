@@ -185,3 +185,18 @@ def test_one_pass_over_many_rows_nearly_reaches_the_optimum(tmp_path):
         for own in ({}, {"stream": True, "epochs": 1})
     )
     assert streamed < exact + 0.0003
+
+
+def test_large_updates_follow_a_fall_in_the_rate_of_clicks(tmp_path):
+    generator = np.random.default_rng(0)
+    for name, rows, level in (("old.csv", 10_000, -3), ("new.csv", 200_000, -4.5)):
+        ad = generator.integers(50, size=rows)
+        y = np.sin(ad) + level + generator.logistic(size=rows) > 0
+        write_table(tmp_path / name, ad=[f"ad {x}" for x in ad], label=y.astype(int))
+    model = later = gpulin.train(tmp_path / "old.csv", model="logistic")[0]
+    for _ in range(3):
+        later = gpulin.train(tmp_path / "new.csv", from_=later)[0]
+    ads = {"ad": [f"ad {x}" for x in range(50)]}
+    before, after = (x.predict_proba(ads)[:, 1].mean() / y.mean() for x in (model, later))
+    assert before > 3.5
+    assert 0.9 < after < 1.7

@@ -25,11 +25,10 @@ _MAX_SAMPLED_ENTRIES, _MAX_KEPT_FEATURES = 1 << 20, 100_000
 _MAX_UNKNOWNS, _MAX_STEPS = 1 << 21, 60
 # A model with no record of its rows is taken to have had so many, or so many for each new one.
 _GUESSED_ROWS, _GUESSED_SHARE = 2_000, 10
-# The mix of classes in an update says little: it may be a day's corrections, or one new folder.
-_MEAN_HOLD = 10
-# So a class may pull only so many times as hard as the other rows push back. What it has beyond
-# that counts for at most this share of the earlier rows.
-_MAX_IMBALANCE, _ONE_SIDED_SHARE = 2, 0.1
+# Rows that are mostly of one class may be a day's corrections, or one new folder. So a side of an
+# output may pull only so many times as hard as the other. Beyond that it counts for at most this
+# share of the earlier rows, whose mean score is held up to so many times as hard.
+_MAX_IMBALANCE, _ONE_SIDED_SHARE, _MAX_HOLD = 2, 0.1, 10
 
 
 class Sums(NamedTuple):
@@ -109,7 +108,7 @@ def anchored_fit(model: Any, X: Any, y: np.ndarray, weights: np.ndarray, rounds:
     used, X = on_used_features(X)
     sums, squares = old.at(used)
     means = sums / old.rows * model.fit_intercept
-    spreads = C * np.append(np.maximum(squares - sums * means, 0), _MEAN_HOLD * old.rows)
+    spreads = C * np.append(np.maximum(squares - sums * means, 0), old.rows)
     X, coef = X.astype(float), model._coef_table()
     intercept = np.zeros(len(coef)) + model.intercept_
     width = len(coef) if loss.coupled else 1 + _MAX_UNKNOWNS // max(X.shape)
@@ -117,10 +116,10 @@ def anchored_fit(model: Any, X: Any, y: np.ndarray, weights: np.ndarray, rounds:
     for own in spans(len(coef), width):
         scores = X @ coef[own, used].T + intercept[own]
         own_costs = np.broadcast_to(costs, targets.shape)[:, own]
-        shares = _balancing_shares(loss, scores, targets[:, own], own_costs, allowance)
+        shares, holds = _balance(loss, scores, targets[:, own], own_costs, allowance)
         counted += shares.sum(axis=1) / len(coef)
         given = (targets[:, own], own_costs * shares)
-        change = _best_change(loss, X, means, spreads, scores, *given, model.fit_intercept)
+        change = _best_change(loss, X, means, (spreads, holds), scores, *given, model.fit_intercept)
         coef[own, used] += change[:-1].T
         intercept[own] += change[-1] - means @ change[:-1]
     for name in ("objective_", "optimality_gap_", "_unaveraged_weights"):  # of other weights
@@ -130,26 +129,25 @@ def anchored_fit(model: Any, X: Any, y: np.ndarray, weights: np.ndarray, rounds:
     return counted * weights
 
 
-def _balancing_shares(
+def _balance(
     loss: Any, scores: np.ndarray, targets: np.ndarray, costs: np.ndarray, allowance: float
-) -> np.ndarray:
-    """Factors on the costs, for rows that are nearly all on one side of an output.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Factors on the rows' costs, and on each output's hold on its mean score.
 
-    Many such rows would raise every feature that the earlier rows lacked, and with them the score
-    of any later row.
+    Many rows of one side would raise every feature that the earlier rows lacked, and with them the
+    score of any later row.
     """
-    pulls = np.abs(costs * loss.derivatives(NumpyOps, scores, targets)[0])
-    shares = np.ones(scores.shape)
-    for side in [targets > 0] if loss.coupled else [targets > 0, targets < 0]:
-        pull, push, total = (
-            x.sum(axis=0) + 1e-100 for x in (pulls * side, pulls * ~side, costs * side)
-        )
-        shares = np.where(
-            side, np.minimum(_MAX_IMBALANCE * push / pull + allowance / total, 1), shares
-        )
+    pulls, is_positive = np.abs(costs * loss.derivatives(NumpyOps, scores, targets)[0]), targets > 0
+    # Each has a row for the negative side, and one for the positive.
+    pull, total = (
+        np.array([x.sum(axis=0, where=side) for side in (~is_positive, is_positive)]) + 1e-100
+        for x in (pulls, costs)
+    )
+    excess = pull / (_MAX_IMBALANCE * pull[::-1])
+    negative, positive = np.minimum(1 / excess + allowance / total, 1)
     if loss.coupled:  # a row has one cost for all its classes
-        shares[:] = shares.min(axis=1, keepdims=True)
-    return shares
+        negative = positive = (is_positive @ positive)[:, None]
+    return np.where(is_positive, positive, negative), excess.max(axis=0).clip(1, _MAX_HOLD)
 
 
 def _smooth_objective(model: Any, labels: Any) -> tuple[Any, float]:
@@ -162,7 +160,7 @@ def _smooth_objective(model: Any, labels: Any) -> tuple[Any, float]:
 
 
 def _best_change(
-    loss: Any, X: Any, means: Any, spreads: Any, scores: Any, targets: Any, costs: Any, bias: bool
+    loss: Any, X: Any, means: Any, anchor: Any, scores: Any, targets: Any, costs: Any, bias: bool
 ) -> np.ndarray:
     """In the weights of the centred features, and lastly in the mean score."""
     ops: Any = NumpyOps
@@ -170,7 +168,9 @@ def _best_change(
     # A class whose rows are few here had its share of the earlier ones.
     least = max(curvature.mean(), loss.typical_curvature / 4 / len(curvature))
     curvature = np.maximum(curvature, least)
+    spreads, holds = anchor
     stiffness = 1 + spreads[:, None] * curvature
+    stiffness[-1] *= holds
     own = np.append(costs.mean(axis=1) @ X.power(2), costs.mean(axis=1).sum())
     scales = 1 / np.sqrt(stiffness + own[:, None] * curvature)
     scales[-1] *= bias
