@@ -24,15 +24,20 @@ _MIN_UNTOUCHED_BYTES = 1 << 24
 _BLOCK_ROWS = _BLOCK_ENTRIES = 1 << 16
 
 
-def union(width: int, *columns: np.ndarray) -> np.ndarray:
-    """Sorted. `np.unique` hashes its values, which takes fifty times as long if many differ."""
+def union(width: int, *columns: np.ndarray, most: float = math.inf) -> np.ndarray:
+    """Sorted. It may stop short once it has more than `most`.
+
+    `np.unique` hashes its values, which takes fifty times as long if many differ.
+    """
     if width > _SORTING_PAYS * sum(map(len, columns)):
         ordered = np.sort(np.concatenate(columns)).astype(np.intp)
         return ordered[np.diff(ordered, prepend=-1) > 0]
     flags = np.zeros(width, bool)
     for own in columns:
-        for block in spans(len(own), _BLOCK_ENTRIES):
+        for block in spans(len(own), max(_BLOCK_ENTRIES, width // 4)):
             flags[own[block].astype(np.intp)] = True
+            if np.count_nonzero(flags) > most:
+                return np.flatnonzero(flags)
     return np.flatnonzero(flags)
 
 
@@ -43,10 +48,7 @@ def used_features(features: Features, outputs: int) -> np.ndarray | None:
         return None
     if width * outputs < max(MIN_WEIGHTS, features.entries):
         return None
-    # The first entries often show that most are used.
-    if features.entries > 4 * width and 2 * len(union(width, values.indices[: 2 * width])) > width:
-        return None
-    used = union(width, values.indices)
+    used = union(width, values.indices, most=width / 2)
     if 2 * len(used) > width:
         return None
     return used if len(used) else np.zeros(1, np.intp)
