@@ -1,5 +1,8 @@
 """The matrix interface and fused formulas, against plain NumPy."""
 
+import sys
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -7,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gpulin._arrays import choose_backend, read_features, weigh
-from gpulin._arrays.unused import on_used_features
+from gpulin._arrays.unused import on_used_features, touched_bytes, widened
 from tests.support import each_storage, host
 
 reusing_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -197,3 +200,20 @@ def test_a_matrix_on_its_used_features_keeps_its_values(width, entries):
     assert narrow.shape == (7, len(used))
     assert used[narrow.indices].tolist() == X.indices.tolist()
     assert narrow.data.tolist() == X.data.tolist()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the whole width is counted")
+@pytest.mark.parametrize("step", [1, 100, 5000, 500_000])
+def test_a_widened_vector_allocates_no_more_than_is_counted_for_it(step):
+    width = 1 << 20
+    used = np.arange(0, width, step)
+    values = np.ones(len(used))
+    widened(values, used, width)  # the first call also fills Python's own caches
+    tracemalloc.start()
+    try:
+        wide = widened(values, used, width)
+        held = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert held <= touched_bytes(used, width, wide.itemsize) + 10_000
+    np.testing.assert_array_equal(np.flatnonzero(wide), used)

@@ -19,8 +19,6 @@ from gpulin._jit.threads import spans
 MIN_WEIGHTS = 1 << 18
 # With this many features for each entry, sorting or searching beats a table of the features.
 _SORTING_PAYS = 16
-# Under this size, a fault for each small page would cost more than the memory is worth.
-_MIN_UNTOUCHED_BYTES = 1 << 24
 _BLOCK_ROWS = _BLOCK_ENTRIES = 1 << 16
 
 
@@ -99,7 +97,10 @@ def widened(array: Any, used: np.ndarray, width: int) -> Any:
     if scipy.sparse.issparse(array):
         indices = used.astype(np.int32 if width < 2**31 else np.int64)[array.indices]
         return type(array)((array.data, indices, array.indptr), (width, array.shape[1]))
-    wide = untouched_zeros((width, *array.shape[1:]), array.dtype)
+    row_bytes = math.prod(array.shape[1:]) * array.itemsize
+    # Where every page gets written, NumPy's own take the same memory and far fewer faults.
+    is_full = touched_bytes(used, width, row_bytes) >= width * row_bytes
+    wide = (np.zeros if is_full else untouched_zeros)((width, *array.shape[1:]), array.dtype)
     wide[used] = array
     return wide
 
@@ -108,7 +109,8 @@ def touched_bytes(used: np.ndarray, width: int, itemsize: int) -> int:
     """The memory that a `widened` vector takes."""
     if sys.platform != "linux":
         return width * itemsize
-    return mmap.PAGESIZE * len(union(width, used // (mmap.PAGESIZE // itemsize)))
+    pages = used.astype(np.intp) * itemsize // mmap.PAGESIZE
+    return mmap.PAGESIZE * len(union(1 + width * itemsize // mmap.PAGESIZE, pages))
 
 
 def nonzero_rows(array: Any) -> np.ndarray:
@@ -124,7 +126,7 @@ def nonzero_rows(array: Any) -> np.ndarray:
 def untouched_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Only pages that are written take memory. NumPy's pages would be huge, and all written."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    if sys.platform != "linux" or size < _MIN_UNTOUCHED_BYTES:
+    if sys.platform != "linux" or not size:
         return np.zeros(shape, dtype)
     try:
         pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
