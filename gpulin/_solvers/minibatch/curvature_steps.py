@@ -58,9 +58,7 @@ class CurvatureSteps(StepSizes):
         self._row_limits, lengths = None, xp.zeros((1, 1))
         if not is_bounded or scale or measured.is_uneven:
             if (lengths := measured.lengths) is None:
-                lengths = measured.preconditioner.row_lengths(matrix)[
-                    self._backend.from_host(order)
-                ]
+                lengths = measured.preconditioner.row_lengths(matrix, order)
             if not is_bounded:  # heavy rows may be the long ones
                 counted = costs * xp.minimum(lengths, _LONGEST_COUNTED * own)
                 own = max(own, float(counted.sum() / costs.sum()))

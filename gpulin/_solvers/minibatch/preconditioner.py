@@ -34,8 +34,8 @@ class Preconditioner(NamedTuple):
         """(k,): what the common features would add to the scores, at their centres."""
         return self.centres @ weights[self.common]
 
-    def row_lengths(self, matrix: Matrix) -> Array:
-        """(n, 1): each row's squared length under the rates, with the intercept's feature."""
+    def row_lengths(self, matrix: Matrix, rows: np.ndarray) -> Array:
+        """(n, 1): each given row's squared length under the rates, with the intercept's feature."""
         backend, rates = matrix.backend, self.rates[:-1, None]
         # Centring cancels most digits of a length, if the centres are far out.
         is_far = self.centres**2 @ self.rates[self.common] > 100 * len(self.common) * self.rates[-1]
@@ -46,7 +46,7 @@ class Preconditioner(NamedTuple):
             pull[self.common] = rates[self.common] * self.centres[:, None]
             matrix.product(backend.from_host(pull, dtype), products)
             lengths = abs(lengths - 2 * products + float(self.centres @ pull[self.common, 0]))
-        return lengths + float(self.rates[-1])
+        return lengths[backend.from_host(rows)] + float(self.rates[-1])
 
     def shared_curvature(self, sample: Matrix, shares: Array) -> float:
         """The top eigenvalue of the rows' outer products, weighted by their (n, 1) `shares`."""

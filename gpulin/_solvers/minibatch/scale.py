@@ -90,7 +90,7 @@ def measure(
     else:
         scaling, own_before = Preconditioner(np.append(np.ones(matrix.shape[1]), 0)), 0.0
     seen = rows_seen + len(rows)
-    lengths = scaling.row_lengths(matrix)[matrix.backend.from_host(rows)]
+    lengths = scaling.row_lengths(matrix, rows)
     usual, outliers, cut = _set_outliers_apart(matrix, rows, lengths[:, 0], own_before, seen)
     squares = before.squares * (rows_seen / seen)
     common, latest = before.common, NO_MOMENTS

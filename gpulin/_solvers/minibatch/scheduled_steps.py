@@ -70,7 +70,7 @@ class ScheduledSteps(StepSizes):
     def _take_each_row_alone(self, matrix: Matrix, order: np.ndarray, guard: bool) -> None:
         """A passive-aggressive step mends its row's whole loss, so no two of them can be added."""
         schedule = self._schedule
-        lengths = self._without_intercept.row_lengths(matrix)[self._backend.from_host(order)]
+        lengths = self._without_intercept.row_lengths(matrix, order)
         softness = 0.5 / schedule.step
         if guard:
             self._damp_intercept(1 / (float(lengths.mean()) + softness))
