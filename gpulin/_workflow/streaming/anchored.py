@@ -2,7 +2,7 @@
 
 Their loss and the penalty are taken as a quadratic around the weights (Laplace's approximation),
 as if the features were independent. So a feature moves the less the more rows had it, a new one
-moves freely, and the mean score of the earlier rows hardly moves, whatever the new rows' classes.
+moves freely, and the mean score of the earlier rows moves the less the more one-sided the new are.
 """
 
 import sys

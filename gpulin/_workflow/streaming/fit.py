@@ -135,7 +135,7 @@ def _spool_rows(
         if any(issubclass(kind, list | tuple) != several for kind in set(map(type, y))):
             raise ValueError("Some rows have several labels, where the model or others have one.")
         if several:
-            rows = [dict.fromkeys(map(name_of, row)) for row in y]
+            rows = list(map(dict.fromkeys, y))
             y, ends = list(itertools.chain(*rows)), np.cumsum([0, *map(len, rows)])
         else:
             ends = np.arange(len(y) + 1)
